@@ -1,0 +1,25 @@
+//! The `pqlink` command.
+//!
+//! Results go to standard output; progress and warnings to standard error. The exit status is 0
+//! when done, 1 when the thing tested failed, and 2 for bad usage or input.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A post-quantum secure link for firmware, and the tools around it.
+#[derive(Parser)]
+#[command(version)]
+enum Command {}
+
+/// A command returns `ExitCode::FAILURE` when the thing it tests fails, and an error for bad input.
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}
+
+fn main() -> ExitCode {
+    run(Command::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}

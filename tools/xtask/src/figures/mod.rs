@@ -1,0 +1,35 @@
+//! `cargo xtask figures GROUP`: one flat object of numbers for each group.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::{Job, shell};
+
+pub(crate) type Figures = BTreeMap<String, f64>;
+
+const GROUPS: &[Job<Figures>] = &[("link", || bench("link"))];
+
+pub(crate) fn publish(group: &str) -> Result<()> {
+    let figures = crate::find(GROUPS, group)?.1()?;
+    let width = figures.keys().map(String::len).max().unwrap_or(0);
+    for (key, value) in &figures {
+        let decimals = if value.fract() == 0.0 { 0 } else { 3 };
+        println!("{key:width$}  {value:>14.decimals$}");
+    }
+    let dir = shell::root().join("target/figures");
+    std::fs::create_dir_all(&dir)?;
+    let path = dir.join(format!("{group}.json"));
+    std::fs::write(&path, serde_json::to_string_pretty(&figures)? + "\n")?;
+    eprintln!("wrote {}", path.display());
+    Ok(())
+}
+
+/// Runs the program of `tools/bench` that has this name, under the feature of the same name.
+/// It prints its figures as JSON.
+fn bench(name: &str) -> Result<Figures> {
+    let json = shell::output(&mut shell::cargo(&format!(
+        "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name}"
+    )))?;
+    serde_json::from_str(&json).with_context(|| format!("bench `{name}` printed no figures"))
+}

@@ -1,0 +1,87 @@
+//! Everything that needs more than `cargo test`: cross builds, emulators, RTL and figures.
+//!
+//! A task that lacks a tool names it and fails; none skips.
+
+mod figures;
+mod shell;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Builds, emulators and figures for pqlink.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Measure one group of figures, print it and write target/figures/GROUP.json.
+    Figures { group: String },
+    /// Run the named checks, or all of them.
+    Check { names: Vec<String> },
+    /// Run the named long campaigns, or all of them.
+    Soak { names: Vec<String> },
+    /// Show one system running in its emulator or simulator.
+    Run { board: String },
+}
+
+type Job<T = ()> = (&'static str, fn() -> Result<T>);
+
+/// What CI runs after `cargo test`, in order.
+const CHECKS: &[Job] = &[("lint", lint), ("conformance", conformance)];
+
+/// Campaigns too long for CI.
+const SOAKS: &[Job] = &[];
+
+const BOARDS: &[Job] = &[];
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Figures { group } => figures::publish(&group),
+        Task::Check { names } => run_jobs(CHECKS, &names),
+        Task::Soak { names } => run_jobs(SOAKS, &names),
+        Task::Run { board } => run_jobs(BOARDS, &[board]),
+    }
+}
+
+fn find<T>(jobs: &[Job<T>], name: &str) -> Result<Job<T>> {
+    jobs.iter()
+        .find(|job| job.0 == name)
+        .copied()
+        .ok_or_else(|| {
+            let known: Vec<_> = jobs.iter().map(|job| job.0).collect();
+            anyhow::anyhow!("unknown name `{name}`; choose from: {}", known.join(", "))
+        })
+}
+
+fn run_jobs(jobs: &[Job], names: &[String]) -> Result<()> {
+    let chosen = match names {
+        [] => jobs.to_vec(),
+        _ => names
+            .iter()
+            .map(|name| find(jobs, name))
+            .collect::<Result<_>>()?,
+    };
+    for (name, job) in chosen {
+        eprintln!("==> {name}");
+        let start = std::time::Instant::now();
+        job()?;
+        eprintln!("==> {name} passed in {} s", start.elapsed().as_secs());
+    }
+    Ok(())
+}
+
+fn lint() -> Result<()> {
+    shell::run(&mut shell::cargo("fmt --all --check"))?;
+    shell::run(&mut shell::cargo(
+        "clippy --locked --workspace --all-targets -- -D warnings",
+    ))?;
+    shell::run(
+        shell::cargo("doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"),
+    )?;
+    shell::run(shell::tool("shellcheck", "apt-get install shellcheck")?.arg(".ci/run"))
+}
+
+/// The tests against NIST's answers and the other outside data under `$PQLINK_DATA`.
+fn conformance() -> Result<()> {
+    shell::run(&mut shell::cargo(
+        "test --locked --workspace --tests conformance -- --ignored",
+    ))
+}
