@@ -2,7 +2,11 @@
 //!
 //! A task that lacks a tool names it and fails; none skips.
 
+#[allow(dead_code)]
+mod cross;
 mod figures;
+#[allow(dead_code)]
+mod qemu;
 mod shell;
 
 use anyhow::Result;
@@ -25,7 +29,11 @@ enum Task {
 type Job<T = ()> = (&'static str, fn() -> Result<T>);
 
 /// What CI runs after `cargo test`, in order.
-const CHECKS: &[Job] = &[("lint", lint), ("conformance", conformance)];
+const CHECKS: &[Job] = &[
+    ("lint", lint),
+    ("conformance", conformance),
+    ("targets", cross::prepare),
+];
 
 /// Campaigns too long for CI.
 const SOAKS: &[Job] = &[];
