@@ -3,6 +3,11 @@
 //! Results go to standard output; progress and warnings to standard error. The exit status is 0
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
+#[allow(dead_code, unused_imports)]
+mod report;
+#[allow(dead_code)]
+mod text;
+
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -17,6 +22,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {}
 }
 
+#[allow(unreachable_code)]
 fn main() -> ExitCode {
     run(Command::parse()).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -5,6 +5,7 @@
 #[allow(dead_code)]
 mod cross;
 mod figures;
+mod fuzz;
 #[allow(dead_code)]
 mod qemu;
 mod shell;
@@ -33,10 +34,11 @@ const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
     ("targets", cross::prepare),
+    ("fuzz", fuzz::check),
 ];
 
 /// Campaigns too long for CI.
-const SOAKS: &[Job] = &[];
+const SOAKS: &[Job] = &[("fuzz", fuzz::soak)];
 
 const BOARDS: &[Job] = &[];
 
