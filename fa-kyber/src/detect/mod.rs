@@ -1,0 +1,204 @@
+//! Anomaly detection: samples in, the elevated state out.
+
+mod errors;
+mod traffic;
+mod window;
+
+use crate::{Cause, Config, Counts};
+use errors::Errors;
+use traffic::Traffic;
+
+/// Equation 7: recovery needs the counts under this share of equation 6's margin.
+const RECOVERY: f32 = 0.8;
+
+/// Learning may raise a threshold by this factor over the one calibrated, and no further. This is
+/// what stops a slow ramp, each step of which looks ordinary.
+const HEADROOM: f32 = 2.0;
+
+/// The counts of one sample, scaled to the nominal interval.
+pub(crate) struct Sample {
+    pub(crate) bytes: f32,
+    errors: [f32; 4],
+    saturated: bool,
+    elapsed: u32,
+}
+
+impl Sample {
+    pub(crate) fn new(counts: &Counts, elapsed: u32, interval: u32) -> Self {
+        let scale = interval as f32 / elapsed as f32;
+        Self {
+            // The wire's bytes include the key's, where both are reported.
+            bytes: counts.wire_bytes.max(counts.key_bytes) as f32 * scale,
+            errors: counts.errors.map(|count| count as f32 * scale),
+            saturated: counts.saturated,
+            elapsed,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Detector {
+    errors: Errors,
+    traffic: Traffic,
+    alarms: u32,
+    /// Milliseconds since the alarm, the last restless sample and the last recalibration.
+    elevated_for: u32,
+    calm_for: u32,
+    calibrated_for: u32,
+    elevated: Option<Cause>,
+    traffic_streak: u8,
+    cross_streak: u8,
+    saturated_streak: u8,
+    /// A counter was full during warm-up, so that is no news on this link.
+    saturates: bool,
+}
+
+impl Detector {
+    pub(crate) const fn new() -> Self {
+        Self {
+            errors: Errors::new(),
+            traffic: Traffic::new(),
+            alarms: 0,
+            elevated_for: 0,
+            calm_for: 0,
+            calibrated_for: 0,
+            elevated: None,
+            traffic_streak: 0,
+            cross_streak: 0,
+            saturated_streak: 0,
+            saturates: false,
+        }
+    }
+
+    pub(crate) fn elevated(&self) -> Option<Cause> {
+        self.elevated
+    }
+
+    pub(crate) fn elevated_for(&self) -> u32 {
+        self.elevated_for
+    }
+
+    pub(crate) fn alarms(&self) -> u32 {
+        self.alarms
+    }
+
+    /// Whether the link is under an alarm, or its traffic on the way to one.
+    pub(crate) fn is_wary(&self) -> bool {
+        self.elevated.is_some() || self.traffic_streak > 0
+    }
+
+    /// Whether the sample might raise an alarm, and so is worth waking up for.
+    pub(crate) fn is_notable(&self, config: &Config, sample: &Sample) -> bool {
+        self.elevated.is_none()
+            && (sample.saturated
+                || sample.errors != [0.0; 4]
+                || self.traffic.score(config, sample.bytes).0 > 1.0)
+    }
+
+    /// Takes one sample. Returns the cause if it raises an alarm.
+    pub(crate) fn judge(&mut self, config: &Config, sample: &Sample) -> Option<Cause> {
+        let warm = self.errors.is_warm(config);
+        self.saturates |= sample.saturated && !warm;
+        let saturated = sample.saturated && !self.saturates;
+        let (score, multiple) = self.traffic.score(config, sample.bytes);
+        let errors = self.errors.judge(config, sample.errors, multiple);
+
+        let persists = |streak: &mut u8, abnormal: bool, cause: Cause| {
+            *streak = if abnormal {
+                streak.saturating_add(1)
+            } else {
+                0
+            };
+            (abnormal && *streak >= config.persistence).then_some(cause)
+        };
+        let crossed = score > 0.5 && errors.unexplained;
+        let alarm = errors
+            .alarm
+            .or(persists(
+                &mut self.saturated_streak,
+                saturated,
+                Cause::Saturated,
+            ))
+            .or(persists(
+                &mut self.traffic_streak,
+                score > 1.0,
+                Cause::Bandwidth,
+            ))
+            .or(persists(&mut self.cross_streak, crossed, Cause::CrossCheck));
+
+        let restless = alarm.is_some() || errors.restless || saturated || score > RECOVERY;
+        self.pass(config, sample.elapsed, restless);
+        let raised = alarm.filter(|_| self.elevated.is_none());
+        if raised.is_some() {
+            self.elevated = raised;
+            self.elevated_for = 0;
+            self.alarms = self.alarms.wrapping_add(1);
+        }
+        if self.elevated.is_none() || !warm {
+            self.errors.learn(config, sample.errors, 1);
+            self.traffic.learn(config, sample.bytes);
+        } else if restless && self.elevated_for >= config.relearn {
+            (self.errors, self.traffic) = (Errors::new(), Traffic::new());
+            (self.elevated_for, self.saturates) = (0, false);
+        }
+        if !restless && score <= 0.0 {
+            self.recalibrate(config);
+        }
+        raised
+    }
+
+    /// Takes `samples` empty samples that together last `elapsed` milliseconds.
+    pub(crate) fn idle(&mut self, config: &Config, samples: u32, elapsed: u32) {
+        (
+            self.traffic_streak,
+            self.cross_streak,
+            self.saturated_streak,
+        ) = (0, 0, 0);
+        self.errors.rest(samples);
+        self.pass(config, elapsed, false);
+        if self.elevated.is_none() || !self.errors.is_warm(config) {
+            self.errors.learn(config, [0.0; 4], samples);
+        }
+        self.recalibrate(config);
+    }
+
+    /// Runs the timers, and leaves the elevated state after enough calm.
+    fn pass(&mut self, config: &Config, elapsed: u32, restless: bool) {
+        self.elevated_for = self.elevated_for.saturating_add(elapsed);
+        self.calibrated_for = self.calibrated_for.saturating_add(elapsed);
+        self.calm_for = if restless {
+            0
+        } else {
+            self.calm_for.saturating_add(elapsed)
+        };
+        if !restless && self.calm_for >= config.recovery && self.errors.is_warm(config) {
+            self.elevated = None;
+        }
+    }
+
+    /// Called in quiet traffic.
+    fn recalibrate(&mut self, config: &Config) {
+        if self.calibrated_for >= config.recalibration && self.elevated.is_none() {
+            self.calibrated_for = 0;
+            self.errors.recalibrate(config);
+        }
+    }
+}
+
+/// One recalibration moves a ceiling only part of the way, so that a patient attacker gains little.
+fn recalibrated(ceiling: f32, wanted: f32) -> f32 {
+    wanted.max(ceiling * 0.9).min(ceiling * 1.25)
+}
+
+/// `factor` to the power `times`, by squaring.
+pub(crate) fn decay(mut factor: f32, mut times: u32) -> f32 {
+    let mut power = 1.0;
+    while times > 0 {
+        if times & 1 == 1 {
+            power *= factor;
+        }
+        factor *= factor;
+        times >>= 1;
+    }
+    power
+}

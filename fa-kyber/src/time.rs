@@ -1,0 +1,45 @@
+//! Time as an argument.
+
+use core::ops::Add;
+use core::time::Duration;
+
+/// Milliseconds from any origin, on a clock that never steps back and keeps running in sleep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Instant(u64);
+
+impl Instant {
+    /// The instant this many milliseconds after the origin.
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis)
+    }
+
+    /// Milliseconds since the origin.
+    pub const fn as_millis(self) -> u64 {
+        self.0
+    }
+}
+
+/// Saturates at the end of time.
+impl Add<Duration> for Instant {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        let millis = u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(millis))
+    }
+}
+
+/// Spans are stored in 32 bits, which hold 49 days; longer ones saturate.
+pub(crate) const fn millis(span: Duration) -> u32 {
+    if span.as_millis() > u32::MAX as u128 {
+        u32::MAX
+    } else {
+        span.as_millis() as u32
+    }
+}
+
+/// The span from `earlier` to `now`, saturating at both ends.
+pub(crate) fn since(earlier: u64, now: u64) -> u32 {
+    u32::try_from(now.saturating_sub(earlier)).unwrap_or(u32::MAX)
+}
