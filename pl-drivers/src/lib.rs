@@ -1,0 +1,31 @@
+//! Drivers for the Zynq's programmable logic (PL) and for the cores in this crate's `rtl`
+//! directory.
+//!
+//! A driver reaches its device through three small traits, so the same code runs on bare metal,
+//! under Linux and against the simulator: [`Registers`], [`DmaMemory`] and [`Wait`].
+//!
+//! ```no_run
+//! use pl_drivers::axi_dma::{AxiDma, Config};
+//! use pl_drivers::{DmaMemory, Error, Registers, Wait};
+//!
+//! fn echo(regs: impl Registers, memory: impl DmaMemory, wait: &mut impl Wait) -> Result<(), Error> {
+//!     let mut dma = AxiDma::new(regs, memory, Config::new(4, 2048), wait)?;
+//!     dma.send(5, |packet| packet.copy_from_slice(b"hello"))?;
+//!     let timeout = core::time::Duration::from_millis(10);
+//!     let len = pl_drivers::wait::sleep_until(wait, timeout, || dma.receive(|packet| packet.len()))?;
+//!     assert_eq!(len, 5);
+//!     Ok(())
+//! }
+//! ```
+#![no_std]
+
+pub mod axi_dma;
+mod error;
+pub mod memory;
+pub mod registers;
+pub mod wait;
+
+pub use error::Error;
+pub use memory::DmaMemory;
+pub use registers::Registers;
+pub use wait::Wait;

@@ -1,0 +1,184 @@
+//! Memory that a device reads and writes by DMA.
+#![allow(unsafe_code)]
+
+use core::ops::Range;
+use core::ptr::NonNull;
+
+use crate::Error;
+
+/// The unit of cache upkeep. DMA memory starts on a line and owns whole lines.
+pub const CACHE_LINE: usize = 64;
+
+/// One physically contiguous region that the CPU and a device share.
+///
+/// A driver takes the region by value, lays its descriptors and buffers out in it, and lends a
+/// buffer only while the device does not own it. The `'static` bound is what makes
+/// [`core::mem::forget`] harmless: a forgotten driver leaks its region, and no borrow ends.
+///
+/// # Safety
+/// [`bytes`](Self::bytes) and [`bus_address`](Self::bus_address) always return the same values,
+/// even after a move, and name the same initialised memory. That memory stays valid until the
+/// value is dropped, and nothing else on the CPU touches it.
+pub unsafe trait DmaMemory: 'static {
+    /// The region as the CPU addresses it.
+    fn bytes(&self) -> NonNull<[u8]>;
+
+    /// The region's start as the device addresses it.
+    fn bus_address(&self) -> u64;
+
+    /// Makes the CPU's writes to `range` visible to the device, before any later register write.
+    /// A driver calls this before a transfer in either direction, so that no dirty line is
+    /// evicted over what the device writes.
+    ///
+    /// # Errors
+    /// [`Error::Os`] if the upkeep could not be done.
+    fn sync_for_device(&mut self, range: Range<usize>) -> Result<(), Error>;
+
+    /// Makes the device's writes to `range` visible to the CPU's later reads.
+    ///
+    /// # Errors
+    /// [`Error::Os`] if the upkeep could not be done.
+    fn sync_for_cpu(&mut self, range: Range<usize>) -> Result<(), Error>;
+}
+
+/// A processor's cache upkeep, for [`StaticMemory`].
+pub trait Cache: 'static {
+    /// Writes dirty lines of `bytes` back to the point of coherency, and waits for that.
+    fn clean(&mut self, bytes: NonNull<[u8]>);
+    /// Drops the cached copy of `bytes`, and waits for that. The driver has cleaned these lines
+    /// since it last wrote to them.
+    fn invalidate(&mut self, bytes: NonNull<[u8]>);
+}
+
+/// Upkeep for memory that is uncached or snooped: a barrier and nothing more.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Coherent;
+
+impl Cache for Coherent {
+    fn clean(&mut self, _: NonNull<[u8]>) {
+        barrier();
+    }
+
+    fn invalidate(&mut self, _: NonNull<[u8]>) {
+        barrier();
+    }
+}
+
+/// Upkeep by virtual address on an Armv8-A core with 64-byte lines, such as the Cortex-A53.
+#[cfg(target_arch = "aarch64")]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CortexA53;
+
+#[cfg(target_arch = "aarch64")]
+impl Cache for CortexA53 {
+    // `dc civac` serves both ways: it loses no data, is allowed at EL0, and is the replacement for
+    // `dc cvac` that the A53's cache errata ask for.
+    fn clean(&mut self, bytes: NonNull<[u8]>) {
+        let start = bytes.addr().get();
+        barrier();
+        for line in (start & !(CACHE_LINE - 1)..start + bytes.len()).step_by(CACHE_LINE) {
+            // SAFETY: cleaning and invalidating a line changes no value that the CPU wrote.
+            unsafe { core::arch::asm!("dc civac, {}", in(reg) line, options(nostack)) };
+        }
+        barrier();
+    }
+
+    fn invalidate(&mut self, bytes: NonNull<[u8]>) {
+        self.clean(bytes);
+    }
+}
+
+/// Orders memory accesses against device accesses. On Arm an atomic fence does not: it covers the
+/// inner shareable domain only, and the PL is outside it.
+pub fn barrier() {
+    #[cfg(any(target_arch = "aarch64", all(target_arch = "arm", target_os = "none")))]
+    // SAFETY: a barrier has no operands and changes no state.
+    unsafe {
+        core::arch::asm!("dsb sy", options(nostack, preserves_flags));
+    }
+    core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
+}
+
+/// `N` bytes that start on a cache line, for a `static`.
+#[repr(C, align(64))]
+pub struct Aligned<const N: usize>(pub [u8; N]);
+
+/// DMA memory for bare metal, from a `static`.
+#[derive(Debug)]
+pub struct StaticMemory<C> {
+    bytes: NonNull<[u8]>,
+    bus_address: u64,
+    cache: C,
+}
+
+impl<C: Cache> StaticMemory<C> {
+    /// Takes `bytes` over for good.
+    ///
+    /// # Safety
+    /// The device reaches `bytes` at `bus_address`, and `cache` is right for how they are mapped.
+    pub unsafe fn new(bytes: &'static mut [u8], bus_address: u64, cache: C) -> Self {
+        Self {
+            bytes: NonNull::from(bytes),
+            bus_address,
+            cache,
+        }
+    }
+}
+
+// SAFETY: the exclusive `'static` borrow was given up in `new`, whose caller vouched for the rest.
+unsafe impl<C: Cache> DmaMemory for StaticMemory<C> {
+    fn bytes(&self) -> NonNull<[u8]> {
+        self.bytes
+    }
+
+    fn bus_address(&self) -> u64 {
+        self.bus_address
+    }
+
+    fn sync_for_device(&mut self, range: Range<usize>) -> Result<(), Error> {
+        self.cache.clean(part(self.bytes, range));
+        Ok(())
+    }
+
+    fn sync_for_cpu(&mut self, range: Range<usize>) -> Result<(), Error> {
+        self.cache.invalidate(part(self.bytes, range));
+        Ok(())
+    }
+}
+
+// SAFETY: the value stands for a `&'static mut [u8]`.
+unsafe impl<C: Send> Send for StaticMemory<C> {}
+
+/// Narrows a region without forming a reference to the parts that the device may be writing.
+pub(crate) fn part(bytes: NonNull<[u8]>, range: Range<usize>) -> NonNull<[u8]> {
+    assert!(range.start <= range.end && range.end <= bytes.len());
+    let start = bytes.cast::<u8>().as_ptr().wrapping_add(range.start);
+    NonNull::slice_from_raw_parts(NonNull::new(start).expect("inside the region"), range.len())
+}
+
+/// Lends a part of the region.
+///
+/// # Safety
+/// The device does not own `range` while the borrow lasts.
+pub(crate) unsafe fn lend(memory: &mut impl DmaMemory, range: Range<usize>) -> &mut [u8] {
+    // SAFETY: `DmaMemory` excludes the rest of the CPU, and the caller excludes the device.
+    unsafe { part(memory.bytes(), range).as_mut() }
+}
+
+fn word(memory: &impl DmaMemory, offset: usize) -> NonNull<u32> {
+    let word = part(memory.bytes(), offset..offset + 4).cast::<u32>();
+    assert!(word.is_aligned());
+    word
+}
+
+/// Reads a descriptor word, which the device may be writing.
+pub(crate) fn read_word(memory: &impl DmaMemory, offset: usize) -> u32 {
+    // SAFETY: `word` checked the bounds and the alignment.
+    u32::from_le(unsafe { word(memory, offset).read_volatile() })
+}
+
+/// Writes a descriptor word.
+pub(crate) fn write_word(memory: &mut impl DmaMemory, offset: usize, value: u32) {
+    // SAFETY: `word` checked the bounds and the alignment.
+    unsafe { word(memory, offset).write_volatile(value.to_le()) }
+}
