@@ -28,6 +28,8 @@ pub(crate) fn machine(target: &str, elf: &Path) -> Result<Command> {
         &format!("apt-get install qemu-system-{package}"),
     )?;
     command
+        // The ZCU102's display port would otherwise probe every sound system of the host.
+        .env("QEMU_AUDIO_DRV", "none")
         .arg("-M")
         .args(board.split(' '))
         .args(["-nodefaults", "-display", "none", "-icount", "shift=0"])
