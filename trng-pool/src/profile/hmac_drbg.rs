@@ -1,0 +1,133 @@
+//! HMAC_DRBG with SHA-256, SP 800-90A 10.1.2.
+
+use hmac::digest::FixedOutput;
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+use zeroize::Zeroize;
+
+use super::sealed::Generator;
+
+/// SHA-256 conditioning at full entropy, into HMAC_DRBG at 256-bit strength: the profile for a
+/// test laboratory.
+///
+/// It is instantiated from two conditioned blocks, the nonce and the entropy input, and reseeded
+/// from one. Bytes from [`Pool::add_entropy`](crate::Pool::add_entropy) are additional input.
+pub struct Sha256Drbg {
+    key: [u8; 32],
+    /// Holds the nonce until the entropy input arrives.
+    value: [u8; 32],
+    stage: Stage,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    Empty,
+    HasNonce,
+    Instantiated,
+}
+
+impl Sha256Drbg {
+    /// 10.1.2.3. `material` is the entropy input, the nonce and any personalisation string.
+    fn instantiate(&mut self, material: &[&[u8]]) {
+        (self.key, self.value, self.stage) = ([0; 32], [1; 32], Stage::Instantiated);
+        self.update(material);
+    }
+
+    /// 10.1.2.2; also all of 10.1.2.4, reseeding, since the pool keeps the reseed counter.
+    fn update(&mut self, data: &[&[u8]]) {
+        let rounds = if data.iter().all(|part| part.is_empty()) {
+            1
+        } else {
+            2
+        };
+        for round in 0..rounds {
+            let mut mac = self.mac();
+            mac.update(&[round]);
+            data.iter().for_each(|part| mac.update(part));
+            mac.finalize_into((&mut self.key).into());
+            self.mac().finalize_into((&mut self.value).into());
+        }
+    }
+
+    /// 10.1.2.5.
+    fn generate_with(&mut self, out: &mut [u8], additional: &[u8]) {
+        if !additional.is_empty() {
+            self.update(&[additional]);
+        }
+        self.output(out);
+        self.update(&[additional]);
+    }
+
+    /// Step 4 of 10.1.2.5. Not inlined, so that its keyed state and `update`'s share stack.
+    #[inline(never)]
+    fn output(&mut self, out: &mut [u8]) {
+        let keyed = self.keyed();
+        for chunk in out.chunks_mut(32) {
+            keyed
+                .clone()
+                .chain_update(self.value.as_slice())
+                .finalize_into((&mut self.value).into());
+            chunk.copy_from_slice(&self.value[..chunk.len()]);
+        }
+    }
+
+    fn keyed(&self) -> Hmac<Sha256> {
+        // HMAC pads its key to a block with zeros; doing so here leaves no error to handle.
+        let mut block = zeroize::Zeroizing::new([0; 64]);
+        block[..32].copy_from_slice(&self.key);
+        Hmac::new((&*block).into())
+    }
+
+    /// HMAC(Key, V || ...), unfinished.
+    fn mac(&self) -> Hmac<Sha256> {
+        let mut mac = self.keyed();
+        mac.update(&self.value);
+        mac
+    }
+}
+
+impl Generator for Sha256Drbg {
+    type Hash = Sha256;
+    const UNSEEDED: Self = Self {
+        key: [0; 32],
+        value: [0; 32],
+        stage: Stage::Empty,
+    };
+    /// Computed with Python's `hashlib` and `hmac`.
+    const KNOWN_ANSWER: [u8; 32] = [
+        0x5a, 0x74, 0x4a, 0xe4, 0xde, 0x06, 0x74, 0x50, 0x86, 0xff, 0xd7, 0xe2, 0xaa, 0x3a, 0xe0,
+        0x51, 0x9a, 0x21, 0xcc, 0xf9, 0x0d, 0x0c, 0xe1, 0x5e, 0xb6, 0xce, 0x9d, 0x62, 0xc4, 0x33,
+        0x50, 0xf9,
+    ];
+
+    fn is_seeded(&self) -> bool {
+        self.stage == Stage::Instantiated
+    }
+
+    fn reseed(&mut self, block: &[u8; 32]) {
+        match self.stage {
+            Stage::Empty => (self.value, self.stage) = (*block, Stage::HasNonce),
+            Stage::HasNonce => {
+                let nonce = zeroize::Zeroizing::new(self.value);
+                self.instantiate(&[block, &*nonce]);
+            }
+            Stage::Instantiated => self.update(&[block]),
+        }
+    }
+
+    fn stir(&mut self, bytes: &[u8]) {
+        // The standard takes additional input only with a request, so this is one for no bytes.
+        self.generate_with(&mut [], bytes);
+    }
+
+    fn generate(&mut self, out: &mut [u8]) {
+        self.generate_with(out, &[]);
+    }
+}
+
+impl Drop for Sha256Drbg {
+    fn drop(&mut self) {
+        self.key.zeroize();
+        self.value.zeroize();
+    }
+}
