@@ -6,6 +6,7 @@
 mod cross;
 mod figures;
 mod fuzz;
+mod pl;
 #[allow(dead_code)]
 mod qemu;
 mod shell;
@@ -34,6 +35,7 @@ const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
     ("targets", cross::prepare),
+    ("pl", pl::check),
     ("fuzz", fuzz::check),
 ];
 
