@@ -1,0 +1,41 @@
+//! ML-KEM (FIPS 203) and ML-DSA-44 verification (FIPS 204) in a few kilobytes of stack.
+//!
+//! The matrix and the noise are consumed as the hash produces them, results are packed as they are
+//! finished, and the re-encryption is compared piece by piece. Keys and ciphertexts stay in the
+//! caller's buffers. On `thumbv7em` targets Keccak and the ML-KEM transforms are assembly; all the
+//! rest is safe Rust. The code has not been audited.
+//!
+//! ```
+//! use hybrid_kem_small::MlKem512;
+//!
+//! # let (seed, random) = ([1; 64], [2; 32]);
+//! // The device draws a 64-byte seed, which is its whole private key.
+//! let mut key = [0; MlKem512::ENCAPSULATION_KEY_LEN];
+//! MlKem512::generate(&seed, &mut key)?;
+//!
+//! // Its peer draws 32 bytes.
+//! let mut ciphertext = [0; MlKem512::CIPHERTEXT_LEN];
+//! let mut sent = [0; 32];
+//! MlKem512::encapsulate(&key, &random, &mut ciphertext, &mut sent)?;
+//!
+//! let mut received = [0; 32];
+//! MlKem512::decapsulate(&seed, &key, &ciphertext, &mut received)?;
+//! assert_eq!(sent, received);
+//! # Ok::<(), hybrid_kem_small::Error>(())
+//! ```
+
+#![no_std]
+#![cfg_attr(not(any(armv7em, pqlink_valgrind)), forbid(unsafe_code))]
+
+#[path = "portable/mod.rs"]
+mod backend;
+mod dsa;
+mod error;
+mod kem;
+mod secret;
+mod sha3;
+
+pub use dsa::MlDsa44;
+pub use error::Error;
+pub use kem::{MlKem, MlKem512, MlKem768, MlKem1024};
+pub use sha3::{sha3_256, shake256};

@@ -1,0 +1,74 @@
+//! Keccak-f\[1600\] (FIPS 202, section 3).
+
+use crate::sha3::ROUND_CONSTANTS;
+
+/// The state; lane (x, y) has index x + 5y.
+pub(crate) struct Keccak([u64; 25]);
+
+impl Keccak {
+    pub(crate) const ZERO: Self = Self([0; 25]);
+
+    pub(crate) fn xor_lanes(&mut self, first: usize, input: &[[u8; 8]]) {
+        for (lane, bytes) in self.0[first..].iter_mut().zip(input) {
+            *lane ^= u64::from_le_bytes(*bytes);
+        }
+    }
+
+    pub(crate) fn read_lanes(&self, first: usize, output: &mut [[u8; 8]]) {
+        for (lane, bytes) in self.0[first..].iter().zip(output) {
+            *bytes = lane.to_le_bytes();
+        }
+    }
+
+    /// Rounds alternate between two copies, so step π moves nothing; 24 of them end in `self`.
+    #[inline(never)]
+    pub(crate) fn permute(&mut self) {
+        let (mut from, mut to) = (&mut self.0, &mut [0; 25]);
+        for constant in &ROUND_CONSTANTS {
+            round(from, to);
+            to[0] ^= constant;
+            core::mem::swap(&mut from, &mut to);
+        }
+    }
+}
+
+/// An array of `$body` for `$i` from 0 to 4. Unlike a loop, it has constant indices and rotations
+/// even when optimising for size.
+macro_rules! five {
+    ($i:ident => $body:expr) => {
+        five!($i => $body; 0 1 2 3 4)
+    };
+    ($i:ident => $body:expr; $($n:literal)*) => {
+        [$({
+            const $i: usize = $n;
+            $body
+        }),*]
+    };
+}
+
+/// Steps θ, ρ, π and χ, one plane of the result at a time.
+#[inline(always)]
+fn round(a: &[u64; 25], out: &mut [u64; 25]) {
+    let c = five!(X => a[X] ^ a[X + 5] ^ a[X + 10] ^ a[X + 15] ^ a[X + 20]);
+    let d = five!(X => c[const { (X + 4) % 5 }] ^ c[const { (X + 1) % 5 }].rotate_left(1));
+    // Loading each lane again is cheaper than the spills that come from keeping 25 of them.
+    let a = core::hint::black_box(a);
+    five!(Y => {
+        let b = five!(X => {
+            const COLUMN: usize = (X + 3 * Y) % 5;
+            (a[COLUMN + 5 * X] ^ d[COLUMN]).rotate_left(const { RHO[COLUMN + 5 * X] })
+        });
+        five!(X => out[X + 5 * Y] = b[X] ^ (!b[const { (X + 1) % 5 }] & b[const { (X + 2) % 5 }]));
+    });
+}
+
+/// The offsets of step ρ (Algorithm 2).
+const RHO: [u32; 25] = {
+    let mut offsets = [0; 25];
+    let (mut x, mut y, mut t) = (1, 0, 0);
+    while t < 24 {
+        offsets[x + 5 * y] = (t + 1) * (t + 2) / 2 % 64;
+        (x, y, t) = (y, (2 * x + 3 * y) % 5, t + 1);
+    }
+    offsets
+};

@@ -1,0 +1,105 @@
+//! A call and its expected result, in a form that the host and the emulated firmware both run.
+//!
+//! A case is an operation byte, a rank byte, and five fields that each follow a little-endian
+//! 16-bit length: four inputs, then the expected result. A result is the outputs in order, or the
+//! one byte of [`refusal`].
+
+use hybrid_kem_small::{Error, MlDsa44, MlKem, sha3_256, shake256};
+
+/// The operations, with their inputs.
+pub(crate) mod op {
+    /// seed
+    pub(crate) const GENERATE: u8 = 0;
+    /// seed
+    pub(crate) const GENERATE_EXPANDED: u8 = 1;
+    /// key, random
+    pub(crate) const ENCAPSULATE: u8 = 2;
+    /// seed, key, ciphertext
+    pub(crate) const DECAPSULATE: u8 = 3;
+    /// expanded key, ciphertext
+    pub(crate) const DECAPSULATE_EXPANDED: u8 = 4;
+    /// key
+    pub(crate) const CHECK_KEY: u8 = 5;
+    /// expanded key
+    pub(crate) const CHECK_EXPANDED: u8 = 6;
+    /// key, context, message, signature
+    pub(crate) const VERIFY: u8 = 7;
+    /// key, nothing, message, signature
+    pub(crate) const VERIFY_INTERNAL: u8 = 8;
+    /// four parts
+    pub(crate) const SHA3_256: u8 = 9;
+    /// four parts
+    pub(crate) const SHAKE256: u8 = 10;
+}
+
+pub(crate) fn refusal(error: Error) -> [u8; 1] {
+    [error as u8]
+}
+
+/// Whether the crate gives the case's expected result.
+pub(crate) fn passes(case: &[u8]) -> bool {
+    let (&[op, rank], mut rest) = case.split_first_chunk().unwrap();
+    let [a, b, c, d, expected] = core::array::from_fn(|_| {
+        let (len, tail) = rest.split_first_chunk().unwrap();
+        let field;
+        (field, rest) = tail.split_at(u16::from_le_bytes(*len).into());
+        field
+    });
+    // Outputs start at an odd address, as a field of a datagram might.
+    let out = &mut [0xee; 1 + 1568 + 3168][1..];
+    let (head, tail) = c.split_at(c.len() / 3);
+    let result = match (op, rank) {
+        (op::VERIFY, _) => MlDsa44::verify(a, b, &[head, &[], tail], d).map(|()| 0),
+        (op::VERIFY_INTERNAL, _) => MlDsa44::verify_internal(a, &[head, tail], d).map(|()| 0),
+        (op::SHA3_256, _) => {
+            sha3_256(&[a, b, c, d], out.first_chunk_mut().unwrap());
+            Ok(32)
+        }
+        (op::SHAKE256, _) => {
+            shake256(&[a, b, c, d], &mut out[..expected.len()]);
+            Ok(expected.len())
+        }
+        (_, 2) => kem::<2>(op, [a, b, c], out),
+        (_, 3) => kem::<3>(op, [a, b, c], out),
+        (_, 4) => kem::<4>(op, [a, b, c], out),
+        _ => panic!("unknown rank"),
+    };
+    let written = result.unwrap_or(0);
+    let untouched = out[written..].iter().all(|&byte| byte == 0xee);
+    untouched
+        && match result {
+            Ok(len) => out[..len] == *expected,
+            Err(error) => refusal(error) == expected,
+        }
+}
+
+/// Returns the number of bytes written.
+fn kem<const K: usize>(op: u8, [a, b, c]: [&[u8]; 3], out: &mut [u8]) -> Result<usize, Error> {
+    let key_len = MlKem::<K>::ENCAPSULATION_KEY_LEN;
+    let expanded_len = MlKem::<K>::EXPANDED_KEY_LEN;
+    let ciphertext_len = MlKem::<K>::CIPHERTEXT_LEN;
+    let seed = || a.try_into().unwrap();
+    match op {
+        op::GENERATE => MlKem::<K>::generate(seed(), &mut out[..key_len]).map(|()| key_len),
+        op::GENERATE_EXPANDED => {
+            let (key, rest) = out.split_at_mut(key_len);
+            MlKem::<K>::generate_expanded(seed(), key, &mut rest[..expanded_len])?;
+            Ok(key_len + expanded_len)
+        }
+        op::ENCAPSULATE => {
+            let (secret, rest) = out.split_first_chunk_mut().unwrap();
+            let random = b.try_into().unwrap();
+            MlKem::<K>::encapsulate(a, random, &mut rest[..ciphertext_len], secret)?;
+            Ok(32 + ciphertext_len)
+        }
+        op::DECAPSULATE => {
+            MlKem::<K>::decapsulate(seed(), b, c, out.first_chunk_mut().unwrap()).map(|()| 32)
+        }
+        op::DECAPSULATE_EXPANDED => {
+            MlKem::<K>::decapsulate_expanded(a, b, out.first_chunk_mut().unwrap()).map(|()| 32)
+        }
+        op::CHECK_KEY => MlKem::<K>::check_encapsulation_key(a).map(|()| 0),
+        op::CHECK_EXPANDED => MlKem::<K>::check_expanded_key(a).map(|()| 0),
+        _ => panic!("unknown operation"),
+    }
+}
