@@ -25,7 +25,8 @@
 //!
 //! A key is rotated when it has carried too many bytes, when it is too old, or early when the
 //! link is congested or its counters look hostile. Age and volume are limits that no input can
-//! relax; early rotations are capped, because anyone can cause them.
+//! relax; early rotations are capped, because anyone can cause them. The [`discovery`] module,
+//! which the policy does not need, finds peers by ARP.
 //!
 //! The policy follows FA-Kyber, the flow-adaptive scheme of a paper on ML-KEM for the Zynq
 //! UltraScale+. "The paper" in these pages is that one; `docs/policy.md` lists where we depart
@@ -41,6 +42,10 @@
 
 #[cfg(any(test, feature = "std"))]
 extern crate std;
+
+pub mod discovery;
+#[cfg(feature = "std")]
+pub mod linux;
 
 mod config;
 mod counts;

@@ -18,6 +18,10 @@ impl Instant {
     pub const fn as_millis(self) -> u64 {
         self.0
     }
+
+    pub(crate) const fn plus(self, millis: u32) -> Self {
+        Self(self.0.saturating_add(millis as u64))
+    }
 }
 
 /// Saturates at the end of time.

@@ -3,6 +3,8 @@
 //! Results go to standard output; progress and warnings to standard error. The exit status is 0
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
+#[allow(dead_code)]
+mod policy;
 #[allow(dead_code, unused_imports)]
 mod report;
 #[allow(dead_code)]
