@@ -1,0 +1,248 @@
+use clap::Parser;
+use rand_chacha::ChaCha8Rng;
+use rand_core::{Rng, SeedableRng};
+
+use super::*;
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    options: Options,
+}
+
+fn parse(file: impl AsRef<[u8]>, flags: &str, default: Bytes) -> Result<Capture> {
+    let flags = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace()));
+    Capture::parse(file.as_ref().to_vec(), &flags.options, default)
+}
+
+#[track_caller]
+fn samples(file: impl AsRef<[u8]>, flags: &str) -> Vec<u8> {
+    let capture = parse(file, flags, Bytes::OneSample).unwrap();
+    capture.samples().collect()
+}
+
+#[track_caller]
+fn assert_asks(file: impl AsRef<[u8]>, flags: &str, about: &str) {
+    let error = parse(file, flags, Bytes::OneSample).err().expect("read");
+    assert!(format!("{error:#}").contains(about), "{error:#}");
+}
+
+fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    ChaCha8Rng::seed_from_u64(seed).fill_bytes(&mut bytes);
+    bytes
+}
+
+/// One line for each `width` bytes, given their offset.
+fn rows(bytes: &[u8], width: usize, row: impl Fn(usize, &[u8]) -> String) -> String {
+    let rows = bytes.chunks(width).enumerate();
+    rows.map(|(at, chunk)| row(at * width, chunk) + "\n")
+        .collect()
+}
+
+fn join(bytes: &[u8], between: &str, each: impl Fn(u8) -> String) -> String {
+    let all: Vec<_> = bytes.iter().copied().map(each).collect();
+    all.join(between)
+}
+
+fn hex(bytes: &[u8], between: &str) -> String {
+    join(bytes, between, |byte| format!("{byte:02x}"))
+}
+
+fn glyphs(bytes: &[u8]) -> String {
+    let glyph = |byte| {
+        if (32..127).contains(&byte) {
+            byte
+        } else {
+            b'.'
+        }
+    };
+    join(bytes, "", |byte| char::from(glyph(byte)).into())
+}
+
+const ILA: &str = "Sample in Buffer,Sample in Window,TRIGGER,top/data[7:0],top/valid\n";
+
+fn formats(bytes: &[u8]) -> Vec<String> {
+    let word = |bytes: &[u8]| u32::from_be_bytes(bytes.try_into().unwrap());
+    let list = |row: &[u8]| join(row, ", ", |byte| format!("{byte:#x}"));
+    vec![
+        hex(bytes, ""),
+        format!("{bytes:?}"),
+        rows(bytes, 30, |_, row| hex(row, "").to_uppercase()),
+        rows(bytes, 16, |_, row| hex(row, " ")),
+        rows(bytes, 15, |_, row| hex(row, ":") + ":"),
+        rows(bytes, 1, |_, row| format!("{:x}", row[0])),
+        rows(bytes, 4, |_, row| format!("{:x}", word(row))),
+        rows(bytes, 4, |at, row| {
+            format!("rng[{at}] = {:#010X}", word(row))
+        }),
+        rows(bytes, 1, |_, row| row[0].to_string()),
+        rows(bytes, 1, |_, row| format!("adc {}", row[0])),
+        rows(bytes, 1, |_, row| (row[0] as i8).to_string()),
+        "index,value\n".to_owned() + &rows(bytes, 1, |at, row| format!("{at},{}", row[0])),
+        format!(
+            "// ring 3\nuint8_t raw[] = {{\n{}}};\nint raw_len = 404;\n",
+            rows(bytes, 12, |_, row| list(row) + ",")
+        ),
+        rows(bytes, 16, |at, row| {
+            let groups: Vec<_> = row.chunks(2).map(|pair| hex(pair, "")).collect();
+            format!("{at:08x}: {:39}  {}", groups.join(" "), glyphs(row))
+        }),
+        rows(bytes, 16, |at, row| {
+            let halves: Vec<_> = row.chunks(8).map(|half| hex(half, " ")).collect();
+            format!("{at:08x}  {:48}  |{}|", halves.join("  "), glyphs(row))
+        }) + &format!("{:08x}\n", bytes.len()),
+        rows(bytes, 16, |at, row| {
+            let words = row
+                .chunks(2)
+                .map(|pair| format!(" {:02x}{:02x}", pair[1], pair[0]));
+            format!("{at:07x}{}", words.collect::<String>())
+        }),
+        format!(
+            "=~=~= PuTTY log 2025.01.31 12:00:00 =~=~=\nrst:0x1 (POWERON)\nI (9) heap: 1024\n{}done\n",
+            rows(bytes, 16, |at, row| format!(
+                "\x1b[0;32mI ({at}) trng: {}\x1b[0m",
+                hex(row, " ")
+            ))
+        ),
+        rows(bytes, 16, |at, row| {
+            format!(
+                "I (5) trng: {:#x}   {:47}  |{}|",
+                0x3ffb_0000 + at,
+                hex(row, " "),
+                glyphs(row)
+            )
+        }),
+        rows(bytes, 8, |at, row| {
+            format!("12:00:{:02} {}", at % 60, hex(row, " "))
+        }),
+        format!(
+            "{ILA}Radix - UNSIGNED,UNSIGNED,UNSIGNED,HEX,BINARY\n{}",
+            rows(bytes, 1, |at, row| format!(
+                "{at},0,0,{:02x},1\n{at},0,0,ff,0",
+                row[0]
+            ))
+        ),
+    ]
+}
+
+#[test]
+fn every_format_and_encoding_gives_the_same_samples() {
+    for seed in 0..12 {
+        let bytes = noise(seed, 400 + 4 * seed as usize);
+        assert_eq!(samples(&bytes, ""), bytes);
+        for text in formats(&bytes) {
+            let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+            let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            let big = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            let old_mac = text.replace('\n', "\r");
+            for file in [
+                text.clone().into(),
+                windows.into(),
+                old_mac.into(),
+                little,
+                big,
+            ] {
+                let read = parse(file, "", Bytes::OneSample);
+                let read = read.unwrap_or_else(|error| panic!("{error:#}\n{text}"));
+                assert!(read.samples().eq(bytes.iter().copied()), "{text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn text_of_zeros_and_ones_is_bits() {
+    assert_eq!(samples("0110 1\n0,1", ""), [0, 1, 1, 0, 1, 0, 1]);
+    assert_eq!(samples("0110\n1001\n", "--bits 4"), [6, 9]);
+    assert_eq!(samples("01 10", "--format hex"), [1, 16]);
+    let doubtful = parse("00 01 01 00", "", Bytes::OneSample).unwrap();
+    assert!(doubtful.warnings[0].contains("--format hex"));
+}
+
+#[test]
+fn packing_follows_the_stated_order() {
+    let file = [0xc1, 0x02];
+    assert_eq!(samples(file, "--packed msb")[..8], [1, 1, 0, 0, 0, 0, 0, 1]);
+    assert_eq!(samples(file, "--packed lsb")[..8], [1, 0, 0, 0, 0, 0, 1, 1]);
+    assert_eq!(samples(file, "--packed lsb --bits 4"), [1, 12, 2, 0]);
+    assert_eq!(samples(file, "--bits 2 --low-bits"), [1, 2]);
+    assert_eq!(samples(file, "--word-bits 16 --swap-bytes"), [2, 0xc1]);
+    assert_eq!(samples("4095\n258\n", "--bits 4 --low-bits"), [15, 2]);
+    assert_eq!(samples("4095\n258\n", "--word-bits 16"), [15, 255, 1, 2]);
+    let packed = parse(file, "", Bytes::EightBits).unwrap();
+    assert_eq!(packed.sequence(6, 3), [false, true, false]);
+    let narrow = parse([5, 1], "--bits 3", Bytes::EightBits).unwrap();
+    assert_eq!(narrow.sequence(1, 9), [false, true, false, false, true]);
+}
+
+#[test]
+fn noise_that_begins_like_utf16_is_binary() {
+    let bytes = [&[0xff, 0xfe], &noise(0, 500)[..]].concat();
+    assert_eq!(samples(&bytes, ""), bytes);
+}
+
+#[test]
+fn a_dump_is_checked_against_its_offsets() {
+    let starred = "00000000  01 02 03 04  |....|\n*\n0000000c  05\n0000000d\n";
+    assert_eq!(
+        samples(starred, ""),
+        [[1, 2, 3, 4].repeat(3), vec![5]].concat()
+    );
+    assert_eq!(
+        samples("0000000 0201 0403\n0000004 0005\n0000005\n", ""),
+        [1, 2, 3, 4, 5]
+    );
+    let lookalike = "0000: 61 62 20 01  ab .\n0004: 61 62 20 02  ab .\n";
+    assert_eq!(samples(lookalike, ""), b"ab \x01ab \x02");
+    assert_asks(format!("{lookalike}000c: 00"), "", "line 3");
+    assert_asks("0000: 01 02 03 04\n*\nffffffff: 00\n", "", "stuck");
+}
+
+#[test]
+fn what_is_ambiguous_or_damaged_is_refused_with_the_remedy() {
+    let bytes = noise(0, 400);
+    let spaced = rows(&bytes, 16, |_, row| hex(row, " "));
+    let solid = rows(&bytes, 16, |_, row| hex(row, ""));
+    let two_rings = rows(&bytes, 8, |at, row| {
+        format!("ring{}: {}", at / 8 % 2, hex(row, ""))
+    });
+    assert_asks("", "", "empty");
+    assert_asks("Dear reader, hello.\n", "", "--format binary");
+    assert_asks(b"\x1f\x8b\x08\x00\x00", "", "gzip");
+    assert_asks("12\n47\n90\n", "", "--format decimal");
+    assert_asks("7\n300\n", "", "line 2 has a 9-bit number");
+    assert_asks("0x0fff, 0x0123", "", "--low-bits");
+    assert_asks("0\n1\n".repeat(50) + "2\n1\n", "", "line 101");
+    assert_asks("adc\n".to_owned() + &"7\n200\n".repeat(50), "", "line 1 ");
+    assert_asks(
+        format!("{spaced}a1 b2 c3 d4 zz e5 f6 07 18 29\n{spaced}"),
+        "",
+        "line 26",
+    );
+    assert_asks(
+        format!("{solid}a1b2c3d4e5f60718293\n{solid}"),
+        "",
+        "line 26",
+    );
+    assert_asks("x,y\n1,200\n30,4\n", "", "--column");
+    assert_eq!(samples("x,y\n1,200\n30,4\n", "--column y"), [200, 4]);
+    assert_asks(&two_rings, "", "--prefix");
+    assert_eq!(samples(&two_rings, "--prefix ring1")[..8], bytes[8..16]);
+    assert_asks(&bytes, "--bits 4", "--low-bits");
+}
+
+#[test]
+fn ila_probes_are_chosen_by_name() {
+    let header = "Sample in Buffer,Sample in Window,TRIGGER,u/a[3:0],u/b[15:0],u/ready\n";
+    let file = format!(
+        "{header}Radix - UNSIGNED,UNSIGNED,UNSIGNED,SIGNED,HEX,HEX\n0,0,1,-1,a1b2,1\n1,1,0,3,c3d4,0\n"
+    );
+    assert_asks(&file, "", "--column");
+    assert_eq!(samples(&file, "--column a"), [15, 3]);
+    assert_eq!(samples(&file, "--column u/b --valid ready"), [0xa1, 0xb2]);
+    assert_eq!(samples(file.repeat(2), "--column a").len(), 4);
+    assert_asks(format!("{ILA}0,0,0,173,1\n"), "", "--radix");
+    assert_eq!(samples(format!("{ILA}0,0,0,173,1\n"), "--radix 10"), [173]);
+    assert_asks(format!("{ILA}0,0,0,a1,1\n1,1,0,xx,1\n"), "", "line 3");
+}
