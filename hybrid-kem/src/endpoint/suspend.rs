@@ -1,0 +1,96 @@
+//! Moving a session into retained RAM and back.
+
+use super::Endpoint;
+use crate::provider::Provider;
+use crate::storage::{List, Storage, Table};
+use crate::{Instant, NodeId, RekeyPolicy, ResumeError, Retained};
+
+impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
+    pub(crate) fn is_idle(&self, peer: NodeId) -> bool {
+        let session = self
+            .peer_row(peer)
+            .and_then(|row| self.peer(row)?.session.as_ref());
+        self.handshake_from(peer, 0).is_none() && session.is_none_or(|session| session.is_idle())
+    }
+
+    pub(crate) fn suspend(
+        &mut self,
+        now: Instant,
+        peer: NodeId,
+        retained: &mut Retained<'_>,
+    ) -> Option<()> {
+        self.context.advance(now);
+        retained.erase();
+        self.end_handshakes(peer, None);
+        let row = self.peer_row(peer)?;
+        let state = self.peers.get_mut(row)?.as_mut()?;
+        let session = state
+            .session
+            .as_ref()
+            .filter(|session| session.closing.is_none());
+        let stored = session.and_then(|session| {
+            let keys = state
+                .keys
+                .items()
+                .iter()
+                .find(|keys| keys.id == session.binding.key_set)?;
+            retained.store(session, peer, keys, &self.context);
+            Some(())
+        });
+        // Nothing is sealed between these two, so the snapshot's counters are the last.
+        (state.session, state.dial_at) = (None, Instant::NEVER);
+        self.settle_peer(row);
+        stored
+    }
+
+    pub(crate) fn resume(
+        &mut self,
+        now: Instant,
+        peer: NodeId,
+        retained: &mut Retained<'_>,
+        slept: u64,
+    ) -> Result<(), ResumeError> {
+        self.context.advance(now);
+        let row = self.peer_row(peer).ok_or(ResumeError::KeysRemoved);
+        let loaded = row.and_then(|row| self.load(row, retained, slept));
+        // No record is sealed or opened before this.
+        retained.erase();
+        let row = row?;
+        let outcome = loaded.and_then(|()| {
+            let limit = self
+                .peer(row)
+                .and_then(|state| state.session.as_ref()?.hard_limit(&self.context));
+            limit
+                .map_or_else(|| self.verdict(row), Err)
+                .map_err(ResumeError::Ended)
+        });
+        match (outcome, self.peer_mut(row)) {
+            (Ok(()), _) => self.end_handshakes(peer, None),
+            (Err(ResumeError::Ended(_)), Some(state)) => state.session = None,
+            _ => {}
+        }
+        self.settle_peer(row);
+        outcome
+    }
+
+    fn load(&mut self, row: u32, retained: &Retained<'_>, slept: u64) -> Result<(), ResumeError> {
+        let state = self
+            .peers
+            .get_mut(row)
+            .and_then(Option::as_mut)
+            .ok_or(ResumeError::KeysRemoved)?;
+        if state.session.is_some() {
+            return Err(ResumeError::AlreadyUp);
+        }
+        state.dial_at = Instant::ZERO;
+        state.session = Some(retained.load(
+            &mut self.provider,
+            state.id(),
+            state.keys.items(),
+            slept,
+            &self.context,
+        )?);
+        state.policy().key_changed(self.context.now);
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! What an endpoint reports: events, sessions and counters.
+
+use core::fmt;
+use core::time::Duration;
+
+use crate::fleet::Claims;
+use crate::{Address, DownReason, DropReason, Failure, Suite};
+
+/// A change in the link to one peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Event {
+    /// A session came up, in place of any earlier one. Data can flow.
+    Up(Suite),
+    /// Records now go out under new keys.
+    Rekeyed {
+        /// The number of the new epoch.
+        epoch: u16,
+        /// What asked for it.
+        cause: RekeyCause,
+    },
+    /// The peer has stopped answering. The session stays, since the peer may be asleep; a node
+    /// that can dial does so beside it.
+    Unanswered,
+    /// A handshake failed. A node that dials tries again.
+    HandshakeFailed(Failure),
+    /// A rekey failed. The current keys stay in use, and the leader tries again.
+    RekeyFailed(Failure),
+    /// The session ended.
+    Down(DownReason),
+}
+
+/// What made a rekey due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum RekeyCause {
+    /// The application called `rekey`.
+    Application,
+    /// The peer asked for it or began it.
+    Peer,
+    /// The key's age.
+    Age,
+    /// The amount of traffic under the key.
+    Volume,
+    /// Errors, replays or forgeries.
+    Anomaly,
+    /// Other traffic on the link.
+    Congestion,
+}
+
+/// A session as it stands.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct SessionInfo {
+    /// The suite in use.
+    pub suite: Suite,
+    /// Where records go.
+    pub address: Address,
+    /// The most data that one record holds.
+    pub max_data: usize,
+    /// The epoch under which records go out.
+    pub epoch: u16,
+    /// The age of that epoch's keys.
+    pub key_age: Duration,
+    /// The time since the last valid record from the peer.
+    pub silence: Duration,
+    /// False from [`Event::Unanswered`] until the next valid record.
+    pub answering: bool,
+    /// What the peer's credential says, in a fleet session.
+    pub credential: Option<Claims>,
+}
+
+/// An endpoint's counters since it was made. The narrow ones wrap.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Stats {
+    /// Data records sealed.
+    pub records_sent: u64,
+    /// Data records delivered.
+    pub records_received: u64,
+    /// Bytes of data sealed.
+    pub bytes_sent: u64,
+    /// Bytes of data delivered.
+    pub bytes_received: u64,
+    /// Sessions that came up.
+    pub sessions: u32,
+    /// Changes of epoch.
+    pub rekeys: u32,
+    /// Handshakes and rekeys that failed.
+    pub failures: u32,
+    /// Flights sent again for want of a reply.
+    pub resends: u32,
+    /// Events discarded because they were not polled in time.
+    pub events_lost: u32,
+    dropped: [u32; DropReason::ALL.len()],
+}
+
+impl Stats {
+    pub(crate) const ZERO: Self = Self {
+        records_sent: 0,
+        records_received: 0,
+        bytes_sent: 0,
+        bytes_received: 0,
+        sessions: 0,
+        rekeys: 0,
+        failures: 0,
+        resends: 0,
+        events_lost: 0,
+        dropped: [0; DropReason::ALL.len()],
+    };
+
+    /// The datagrams dropped for one reason.
+    pub fn dropped(&self, reason: DropReason) -> u32 {
+        self.dropped[reason as usize]
+    }
+
+    /// Every reason, with the datagrams dropped for it.
+    pub fn drops(&self) -> impl Iterator<Item = (DropReason, u32)> {
+        DropReason::ALL.iter().copied().zip(self.dropped)
+    }
+
+    pub(crate) fn count_drop(&mut self, reason: DropReason) {
+        bump(&mut self.dropped[reason as usize]);
+    }
+}
+
+pub(crate) fn bump(counter: &mut u32) {
+    *counter = counter.wrapping_add(1);
+}
+
+impl fmt::Display for RekeyCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Application => "application",
+            Self::Peer => "peer",
+            Self::Age => "age",
+            Self::Volume => "volume",
+            Self::Anomaly => "anomaly",
+            Self::Congestion => "congestion",
+        })
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Up(suite) => write!(f, "up under {suite}"),
+            Self::Rekeyed { epoch, cause } => write!(f, "rekeyed to epoch {epoch} ({cause})"),
+            Self::Unanswered => f.write_str("not answering"),
+            Self::HandshakeFailed(why) => write!(f, "handshake failed: {why}"),
+            Self::RekeyFailed(why) => write!(f, "rekey failed: {why}"),
+            Self::Down(why) => write!(f, "down: {why}"),
+        }
+    }
+}

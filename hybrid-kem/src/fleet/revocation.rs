@@ -1,0 +1,142 @@
+//! An issuer's signed list of what it has withdrawn.
+
+use super::{IssuerId, SIGNATURE_LEN};
+use crate::NodeId;
+use crate::bytes::Reader;
+use crate::error::reasons;
+use crate::provider::{self, BackendError, Provider};
+
+pub(super) const FORMAT: u8 = 1;
+pub(super) const CONTEXT: &[u8] = b"pqlink1 revoke";
+const HEADER_LEN: usize = 29;
+
+reasons! {
+    /// Why a revocation list is refused. The list in force stays.
+    RevocationError {
+        Malformed = "it is not a revocation list of this format",
+        UntrustedIssuer = "its issuer is not trusted",
+        BadSignature = "its signature is wrong",
+        NotNewer = "a list of the same or a later version is in force",
+        Backend(cause: BackendError) = "its signature could not be checked",
+    }
+}
+
+/// A parsed revocation list. It means nothing until [`verify`](Self::verify) has passed.
+///
+/// Each list is whole, so a node needs only the latest. It is searched where it lies, in flash if
+/// need be, in time logarithmic in its length.
+#[derive(Clone, Copy, Debug)]
+pub struct RevocationList<'a> {
+    issuer: IssuerId,
+    version: u64,
+    min_generation: u32,
+    serials: &'a [[u8; 4]],
+    ids: &'a [[u8; 8]],
+    signed: &'a [u8],
+    signature: &'a [u8; SIGNATURE_LEN],
+}
+
+impl<'a> RevocationList<'a> {
+    /// The length of a list that denies this many serials and ids.
+    pub const fn encoded_len(serials: usize, ids: usize) -> usize {
+        HEADER_LEN + 4 * serials + 8 * ids + SIGNATURE_LEN
+    }
+
+    /// Reads a list.
+    ///
+    /// # Errors
+    /// [`RevocationError::Malformed`] for a wrong format or length, or entries out of order.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, RevocationError> {
+        let ascending = |list: &Self| {
+            list.serials.is_sorted_by(|a, b| a < b) && list.ids.is_sorted_by(|a, b| a < b)
+        };
+        Self::locate(bytes)
+            .filter(ascending)
+            .ok_or(RevocationError::Malformed)
+    }
+
+    /// Finds the fields, in constant time, of a list that `parse` has accepted.
+    pub(super) fn locate(bytes: &'a [u8]) -> Option<Self> {
+        let (signed, signature) = bytes.split_last_chunk()?;
+        let mut reader = Reader(signed);
+        reader.u8().filter(|&format| format == FORMAT)?;
+        let issuer = IssuerId::new(*reader.array()?);
+        let (version, min_generation) = (reader.u64()?, reader.u32()?);
+        let mut len = |width| usize::try_from(reader.u32()?).ok()?.checked_mul(width);
+        let (serials, ids) = (len(4)?, len(8)?);
+        let (serials, ids) = (
+            reader.bytes(serials)?.as_chunks().0,
+            reader.bytes(ids)?.as_chunks().0,
+        );
+        let list = Self {
+            issuer,
+            version,
+            min_generation,
+            serials,
+            ids,
+            signed,
+            signature,
+        };
+        reader.0.is_empty().then_some(list)
+    }
+
+    /// Checks, in one signature operation, that the issuer with this public key signed the list.
+    ///
+    /// # Errors
+    /// If it did not, or the provider links no signature back end.
+    pub fn verify(
+        &self,
+        provider: &mut impl Provider,
+        issuer_key: &[u8],
+    ) -> Result<(), RevocationError> {
+        if IssuerId::of(issuer_key) != self.issuer {
+            return Err(RevocationError::UntrustedIssuer);
+        }
+        let verdict = provider::verify(
+            provider,
+            issuer_key,
+            CONTEXT,
+            &[self.signed],
+            self.signature,
+        );
+        verdict.map_err(|error| match error {
+            BackendError::Rejected => RevocationError::BadSignature,
+            _ => RevocationError::Backend(error),
+        })
+    }
+
+    /// Who it says signed it.
+    pub const fn issuer(&self) -> IssuerId {
+        self.issuer
+    }
+
+    /// Rises with each list that the issuer signs.
+    pub const fn version(&self) -> u64 {
+        self.version
+    }
+
+    /// Credentials of a lower generation are withdrawn.
+    pub const fn min_generation(&self) -> u32 {
+        self.min_generation
+    }
+
+    /// The serials denied, ascending.
+    pub fn serials(&self) -> impl ExactSizeIterator<Item = u32> + use<'a> {
+        self.serials.iter().copied().map(u32::from_be_bytes)
+    }
+
+    /// The ids denied under every pattern, ascending: the recovery ids of revoked devices.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = NodeId> + use<'a> {
+        self.ids.iter().copied().map(NodeId::new)
+    }
+
+    /// Whether the credential with this serial is denied.
+    pub fn denies_serial(&self, serial: u32) -> bool {
+        self.serials.binary_search(&serial.to_be_bytes()).is_ok()
+    }
+
+    /// Whether this id is denied.
+    pub fn denies_id(&self, id: NodeId) -> bool {
+        self.ids.binary_search(&id.to_bytes()).is_ok()
+    }
+}

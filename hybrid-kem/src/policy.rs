@@ -1,0 +1,98 @@
+//! Rotating keys sooner than the limits demand.
+
+use crate::{Instant, NodeId, RekeyCause};
+
+/// Decides when the key of one link should be rotated. The link's own limits hold whatever it says.
+///
+/// `()` never asks. With the `fa-kyber` feature, `fa_kyber::Policy` is one.
+pub trait RekeyPolicy: Sized {
+    /// A policy like this one for a fleet member that has just come up.
+    #[must_use]
+    fn for_peer(&self, peer: NodeId) -> Self;
+
+    /// A session came up or changed its epoch, whoever asked.
+    fn key_changed(&mut self, now: Instant);
+
+    /// Something happened on the link. Returns why a rekey is due, if it is.
+    fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyCause>;
+
+    /// When to observe a [`Observation::Tick`] if nothing else happens.
+    fn next_deadline(&self) -> Option<Instant>;
+}
+
+/// What a link tells its policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Observation {
+    /// A data record of this many bytes, overhead included, was sealed or delivered.
+    Record(usize),
+    /// A record was dropped because its counter was not new.
+    Replay,
+    /// A record was dropped because its tag was wrong.
+    BadTag,
+    /// Only time has passed.
+    Tick,
+}
+
+impl RekeyPolicy for () {
+    fn for_peer(&self, _: NodeId) {}
+
+    fn key_changed(&mut self, _: Instant) {}
+
+    #[inline]
+    fn observe(&mut self, _: Instant, _: Observation) -> Option<RekeyCause> {
+        None
+    }
+
+    #[inline]
+    fn next_deadline(&self) -> Option<Instant> {
+        None
+    }
+}
+
+#[cfg(feature = "fa-kyber")]
+mod flow_adaptive {
+    use fa_kyber::{Counts, Policy, Reason};
+
+    use super::{Instant, NodeId, Observation, RekeyCause, RekeyPolicy};
+
+    impl From<Instant> for fa_kyber::Instant {
+        fn from(now: Instant) -> Self {
+            Self::from_millis(now.as_millis())
+        }
+    }
+
+    impl RekeyPolicy for Policy {
+        /// Seeds the jitter with the id, so that a fleet does not rotate in lockstep.
+        fn for_peer(&self, peer: NodeId) -> Self {
+            self.clone().with_seed(peer.into())
+        }
+
+        fn key_changed(&mut self, now: Instant) {
+            self.rotated(now.into());
+        }
+
+        #[inline]
+        fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyCause> {
+            let now = now.into();
+            let reason = match observation {
+                Observation::Record(bytes) if !self.count_bytes(now, bytes as u64) => None,
+                Observation::Record(_) | Observation::Tick => self.poll(now),
+                Observation::Replay => self.count(now, Counts::new().with_replays(1)),
+                Observation::BadTag => self.count(now, Counts::new().with_failed_tags(1)),
+            };
+            reason.map(|reason| match reason {
+                Reason::Age | Reason::Clock => RekeyCause::Age,
+                Reason::Volume => RekeyCause::Volume,
+                Reason::Congestion => RekeyCause::Congestion,
+                _ => RekeyCause::Anomaly,
+            })
+        }
+
+        #[inline]
+        fn next_deadline(&self) -> Option<Instant> {
+            Policy::next_deadline(self).map(|at| Instant::from_millis(at.as_millis()))
+        }
+    }
+}

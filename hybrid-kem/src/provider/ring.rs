@@ -1,0 +1,75 @@
+//! A cipher back end on `ring`.
+
+use ring::aead::{AES_256_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
+
+use super::cipher::Key;
+use super::{BackendError, CipherBackend};
+use crate::Cipher;
+
+/// Both ciphers, from `ring`'s assembly: the fastest choice on a host.
+///
+/// `ring` does not wipe its keys, so dropping one overwrites it with the schedule of a zero key.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ring;
+
+#[allow(unreachable_pub, reason = "named only through `CipherBackend::Key`")]
+pub struct Overwritten(LessSafeKey);
+
+impl Drop for Overwritten {
+    fn drop(&mut self) {
+        if let Ok(blank) = UnboundKey::new(self.0.algorithm(), &[0; 32]) {
+            self.0 = LessSafeKey::new(blank);
+            // Without this the store is dead and may be removed.
+            zeroize::optimization_barrier(&self.0);
+        }
+    }
+}
+
+impl CipherBackend for Ring {
+    type Key = Key<Overwritten>;
+
+    fn supports(&self, _: Cipher) -> bool {
+        true
+    }
+
+    fn load(&mut self, cipher: Cipher, key: &[u8; 32]) -> Result<Self::Key, BackendError> {
+        let algorithm = match cipher {
+            Cipher::ChaCha => &CHACHA20_POLY1305,
+            Cipher::AesGcm => &AES_256_GCM,
+        };
+        let key = UnboundKey::new(algorithm, key).map_err(|_| BackendError::Rejected)?;
+        Ok(Key(Overwritten(LessSafeKey::new(key))))
+    }
+
+    fn seal(
+        &mut self,
+        Key(key): &Self::Key,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        data: &mut [u8],
+    ) -> Result<[u8; 16], BackendError> {
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        let tag = key
+            .0
+            .seal_in_place_separate_tag(nonce, Aad::from(aad), data);
+        tag.ok()
+            .and_then(|tag| tag.as_ref().try_into().ok())
+            .ok_or(BackendError::Rejected)
+    }
+
+    fn open(
+        &mut self,
+        Key(key): &Self::Key,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        data: &mut [u8],
+        tag: &[u8; 16],
+    ) -> Result<(), BackendError> {
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        // `ring` zeroes `data` when the tag is wrong.
+        let opened =
+            key.0
+                .open_in_place_separate_tag(nonce, Aad::from(aad), (*tag).into(), data, 0..);
+        opened.map(drop).map_err(|_| BackendError::Rejected)
+    }
+}

@@ -1,0 +1,95 @@
+//! Low-stack back ends, from the `hybrid-kem-small` crate.
+//!
+//! They have the names of the default ones, so choosing them is one line:
+//!
+//! ```
+//! use hybrid_kem::provider::small::MlKem512;
+//! use hybrid_kem::provider::{Algorithms, ChaCha, Psk};
+//!
+//! type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
+//! ```
+
+use hybrid_kem_small as small;
+use zeroize::Zeroizing;
+
+use super::{BackendError, KemBackend, SignatureBackend, sizes};
+use crate::Kem;
+
+/// A decapsulation key, kept as its seed.
+#[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
+pub struct Seed(Zeroizing<[u8; 64]>);
+
+fn rejected(_: small::Error) -> BackendError {
+    BackendError::Rejected
+}
+
+macro_rules! backend {
+    ($(#[$doc:meta] $name:ident, $sizes:ty;)*) => {$(
+        #[$doc]
+        #[derive(Clone, Copy, Debug, Default)]
+        pub struct $name;
+
+        impl KemBackend for $name {
+            type Secret = Seed;
+            type Sizes = $sizes;
+
+            fn supports(&self, kem: Kem) -> bool {
+                kem == Kem::$name
+            }
+
+            fn generate(&mut self, kem: Kem, seed: &[u8; 64], public: &mut [u8]) -> Result<Seed, BackendError> {
+                self.supports(kem).then_some(()).ok_or(BackendError::Unsupported)?;
+                small::$name::generate(seed, public).map_err(rejected)?;
+                Ok(Seed(Zeroizing::new(*seed)))
+            }
+
+            fn encapsulate(
+                &mut self,
+                kem: Kem,
+                public: &[u8],
+                random: &[u8; 64],
+                ciphertext: &mut [u8],
+                shared: &mut [u8; 32],
+            ) -> Result<(), BackendError> {
+                let m = random.first_chunk().filter(|_| self.supports(kem));
+                let m = m.ok_or(BackendError::Unsupported)?;
+                small::$name::encapsulate(public, m, ciphertext, shared).map_err(rejected)
+            }
+
+            fn decapsulate(
+                &mut self,
+                secret: &Seed,
+                public: &[u8],
+                ciphertext: &[u8],
+                shared: &mut [u8; 32],
+            ) -> Result<(), BackendError> {
+                small::$name::decapsulate(&secret.0, public, ciphertext, shared).map_err(rejected)
+            }
+        }
+    )*};
+}
+
+backend! {
+    /// Low-stack ML-KEM-512.
+    MlKem512, sizes::UpTo512;
+    /// Low-stack ML-KEM-768.
+    MlKem768, sizes::UpTo768;
+    /// Low-stack ML-KEM-1024.
+    MlKem1024, sizes::UpTo1024;
+}
+
+/// Low-stack ML-DSA-44 verification.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MlDsa44;
+
+impl SignatureBackend for MlDsa44 {
+    fn verify(
+        &mut self,
+        public: &[u8; 1312],
+        context: &[u8],
+        message: &[&[u8]],
+        signature: &[u8; 2420],
+    ) -> Result<(), BackendError> {
+        small::MlDsa44::verify(public, context, message, signature).map_err(rejected)
+    }
+}

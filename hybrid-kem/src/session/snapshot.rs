@@ -1,0 +1,300 @@
+//! A session at rest in retained RAM. `docs/protocol.md` gives the layout.
+
+use core::fmt;
+
+use zeroize::Zeroize;
+
+use super::replay::ReplayWindow;
+use super::{Binding, Epoch, Previous, Session};
+use crate::bytes::{self, Reader};
+use crate::context::Context;
+use crate::fleet::{Certified, Claims};
+use crate::keys::{KeySet, KeySetId};
+use crate::noise::Keys;
+use crate::provider::{CipherKey, Provider};
+use crate::time::Since;
+use crate::{Address, DownReason, Instant, MIN_MTU, NodeId, RekeyCause, ResumeError, Suite};
+
+const VERSION: u8 = 1;
+const LABEL: &[u8] = b"pqlink1 snapshot";
+const CAUSES: [RekeyCause; 6] = [
+    RekeyCause::Application,
+    RekeyCause::Peer,
+    RekeyCause::Age,
+    RekeyCause::Volume,
+    RekeyCause::Anomaly,
+    RekeyCause::Congestion,
+];
+
+/// The RAM that holds a session through deep sleep: RTC memory, backup SRAM, a `.noinit` section.
+///
+/// A snapshot exists only inside this memory. It cannot be read out or cloned, suspending moves
+/// the session in, and resuming erases it before any record is sent or accepted. So a reset at any
+/// point leaves at most one copy, and no nonce repeats.
+///
+/// **Never copy the bytes, and never give it flash or anything else that can be rolled back.** The
+/// memory must also be written through: no write-back cache may stand before it.
+///
+/// ```compile_fail
+/// let mut memory = [0; hybrid_kem::Retained::LEN];
+/// let retained = hybrid_kem::Retained::new(&mut memory);
+/// let second = hybrid_kem::Retained::clone(&retained);
+/// ```
+pub struct Retained<'m>(&'m mut [u8; Retained::LEN]);
+
+impl<'m> Retained<'m> {
+    /// The bytes of memory needed, with room for later formats.
+    pub const LEN: usize = 1024;
+
+    /// Takes over the memory as the last boot left it. Any contents are safe.
+    pub const fn new(memory: &'m mut [u8; Retained::LEN]) -> Self {
+        Self(memory)
+    }
+
+    /// Destroys any snapshot. The writes are volatile and are not reordered with what follows.
+    pub fn erase(&mut self) {
+        self.0.zeroize();
+        core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
+    }
+
+    /// Writes `session`, which the caller then destroys before anything else can use it.
+    pub(crate) fn store<P: Provider>(
+        &mut self,
+        session: &Session<CipherKey<P>>,
+        peer: NodeId,
+        keys: &KeySet<'_, P>,
+        context: &Context,
+    ) {
+        let mut out = Writer {
+            rest: self.0,
+            now: context.now,
+        };
+        let binding = &session.binding;
+        let due = session
+            .due
+            .and_then(|due| CAUSES.iter().position(|&cause| cause == due));
+        out.put(&[
+            &[VERSION],
+            &context.config.id.to_bytes(),
+            &peer.to_bytes(),
+            &binding.key_set,
+        ]);
+        out.put(&[
+            &[
+                binding.suite.to_byte(),
+                binding.initiator.into(),
+                session.answered.into(),
+            ],
+            &[due.map_or(0, |index| index as u8 + 1)],
+            &binding.local_sid.to_be_bytes(),
+            &binding.remote_sid.to_be_bytes(),
+            &binding.mtu.to_be_bytes(),
+            &session.top.to_be_bytes(),
+            &binding.address.encode(),
+        ]);
+        out.optional(binding.certified, |out, it| {
+            out.put(&[&it.claims.encode(it.issuer)])
+        });
+        out.age(session.born);
+        out.age(session.heard);
+        out.optional(session.last_init, Writer::age);
+        out.epoch(&session.current);
+        out.optional(session.next.as_ref(), Writer::epoch);
+        let previous = session
+            .previous
+            .as_ref()
+            .filter(|it| it.sid == binding.local_sid);
+        out.optional(previous, |out, previous| {
+            out.epoch(&previous.epoch);
+            out.optional(previous.lingering, Writer::age);
+        });
+        keys.gate.sign(self.0, LABEL);
+        // The next thing to read this memory is another boot, which the compiler cannot see.
+        zeroize::optimization_barrier(self.0);
+    }
+
+    /// Reads the session as it stands `slept` milliseconds later. The caller erases the snapshot
+    /// before using it.
+    pub(crate) fn load<P: Provider>(
+        &self,
+        provider: &mut P,
+        peer: NodeId,
+        keys: &[KeySet<'_, P>],
+        slept: u64,
+        context: &Context,
+    ) -> Result<Session<CipherKey<P>>, ResumeError> {
+        let mut input = Parser {
+            reader: Reader(self.0),
+            now: context.now,
+            slept,
+        };
+        match input.reader.u8() {
+            Some(VERSION) => {}
+            Some(0) => return Err(ResumeError::Empty),
+            _ => return Err(ResumeError::UnknownVersion),
+        }
+        let ids = (input.reader.u64(), input.reader.u64());
+        let key_set: Option<&KeySetId> = input.reader.array();
+        let keys = (keys.iter().find(|keys| Some(&keys.id) == key_set))
+            .filter(|_| ids == (Some(context.config.id.into()), Some(peer.into())))
+            .ok_or(ResumeError::KeysRemoved)?;
+        if !keys.gate.verifies(self.0, LABEL) {
+            return Err(ResumeError::Damaged);
+        }
+        let mut read = || {
+            let reader = &mut input.reader;
+            let suite = Suite::from_byte(reader.u8()?).filter(|&suite| suite == keys.suite)?;
+            let &[initiator, answered, due] = reader.array()?;
+            let (local_sid, remote_sid) = (reader.u32()?, reader.u32()?);
+            let (mtu, top) = (reader.u16().filter(|&mtu| mtu >= MIN_MTU)?, reader.u16()?);
+            let address = Address::decode(reader)?;
+            let certified = input.optional(|input| {
+                Claims::decode(&mut input.reader)
+                    .map(|(claims, issuer)| Certified { issuer, claims })
+            })?;
+            let (key_set, initiator, leader) = (keys.id, initiator != 0, context.config.id < peer);
+            let binding = Binding {
+                suite,
+                key_set,
+                certified,
+                initiator,
+                leader,
+                local_sid,
+                remote_sid,
+                mtu,
+                address,
+            };
+            let (born, heard, last_init) =
+                (input.age()?, input.age()?, input.optional(Parser::age)?);
+            let mut session =
+                match Session::new(provider.cipher(), binding, &input.epoch()?, None, context) {
+                    Ok(session) => session,
+                    Err(error) => return Some(Err(ResumeError::Ended(DownReason::Backend(error)))),
+                };
+            (session.born, session.heard, session.last_init) = (born, heard, last_init);
+            (session.top, session.answered) = (top, answered != 0);
+            session.due = CAUSES.get(usize::from(due).wrapping_sub(1)).copied();
+            session.next = input.optional(Parser::epoch)?;
+            session.previous = input.optional(|input| {
+                let (epoch, lingering) = (input.epoch()?, input.optional(Parser::age)?);
+                Some(Previous {
+                    epoch,
+                    sid: local_sid,
+                    cipher: suite.cipher(),
+                    lingering,
+                })
+            })?;
+            Some(Ok(session))
+        };
+        read().unwrap_or(Err(ResumeError::Damaged))
+    }
+}
+
+impl fmt::Debug for Retained<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Retained").finish_non_exhaustive()
+    }
+}
+
+struct Writer<'a> {
+    rest: &'a mut [u8],
+    now: Instant,
+}
+
+impl Writer<'_> {
+    fn put(&mut self, parts: &[&[u8]]) {
+        let len = bytes::write(self.rest, parts);
+        _ = self.rest.split_off_mut(..len);
+    }
+
+    fn optional<T>(&mut self, value: Option<T>, write: impl FnOnce(&mut Self, T)) {
+        self.put(&[&[value.is_some().into()]]);
+        if let Some(value) = value {
+            write(self, value);
+        }
+    }
+
+    fn age(&mut self, since: Since) {
+        self.put(&[&since.age(self.now).to_be_bytes()]);
+    }
+
+    fn epoch(&mut self, epoch: &Epoch) {
+        let keys = &epoch.keys;
+        self.put(&[
+            &epoch.number.to_be_bytes(),
+            &*keys.send,
+            &*keys.receive,
+            &*keys.chain,
+            &keys.h,
+        ]);
+        self.age(epoch.derived);
+        self.put(&[
+            &epoch.counter.to_be_bytes(),
+            &epoch.blocks.to_be_bytes(),
+            &epoch.forgeries.to_be_bytes(),
+            &epoch.window.end.to_be_bytes(),
+        ]);
+        epoch
+            .window
+            .seen
+            .iter()
+            .for_each(|word| self.put(&[&word.to_be_bytes()]));
+    }
+}
+
+struct Parser<'a> {
+    reader: Reader<'a>,
+    now: Instant,
+    slept: u64,
+}
+
+impl Parser<'_> {
+    fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        if self.reader.u8()? == 0 {
+            Some(None)
+        } else {
+            read(self).map(Some)
+        }
+    }
+
+    fn age(&mut self) -> Option<Since> {
+        Some(Since::aged(
+            self.reader.u64()?.saturating_add(self.slept),
+            self.now,
+        ))
+    }
+
+    fn epoch(&mut self) -> Option<Epoch> {
+        let number = self.reader.u16()?;
+        let mut key = || self.reader.array::<32>().copied();
+        let keys = Keys {
+            send: key()?.into(),
+            receive: key()?.into(),
+            chain: key()?.into(),
+            h: key()?,
+        };
+        let derived = self.age()?;
+        let reader = &mut self.reader;
+        let counter = reader.u32()?;
+        let blocks = reader
+            .u64()
+            .filter(|&blocks| blocks <= super::epoch::MAX_BLOCKS)?;
+        let forgeries = reader.u64()?;
+        let mut window = ReplayWindow {
+            end: reader.u64().filter(|&end| end <= 1 << 32)?,
+            ..ReplayWindow::EMPTY
+        };
+        for word in &mut window.seen {
+            *word = reader.u32()?;
+        }
+        Some(Epoch {
+            number,
+            keys,
+            derived,
+            counter,
+            blocks,
+            forgeries,
+            window,
+        })
+    }
+}

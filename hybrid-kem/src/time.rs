@@ -1,0 +1,79 @@
+//! Monotonic time.
+
+use core::ops::{Add, Sub};
+use core::time::Duration;
+
+/// A reading of a monotonic clock, in milliseconds from any origin.
+///
+/// A reading earlier than one already given counts as that one. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Instant(u64);
+
+impl Instant {
+    /// The clock's origin.
+    pub const ZERO: Self = Self(0);
+    /// The deadline of a timer that is not running.
+    pub(crate) const NEVER: Self = Self(u64::MAX);
+    /// Readings are capped here, so that every deadline lies between now and `NEVER`.
+    pub(crate) const LAST: Self = Self(u64::MAX / 2);
+
+    /// This many milliseconds after the origin.
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis)
+    }
+
+    /// Milliseconds since the origin.
+    pub const fn as_millis(self) -> u64 {
+        self.0
+    }
+
+    pub(crate) const fn plus(self, millis: u64) -> Self {
+        Self(self.0.saturating_add(millis))
+    }
+}
+
+impl Add<Duration> for Instant {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        self.plus(millis(span))
+    }
+}
+
+impl Sub for Instant {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+}
+
+pub(crate) const fn millis(span: Duration) -> u64 {
+    span.as_secs()
+        .saturating_mul(1000)
+        .saturating_add(span.subsec_millis() as u64)
+}
+
+/// When something happened. After a sleep that may be before the clock's origin, so it wraps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Since(u64);
+
+impl Since {
+    pub(crate) const fn now(now: Instant) -> Self {
+        Self(now.0)
+    }
+
+    pub(crate) fn aged(age: u64, now: Instant) -> Self {
+        Self(now.0.wrapping_sub(age.min(Instant::LAST.0)))
+    }
+
+    pub(crate) const fn age(self, now: Instant) -> u64 {
+        now.0.wrapping_sub(self.0)
+    }
+
+    /// When the age reaches `limit`: `now`, if it already has.
+    pub(crate) const fn reaches(self, limit: u64, now: Instant) -> Instant {
+        now.plus(limit.saturating_sub(self.age(now)))
+    }
+}
