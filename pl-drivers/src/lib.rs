@@ -22,6 +22,7 @@
 pub mod axi_dma;
 mod error;
 pub mod memory;
+pub mod mlkem;
 pub mod registers;
 pub mod wait;
 

@@ -2,6 +2,7 @@
 //!
 //! A task that lacks a tool names it and fails; none skips.
 
+mod accelerator;
 #[allow(dead_code)]
 mod cross;
 mod figures;
@@ -40,9 +41,9 @@ const CHECKS: &[Job] = &[
 ];
 
 /// Campaigns too long for CI.
-const SOAKS: &[Job] = &[("fuzz", fuzz::soak)];
+const SOAKS: &[Job] = &[("fuzz", fuzz::soak), ("mlkem", accelerator::soak)];
 
-const BOARDS: &[Job] = &[];
+const BOARDS: &[Job] = &[("mlkem", accelerator::timeline)];
 
 fn main() -> Result<()> {
     match Task::parse() {

@@ -8,7 +8,11 @@ use crate::{Job, shell};
 
 pub(crate) type Figures = BTreeMap<String, f64>;
 
-const GROUPS: &[Job<Figures>] = &[("link", || bench("link")), ("pl", crate::pl::figures)];
+const GROUPS: &[Job<Figures>] = &[
+    ("link", || bench("link")),
+    ("pl", crate::pl::figures),
+    ("accelerator", crate::accelerator::figures),
+];
 
 pub(crate) fn publish(group: &str) -> Result<()> {
     let figures = crate::find(GROUPS, group)?.1()?;
