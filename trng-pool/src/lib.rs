@@ -37,6 +37,8 @@ mod claim;
 mod error;
 mod generator;
 pub mod health;
+#[cfg(feature = "model")]
+pub mod model;
 pub mod noise;
 mod pool;
 pub mod profile;

@@ -1,5 +1,24 @@
 //! Ready-made [`Noise`] drivers. Only the constructors of [`Source`] make them; they are public so
 //! that a pool's type can be named.
+//!
+//! A generator that is not marked as cryptographic, such as an ESP32's with its noise source off,
+//! can be mixed in:
+//!
+//! ```
+//! # use trng_pool::{Source, rand_core::TryRng};
+//! fn mix(rng: impl TryRng) {
+//!     Source::from_weak_rng(rng);
+//! }
+//! ```
+//!
+//! but cannot be credited:
+//!
+//! ```compile_fail,E0277
+//! # use trng_pool::{Claim, Source, rand_core::TryRng};
+//! fn credit(rng: impl TryRng) {
+//!     Source::from_rng(rng, Claim::FULL_ENTROPY);
+//! }
+//! ```
 
 use crate::{Claim, Noise, NoiseError, Source};
 

@@ -399,3 +399,45 @@ impl<S: Sources, P: Profile> fmt::Debug for Pool<S, P> {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::sealed::Generator;
+
+    /// A generator that has lost its reseed.
+    struct Deaf(Blake2sLean);
+
+    impl Profile for Deaf {}
+
+    impl Generator for Deaf {
+        type Hash = <Blake2sLean as Generator>::Hash;
+        const UNSEEDED: Self = Self(Blake2sLean::UNSEEDED);
+        const KNOWN_ANSWER: [u8; 32] = Blake2sLean::KNOWN_ANSWER;
+
+        fn is_seeded(&self) -> bool {
+            true
+        }
+
+        fn reseed(&mut self, _: &[u8; 32]) {}
+
+        fn stir(&mut self, bytes: &[u8]) {
+            self.0.stir(bytes);
+        }
+
+        fn generate(&mut self, out: &mut [u8]) {
+            self.0.generate(out);
+        }
+    }
+
+    #[test]
+    fn a_broken_generator_never_serves() {
+        let mut pool = Pool::<_, Deaf>::with_profile(());
+        assert_eq!(
+            pool.add_trusted_entropy(&[1; 40], 320),
+            Err(Error::SelfTest)
+        );
+        assert_eq!(pool.self_test(), Err(Error::SelfTest));
+        assert_eq!(pool.fill(&mut [0; 1]), Err(Error::SelfTest));
+    }
+}

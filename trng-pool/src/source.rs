@@ -4,7 +4,7 @@ use core::fmt;
 
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::health::{Monitor, State, Status, Test, Watermark};
+use crate::health::{Alarm, Level, Monitor, State, Status, Test, Watermark};
 use crate::{Claim, Error, NoiseError};
 
 /// The most bytes asked of a driver at once: one window of packed bits.
@@ -71,6 +71,7 @@ pub struct Source<N: ?Sized> {
     faults: u8,
     slowdowns: u8,
     settling: u8,
+    refused_to_slow: bool,
     noise: N,
 }
 
@@ -96,6 +97,7 @@ impl<N: Noise> Source<N> {
             faults: 0,
             slowdowns: 0,
             settling: 0,
+            refused_to_slow: false,
             noise,
         }
     }
@@ -303,18 +305,36 @@ impl<N: Noise + ?Sized> Source<N> {
         let spent = core::mem::take(&mut self.spent);
         (self.cross_hits, self.faults) = (0, 0);
 
-        self.settling = self.settling.saturating_sub(1);
-        if self.settling == 0 && self.monitor.is_fading() {
-            self.settling = SETTLING_WINDOWS;
-            self.slowdowns = self.slowdowns.saturating_add(self.noise.slow_down().into());
-        }
+        self.adapt();
+
+        // After an alarm nothing is kept: the fault may have begun before the window that showed it.
         match verdict {
-            Ok(_) if spent => 0,
-            Ok(millibits) => millibits,
-            // The fault may have begun in the windows before the one that showed it.
-            Err(_) => {
+            Ok(millibits) if self.monitor.failure().is_none() => millibits * u32::from(!spent),
+            _ => {
                 self.credit = 0;
                 0
+            }
+        }
+    }
+
+    /// The adaptive sampler. A source that stays below its claim and cannot slow down is shut out:
+    /// the estimate only bounds its entropy from above, so no lower credit is known to be safe.
+    fn adapt(&mut self) {
+        self.settling = self.settling.saturating_sub(1);
+        if self.settling > 0 || self.monitor.failure().is_some() {
+            return;
+        }
+        let refused_before = core::mem::take(&mut self.refused_to_slow);
+        if self.monitor.is_fading() {
+            self.settling = SETTLING_WINDOWS;
+            self.refused_to_slow = !self.noise.slow_down();
+            if !self.refused_to_slow {
+                self.slowdowns = self.slowdowns.saturating_add(1);
+            } else if refused_before {
+                self.monitor.raise(Alarm {
+                    test: Test::Estimate,
+                    level: Level::Permanent,
+                });
             }
         }
     }

@@ -8,6 +8,7 @@ mod cross;
 mod figures;
 mod fuzz;
 mod pl;
+mod pool;
 #[allow(dead_code)]
 mod qemu;
 mod shell;
@@ -36,6 +37,7 @@ const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
     ("targets", cross::prepare),
+    ("pool", pool::check),
     ("pl", pl::check),
     ("fuzz", fuzz::check),
 ];

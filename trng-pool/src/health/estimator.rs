@@ -9,6 +9,8 @@ use crate::Claim;
 
 /// A hit rate this far above the claim's is no accident: seven standard deviations of the average.
 const MARGIN: u16 = 1 << 11;
+/// 2^26 / trials, rounded down: the rate needs no division.
+const RATE_PER_HIT: u32 = (1 << 26) / BIT_TRIALS as u32;
 
 pub(super) struct Estimator {
     guess: Guess,
@@ -25,8 +27,7 @@ impl Estimator {
     }
 
     pub(super) fn update(&mut self, window: &Bits, best: Guess) {
-        let rate =
-            u32::from(window.score(self.guess)) * (u32::from(u16::MAX) / u32::from(BIT_TRIALS));
+        let rate = (u32::from(window.score(self.guess)) * RATE_PER_HIT) >> 10;
         self.rate = ((7 * u32::from(self.rate) + rate + 4) / 8) as u16;
         self.guess = best;
     }

@@ -182,12 +182,21 @@ impl Bits {
         let words = self.0[HISTORY_WORDS..]
             .iter()
             .zip(earlier.iter().zip(&earlier[1..]));
-        words
+        // 28 words put at most 224 in a byte, so the bytes are added together only once.
+        let bytes: u32 = words
             .map(|(word, (high, low))| {
-                (word ^ (high.unbounded_shl(32 - shift) | low.unbounded_shr(shift))).count_ones()
+                ones_per_byte(word ^ (high.unbounded_shl(32 - shift) | low.unbounded_shr(shift)))
             })
-            .sum::<u32>() as u16
+            .sum();
+        bytes.to_le_bytes().into_iter().map(u16::from).sum()
     }
+}
+
+/// `count_ones` of each byte, in that byte. Microcontrollers have no instruction for either.
+fn ones_per_byte(word: u32) -> u32 {
+    let pairs = word - (word >> 1 & 0x5555_5555);
+    let nibbles = (pairs & 0x3333_3333) + (pairs >> 2 & 0x3333_3333);
+    (nibbles + (nibbles >> 4)) & 0x0f0f_0f0f
 }
 
 /// A guess that is always wrong is as good as one that is always right.

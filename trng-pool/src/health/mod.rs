@@ -43,7 +43,8 @@ pub enum Test {
     RepeatedWord,
     /// A window, or the start of one, that comes again: a replayed buffer.
     RepeatedBuffer,
-    /// The online estimate has fallen below half the claim.
+    /// The online estimate is below half the claim, or stays clearly below the claim although the
+    /// source can be slowed no further.
     Estimate,
 }
 

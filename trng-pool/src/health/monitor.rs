@@ -168,7 +168,7 @@ impl Monitor {
         Ok(u32::from(claim.window()) * u32::from(millibits))
     }
 
-    fn raise(&mut self, mut alarm: Alarm) -> Alarm {
+    pub(crate) fn raise(&mut self, mut alarm: Alarm) -> Alarm {
         self.debt = self.debt.saturating_add(DEBT_PER_ALARM);
         if self.debt > DEBT_LIMIT {
             alarm.level = Level::Permanent;

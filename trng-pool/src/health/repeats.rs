@@ -5,8 +5,8 @@ use zeroize::Zeroize;
 use super::{Alarm, Level, Test};
 use crate::Claim;
 
-/// The longest cycle, in windows, that is found.
-const LONGEST_CYCLE: u16 = 1024;
+/// The longest cycle, in windows, that is found, and the longest wait before the search begins.
+const LONGEST_CYCLE: u16 = 64;
 /// Eight bytes are rare enough to search for only if each holds this much.
 const OPENING_MILLIBITS: u16 = 4000;
 

@@ -81,3 +81,19 @@ impl Drop for Blake2sLean {
         self.key.zeroize();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_leaves_none_of_the_state_that_served_it() {
+        let mut generator = Blake2sLean::UNSEEDED;
+        generator.reseed(&[7; 32]);
+        let before = generator.key;
+        let mut out = [0; 96];
+        generator.generate(&mut out);
+        assert_ne!(generator.key, before);
+        assert!(out.chunks(32).all(|block| block != generator.key));
+    }
+}

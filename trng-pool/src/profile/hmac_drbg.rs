@@ -35,40 +35,45 @@ impl Sha256Drbg {
 
     /// 10.1.2.2; also all of 10.1.2.4, reseeding, since the pool keeps the reseed counter.
     fn update(&mut self, data: &[&[u8]]) {
+        self.update_keyed(&mut self.keyed(), data);
+    }
+
+    /// `keyed` is kept equal to [`Self::keyed`], which costs two compressions to make.
+    fn update_keyed(&mut self, keyed: &mut Hmac<Sha256>, data: &[&[u8]]) {
         let rounds = if data.iter().all(|part| part.is_empty()) {
             1
         } else {
             2
         };
         for round in 0..rounds {
-            let mut mac = self.mac();
+            let mut mac = keyed.clone();
+            mac.update(&self.value);
             mac.update(&[round]);
             data.iter().for_each(|part| mac.update(part));
             mac.finalize_into((&mut self.key).into());
-            self.mac().finalize_into((&mut self.value).into());
+            *keyed = self.keyed();
+            self.advance(keyed);
         }
     }
 
     /// 10.1.2.5.
     fn generate_with(&mut self, out: &mut [u8], additional: &[u8]) {
+        let mut keyed = self.keyed();
         if !additional.is_empty() {
-            self.update(&[additional]);
+            self.update_keyed(&mut keyed, &[additional]);
         }
-        self.output(out);
-        self.update(&[additional]);
-    }
-
-    /// Step 4 of 10.1.2.5. Not inlined, so that its keyed state and `update`'s share stack.
-    #[inline(never)]
-    fn output(&mut self, out: &mut [u8]) {
-        let keyed = self.keyed();
         for chunk in out.chunks_mut(32) {
-            keyed
-                .clone()
-                .chain_update(self.value.as_slice())
-                .finalize_into((&mut self.value).into());
+            self.advance(&keyed);
             chunk.copy_from_slice(&self.value[..chunk.len()]);
         }
+        self.update_keyed(&mut keyed, &[additional]);
+    }
+
+    /// V = HMAC(Key, V).
+    fn advance(&mut self, keyed: &Hmac<Sha256>) {
+        let mut mac = keyed.clone();
+        mac.update(&self.value);
+        mac.finalize_into((&mut self.value).into());
     }
 
     fn keyed(&self) -> Hmac<Sha256> {
@@ -76,13 +81,6 @@ impl Sha256Drbg {
         let mut block = zeroize::Zeroizing::new([0; 64]);
         block[..32].copy_from_slice(&self.key);
         Hmac::new((&*block).into())
-    }
-
-    /// HMAC(Key, V || ...), unfinished.
-    fn mac(&self) -> Hmac<Sha256> {
-        let mut mac = self.keyed();
-        mac.update(&self.value);
-        mac
     }
 }
 
@@ -131,3 +129,6 @@ impl Drop for Sha256Drbg {
         self.value.zeroize();
     }
 }
+
+#[cfg(test)]
+mod tests;

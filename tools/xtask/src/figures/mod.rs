@@ -10,6 +10,7 @@ pub(crate) type Figures = BTreeMap<String, f64>;
 
 const GROUPS: &[Job<Figures>] = &[
     ("link", || bench("link")),
+    ("entropy", || bench("entropy")),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
 ];
