@@ -3,9 +3,14 @@
 //! Results go to standard output; progress and warnings to standard error. The exit status is 0
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
+mod demo;
 mod entropy;
+mod keyfile;
+mod keygen;
+mod link;
 #[allow(dead_code)]
 mod policy;
+mod random;
 mod report;
 #[allow(dead_code)]
 mod text;
@@ -18,6 +23,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(version)]
 enum Command {
+    /// Run two nodes over loopback UDP for ten seconds, and show what the link does
+    Demo(demo::Args),
+    /// Make a pre-shared key, or a static key pair
+    Keygen(keygen::Args),
+    /// Accept one peer, and carry standard input and output to and from it
+    Listen(Box<link::Listen>),
+    /// Dial a peer, and carry standard input and output to and from it
+    Connect(Box<link::Connect>),
     /// Qualify a noise source
     #[command(subcommand)]
     Entropy(entropy::Command),
@@ -26,6 +39,10 @@ enum Command {
 /// A command returns `ExitCode::FAILURE` when the thing it tests fails, and an error for bad input.
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Demo(args) => demo::run(&args),
+        Command::Keygen(args) => keygen::run(&args),
+        Command::Listen(args) => link::listen(&args),
+        Command::Connect(args) => link::connect(&args),
         Command::Entropy(command) => entropy::run(command),
     }
 }

@@ -1,0 +1,148 @@
+//! The options that name a link's keys.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use hybrid_kem::fleet::{Credential, IssuerId};
+use hybrid_kem::provider::SoftwareFleet;
+use hybrid_kem::{Cipher, Kem, KeySet, Pattern, Root, Suite};
+
+use super::Link;
+use crate::keyfile;
+
+#[derive(clap::Args)]
+#[group(id = "keys")]
+#[command(next_help_heading = "Keys")]
+pub(super) struct Args {
+    /// The suite, such as psk-mlkem512-chacha; both nodes need the same
+    /// [default: the keys' pattern and KEM, or mlkem768, with chacha]
+    #[arg(long, value_name = "NAME")]
+    suite: Option<Suite>,
+    /// psk: the pre-shared key, from `pqlink keygen FILE`
+    #[arg(long, value_name = "FILE", required_unless_present = "key", conflicts_with_all = ["key", "root_file"])]
+    psk_file: Option<PathBuf>,
+    /// pinned, fleet: this node's secret key, from `pqlink keygen --kem KEM FILE`
+    #[arg(long, value_name = "FILE", requires = "root_file")]
+    key: Option<PathBuf>,
+    /// pinned, fleet: the root that filters strangers' traffic, from `pqlink keygen FILE`
+    #[arg(long, value_name = "FILE")]
+    root_file: Option<PathBuf>,
+    /// pinned, fleet: only these two nodes know the root, so a redial displaces a stalled handshake
+    #[arg(long, requires = "root_file")]
+    private_root: bool,
+    /// pinned: the peer's public key
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "key",
+        conflicts_with = "credential"
+    )]
+    peer_key: Option<PathBuf>,
+    /// fleet: this node's credential
+    #[arg(long, value_name = "FILE", requires = "key", requires = "issuer")]
+    credential: Option<PathBuf>,
+    /// fleet: a trusted issuer's public key. A peer that is dialled must be from the first
+    #[arg(long, value_name = "FILE", requires = "credential")]
+    issuer: Vec<PathBuf>,
+    /// fleet: an issuer's revocation list
+    #[arg(long, value_name = "FILE", requires = "credential")]
+    revocations: Vec<PathBuf>,
+}
+
+impl Args {
+    /// Reads the key set, and gives the link its issuers and revocation lists.
+    pub(super) fn load(&self, link: &mut Link) -> Result<KeySet<'static, SoftwareFleet>> {
+        let (Some(key_file), Some(root_file)) = (&self.key, &self.root_file) else {
+            let file = self
+                .psk_file
+                .as_ref()
+                .context("give --psk-file, or --key and --root-file")?;
+            let suite = self.suite(Pattern::Psk, None, "--psk-file")?;
+            return Ok(KeySet::psk(
+                suite,
+                &Root::private(&*keyfile::read_root(file)?)?,
+            )?);
+        };
+        let root = keyfile::read_root(root_file)?;
+        let root = if self.private_root {
+            Root::private(&root)
+        } else {
+            Root::shared(&root)
+        }?;
+        let key = Arc::new(keyfile::read_static_key(
+            key_file,
+            link.endpoint().provider(),
+        )?);
+        if let Some(file) = &self.peer_key {
+            let suite = self.suite(Pattern::Pinned, Some(key.kem()), "--peer-key")?;
+            let (kem, peer_key) = keyfile::read_public_key(file)?;
+            ensure!(
+                kem == key.kem(),
+                "{} is for {kem}, but this node's key is for {}",
+                file.display(),
+                key.kem()
+            );
+            ensure!(
+                peer_key != key.public_key(),
+                "{} is this node's own public key, not the peer's",
+                file.display()
+            );
+            return Ok(KeySet::pinned(suite, &root, key, peer_key)?);
+        }
+        let Some(file) = &self.credential else {
+            bail!("--key needs --peer-key or --credential")
+        };
+        let suite = self.suite(Pattern::Fleet, Some(key.kem()), "--credential")?;
+        let issuers = self
+            .issuer
+            .iter()
+            .map(|file| keyfile::read_issuer_key(file))
+            .collect::<Result<Vec<_>>>()?;
+        let credential = keyfile::read_signed(file)?;
+        let mut check = || {
+            let credential = Credential::parse(&credential)?;
+            // Only the peer needs to trust our issuer; where we have its key, we can fail early.
+            let own = issuers
+                .iter()
+                .find(|issuer| IssuerId::of(issuer) == credential.issuer());
+            own.map_or(Ok(()), |issuer| {
+                credential.verify(link.endpoint().provider(), issuer, key.public_key())
+            })
+        };
+        check().with_context(|| {
+            format!("cannot use {} with {}", file.display(), key_file.display())
+        })?;
+        let responder_issuer = issuers.first().map(|issuer| IssuerId::of(issuer));
+        for issuer in issuers {
+            link.trust_issuer(issuer)?;
+        }
+        for file in &self.revocations {
+            let loaded = link.load_revocations(keyfile::read_signed(file)?);
+            loaded.with_context(|| format!("cannot use {}", file.display()))?;
+        }
+        Ok(KeySet::fleet(
+            suite,
+            &root,
+            key,
+            credential,
+            responder_issuer,
+        )?)
+    }
+
+    fn suite(&self, pattern: Pattern, kem: Option<Kem>, option: &str) -> Result<Suite> {
+        let suite = self.suite.unwrap_or(Suite::new(
+            pattern,
+            kem.unwrap_or(Kem::MlKem768),
+            Cipher::ChaCha,
+        ));
+        ensure!(
+            suite.pattern() == pattern,
+            "{option} is for {pattern} suites, not {suite}"
+        );
+        match kem.filter(|&kem| kem != suite.kem()) {
+            Some(kem) => bail!("this node's key is for {kem}, which {suite} does not use"),
+            None => Ok(suite),
+        }
+    }
+}

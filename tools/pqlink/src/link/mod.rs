@@ -1,0 +1,197 @@
+//! `pqlink listen` and `pqlink connect`: one link, between a network and something local.
+
+mod keys;
+mod local;
+mod pump;
+mod transport;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc::sync_channel;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fa_kyber::Policy;
+use hybrid_kem::provider::SoftwareFleet;
+use hybrid_kem::{Address, Config, NodeId, Peer};
+
+use self::local::Local;
+use self::pump::{Dialler, Pump};
+use self::transport::Transport;
+
+type Link = hybrid_kem::Link<'static, SoftwareFleet, Policy, 8>;
+
+/// Datagrams that may wait between a reading thread and the link.
+const BACKLOG: usize = 4096;
+
+#[derive(clap::Args)]
+pub(crate) struct Listen {
+    /// The UDP address to listen on; use 0.0.0.0:4433 to be reached from other machines
+    #[arg(
+        long,
+        value_name = "ADDR",
+        default_value = "127.0.0.1:4433",
+        conflicts_with = "serial"
+    )]
+    bind: String,
+    /// Send every record back, in place of using standard input and output
+    #[arg(long)]
+    echo: bool,
+    /// Hand records to the UDP service at this address, and carry its replies back
+    #[arg(long, value_name = "ADDR", conflicts_with = "echo")]
+    forward: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Connect {
+    /// The peer's HOST:PORT. Given several, move to the next whenever one does not answer
+    #[arg(
+        value_name = "ADDR",
+        required_unless_present = "serial",
+        conflicts_with = "serial"
+    )]
+    addresses: Vec<String>,
+    /// Tunnel the UDP datagrams that arrive at this local address, and return the replies to the
+    /// latest sender, in place of using standard input and output
+    #[arg(long, value_name = "LOCAL_ADDR")]
+    forward: Option<String>,
+    /// Give up if the link has not come up after this many seconds; 0 is never
+    /// [default: 30, or never with --forward]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u32>,
+    /// After the input ends, close once no data has arrived for this many seconds
+    #[arg(long, value_name = "SECONDS", default_value_t = 1)]
+    wait: u32,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// This node's id
+    #[arg(long, value_name = "HEX16")]
+    id: NodeId,
+    /// The peer's id
+    #[arg(long, value_name = "HEX16")]
+    peer_id: NodeId,
+    /// The largest datagram that this node takes, at least 64
+    #[arg(long, value_name = "N", default_value_t = 1200, value_parser = clap::value_parser!(u16).range(64..=65_507))]
+    mtu: u16,
+    /// Use this serial port, with COBS frames, in place of UDP
+    #[arg(long, value_name = "PATH")]
+    serial: Option<PathBuf>,
+    /// The serial port's speed
+    #[arg(long, value_name = "N", default_value_t = 115_200, requires = "serial")]
+    baud: u32,
+    /// The first wait for a reply, of which every other protocol time is a multiple
+    #[arg(long, value_name = "MS", default_value_t = 500)]
+    retry_ms: u32,
+    /// When to rotate keys: a preset's name or a TOML file
+    #[arg(long, value_name = "PRESET|FILE")]
+    policy: Option<PathBuf>,
+    /// Send standard input no faster than this. Nothing is resent, so stay below what the path carries
+    #[arg(long, value_name = "KBIT/S", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    rate: u32,
+    #[command(flatten)]
+    keys: keys::Args,
+}
+
+impl Common {
+    fn retry(&self) -> Duration {
+        Duration::from_millis(self.retry_ms.into())
+    }
+
+    fn link(&self, peer: Peer, idle_probe: Duration) -> Result<Box<Link>> {
+        let settings = self
+            .policy
+            .as_deref()
+            .map(crate::policy::load)
+            .transpose()?
+            .unwrap_or_default();
+        let policy =
+            Policy::new(settings.config(fa_kyber::Config::DEFAULT)?).with_seed(self.id.into());
+        let config = Config::new(self.id)
+            .mtu(self.mtu)
+            .retry_interval(self.retry())
+            .probe_when_idle(idle_probe);
+        let mut link = Box::<Link>::default();
+        let keys = self.keys.load(&mut link)?;
+        link.configure(config, peer.policy(policy), [keys])?;
+        Ok(link)
+    }
+}
+
+pub(crate) fn listen(args: &Listen) -> Result<ExitCode> {
+    let common = &args.common;
+    let link = common.link(Peer::accept(common.peer_id), Duration::MAX)?;
+    let service = args.forward.as_deref().map(resolve).transpose()?;
+    let (inputs, queue) = sync_channel(BACKLOG);
+    let transport = match &common.serial {
+        Some(path) => Transport::serial(path, common.baud, inputs.clone())?,
+        None => Transport::udp(resolve(&args.bind)?, inputs.clone())?,
+    };
+    let local = match service {
+        Some(service) => Local::service(service, inputs)?,
+        None if args.echo => Local::Echo,
+        None => Local::stdio(common.rate, inputs),
+    };
+    eprintln!("listening on {}", transport.name());
+    Pump::new(link, transport, local, None)?.run(&queue)
+}
+
+pub(crate) fn connect(args: &Connect) -> Result<ExitCode> {
+    let common = &args.common;
+    let peers = args
+        .addresses
+        .iter()
+        .map(|address| resolve(address))
+        .collect::<Result<Vec<_>>>()?;
+    anyhow::ensure!(
+        peers
+            .iter()
+            .all(|peer| peer.is_ipv4() == peers[0].is_ipv4()),
+        "the addresses must be all IPv4 or all IPv6"
+    );
+    let mut addresses: Vec<_> = peers.iter().copied().map(Address::Ip).collect();
+    addresses.extend(peers.is_empty().then_some(Address::None));
+    // Probing an idle link notices a peer's reboot, and keeps a NAT's binding open.
+    let link = common.link(
+        Peer::dial(common.peer_id, addresses[0]),
+        50 * common.retry(),
+    )?;
+    let (inputs, queue) = sync_channel(BACKLOG);
+    let transport = match &common.serial {
+        Some(path) => Transport::serial(path, common.baud, inputs.clone())?,
+        None => Transport::udp(transport::local_address_for(&peers), inputs.clone())?,
+    };
+    let local = match &args.forward {
+        Some(address) => Local::tunnel(resolve(address)?, inputs)?,
+        None => Local::stdio(common.rate, inputs),
+    };
+    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
+    let timeout = args
+        .timeout
+        .or(args.forward.is_none().then_some(30))
+        .filter(|&timeout| timeout > 0);
+    let dialler = Dialler::new(
+        addresses,
+        common.retry(),
+        timeout.map(seconds),
+        seconds(args.wait),
+    );
+    Pump::new(link, transport, local, Some(dialler))?.run(&queue)
+}
+
+/// Prefers IPv4, so that `localhost` finds a node on its default address.
+fn resolve(address: &str) -> Result<SocketAddr> {
+    let found = address
+        .to_socket_addrs()
+        .map(|found| found.min_by_key(SocketAddr::is_ipv6));
+    let found = found.with_context(|| {
+        format!("cannot use the address {address:?}, which should be HOST:PORT")
+    })?;
+    found.with_context(|| format!("{address:?} has no address"))
+}
