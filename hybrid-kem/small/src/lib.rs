@@ -27,13 +27,20 @@
 #![no_std]
 #![cfg_attr(not(any(armv7em, pqlink_valgrind)), forbid(unsafe_code))]
 
-#[path = "portable/mod.rs"]
-mod backend;
+#[cfg(armv7em)]
+mod armv7em;
 mod dsa;
 mod error;
 mod kem;
+#[cfg(not(armv7em))]
+mod portable;
 mod secret;
 mod sha3;
+
+#[cfg(armv7em)]
+use armv7em as backend;
+#[cfg(not(armv7em))]
+use portable as backend;
 
 pub use dsa::MlDsa44;
 pub use error::Error;

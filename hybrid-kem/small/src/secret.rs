@@ -5,7 +5,8 @@ use crate::backend::FRAMES_LEN;
 /// Runs `operation`, then overwrites the stack that it used.
 ///
 /// Wiping named buffers misses what the compiler spills and copies, so the frames themselves are
-/// cleared. [`FRAMES_LEN`] covers them in optimised builds, which `cargo xtask check small` tests.
+/// cleared. [`FRAMES_LEN`] reaches all that hold secrets in optimised builds, as
+/// `cargo xtask check small` tests.
 #[inline(always)]
 pub(crate) fn wiping_frames<T>(operation: impl FnOnce() -> T) -> T {
     #[inline(never)]

@@ -136,16 +136,3 @@ impl Sponge {
         (used / 8, used % 8, len)
     }
 }
-
-/// The constants of step ι, from the shift register of Algorithms 5 and 6.
-pub(crate) const ROUND_CONSTANTS: [u64; 24] = {
-    let mut constants = [0; 24];
-    let mut register = 1u8;
-    let mut t = 0;
-    while t < 24 * 7 {
-        constants[t / 7] |= (register as u64 & 1) << ((1 << (t % 7)) - 1);
-        register = (register << 1) ^ ((register >> 7) * 0x71);
-        t += 1;
-    }
-    constants
-};

@@ -12,6 +12,7 @@ mod pool;
 #[allow(dead_code)]
 mod qemu;
 mod shell;
+mod small;
 
 use anyhow::Result;
 use clap::Parser;
@@ -40,10 +41,15 @@ const CHECKS: &[Job] = &[
     ("pool", pool::check),
     ("pl", pl::check),
     ("fuzz", fuzz::check),
+    ("small", small::check),
 ];
 
 /// Campaigns too long for CI.
-const SOAKS: &[Job] = &[("fuzz", fuzz::soak), ("mlkem", accelerator::soak)];
+const SOAKS: &[Job] = &[
+    ("fuzz", fuzz::soak),
+    ("mlkem", accelerator::soak),
+    ("small", small::soak),
+];
 
 const BOARDS: &[Job] = &[("mlkem", accelerator::timeline)];
 

@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    #[ignore = "billions of inputs; `cargo xtask check small` runs it optimised"]
+    #[ignore = "billions of inputs; `cargo xtask check small` runs it"]
     fn exhaustive_canonical() {
         for start in (-256..256).map(|n| n * Q) {
             let wrong = (0..Q).fold(0, |wrong, x| wrong | (canonical(start + x) ^ x));

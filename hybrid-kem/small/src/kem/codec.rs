@@ -7,12 +7,14 @@ use core::hint::black_box;
 use super::field::{Q, canonical, compress, decompress};
 use super::poly::{Block, Poly};
 
-/// A block, and a polynomial, at 12 bits a coefficient.
+/// A block at 12 bits a coefficient.
 pub(super) type PackedBlock = [[u8; 3]; 8];
+/// The bytes of a polynomial at 12 bits a coefficient.
 pub(super) const POLY_LEN: usize = 384;
 
+/// The two 12-bit values of three bytes.
 #[inline(always)]
-fn split([low, middle, high]: [u8; 3]) -> [i16; 2] {
+pub(super) fn split([low, middle, high]: [u8; 3]) -> [i16; 2] {
     let bits = u32::from_le_bytes([low, middle, high, 0]);
     [(bits & 0xfff) as i16, (bits >> 12) as i16]
 }

@@ -17,13 +17,13 @@ const _: () = assert!(Q.wrapping_mul(Q_INVERSE) == 1);
 ///
 /// With p = x q⁻¹ mod 2³², pq = x + 2³²k for a k ≡ x / R. So k is pq / 2³² rounded, and neither x
 /// nor the low half of p is large enough to change that rounding.
-#[cfg(any(test, not(armv7em)))]
+#[cfg(not(armv7em))]
 #[inline(always)]
 pub(crate) fn reduce(x: i32) -> i16 {
     round_product(x.wrapping_mul(Q_INVERSE))
 }
 
-#[cfg(any(test, not(armv7em)))]
+#[cfg(not(armv7em))]
 #[inline(always)]
 fn round_product(p: i32) -> i16 {
     ((p >> 16).wrapping_mul(Q).wrapping_add(1 << 15) >> 16) as i16
@@ -42,14 +42,19 @@ impl Factor {
         Self((c * R % Q).wrapping_mul(Q_INVERSE))
     }
 
+    #[cfg(armv7em)]
+    pub(crate) const fn bits(self) -> i32 {
+        self.0
+    }
+
     /// cx within ±q/2.
-    #[cfg(any(test, not(armv7em)))]
+    #[cfg(not(armv7em))]
     #[inline(always)]
     pub(crate) fn times(self, x: i16) -> i16 {
         round_product(self.0.wrapping_mul(x.into()))
     }
 
-    #[cfg(any(test, not(armv7em)))]
+    #[cfg(not(armv7em))]
     #[inline(always)]
     pub(crate) fn negated(self) -> Self {
         Self(self.0.wrapping_neg())
@@ -105,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "billions of inputs; `cargo xtask check small` runs it optimised"]
+    #[ignore = "billions of inputs; `cargo xtask check small` runs it"]
     fn exhaustive_reduce() {
         // The answers repeat with period q, so each multiple of q is compared with one table.
         let period: [i16; Q as usize] = core::array::from_fn(|x| reduce(x as i32));
@@ -124,7 +129,7 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "200 million inputs; `cargo xtask check small` runs it optimised"]
+    #[ignore = "200 million inputs; `cargo xtask check small` runs it"]
     fn exhaustive_factors() {
         for c in 0..Q {
             let factor = Factor::new(c);

@@ -1,6 +1,6 @@
 //! The internal algorithms of FIPS 203, section 6. Callers have checked all lengths.
 
-use subtle::{ConditionallySelectable, ConstantTimeEq};
+use subtle::ConstantTimeEq;
 
 use super::codec::POLY_LEN;
 use super::pke::{self, Ciphertext, Pke, Secret};
@@ -46,6 +46,8 @@ pub(super) fn split_expanded(bytes: &[u8], k: usize) -> [&[u8]; 4] {
     [s, key, hash, z]
 }
 
+// Inlining is pinned here and below to keep the deepest chain of frames short: one step of an
+// algorithm should not sit on the locals of another.
 impl Workspace {
     /// Algorithm 16, as far as the encapsulation key, and ŝ if there is a place for it.
     pub(super) fn generate(&mut self, seed: &[u8; 64], key: &mut [u8], s: Option<&mut [u8]>) {
@@ -100,6 +102,7 @@ impl Workspace {
     }
 
     /// Sets `g` to (ρ, σ) = G(d ‖ k).
+    #[inline(never)]
     fn expand_seed(&mut self, seed: &[u8; 64]) {
         let rank = [self.pke.rank() as u8];
         let sponge = self.pke.sponge.hash(SHA3_512, &[&seed[..32], &rank]);
@@ -108,6 +111,7 @@ impl Workspace {
     }
 
     /// Leaves h = H(key) in `g[0]`, where [`encrypt`](Self::encrypt) expects it.
+    #[inline(never)]
     fn hash_key(&mut self, key: &[u8]) {
         self.pke
             .sponge
@@ -116,6 +120,7 @@ impl Workspace {
     }
 
     /// Sets `g` to (K, r) = G(m ‖ h), and encrypts m under r.
+    #[inline(always)]
     fn encrypt(&mut self, key: &[u8], c: Ciphertext) {
         let sponge = self.pke.sponge.hash(SHA3_512, &[&self.m, &self.g[0]]);
         sponge.squeeze(self.g.as_flattened_mut());
@@ -123,13 +128,20 @@ impl Workspace {
     }
 
     /// Lines 6 to 11 of Algorithm 18. Whether `c` was genuine is itself a secret.
+    #[inline(always)]
     fn confirm(&mut self, key: &[u8], z: &[u8], c: &[u8], k: &mut [u8; 32]) {
         let mut difference = 0;
         self.encrypt(key, Ciphertext::Compare(c, &mut difference));
         self.pke.sponge.hash(SHAKE256, &[z, c]).squeeze(k);
-        let genuine = difference.ct_eq(&0);
-        for (byte, accepted) in k.iter_mut().zip(&self.g[0]) {
-            byte.conditional_assign(accepted, genuine);
-        }
+        replace_if_zero(difference, k, &self.g[0]);
+    }
+}
+
+#[inline(never)]
+fn replace_if_zero(condition: u32, old: &mut [u8; 32], new: &[u8; 32]) {
+    // Not `conditional_assign`, whose negation branches when overflow checks are on.
+    let mask = condition.ct_eq(&0).unwrap_u8().wrapping_neg();
+    for (old, new) in old.iter_mut().zip(new) {
+        *old ^= mask & (*old ^ new);
     }
 }

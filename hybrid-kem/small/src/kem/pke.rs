@@ -37,6 +37,7 @@ pub(super) enum Ciphertext<'a> {
 }
 
 impl Ciphertext<'_> {
+    #[inline(never)]
     fn put(&mut self, at: usize, poly: &Poly, d: u32) {
         let range = at..at + 32 * d as usize;
         match self {
@@ -67,6 +68,7 @@ impl Pke {
     }
 
     /// Algorithm 13 from line 2, with `key` already ending in ρ. Writes ŝ only if asked.
+    #[inline(never)]
     pub(super) fn generate(&mut self, sigma: &[u8; 32], key: &mut [u8], s: Option<&mut [u8]>) {
         let k = self.rank();
         self.sample_vector(sigma);
@@ -98,6 +100,7 @@ impl Pke {
     }
 
     /// Algorithm 14.
+    #[inline(never)]
     pub(super) fn encrypt(&mut self, key: &[u8], m: &[u8; 32], r: &[u8; 32], mut c: Ciphertext) {
         let k = self.rank();
         let (du, dv) = widths(k);
@@ -123,11 +126,12 @@ impl Pke {
     }
 
     /// Algorithm 15.
+    #[inline(never)]
     pub(super) fn decrypt(&mut self, secret: Secret, mut c: &[u8], m: &mut [u8; 32]) {
         let k = self.rank();
         let (du, dv) = widths(k);
         let [u, s, ..] = &mut self.vector else {
-            unreachable!()
+            unreachable!("the rank is at least 2")
         };
         self.sum.clear();
         for i in 0..k {
@@ -140,7 +144,7 @@ impl Pke {
                 Secret::Packed(bytes) => add_packed_product(packed(bytes, i), u, &mut self.sum),
                 Secret::Seed(sigma) => {
                     sample_secret(&mut self.sponge, sigma, i, k, s);
-                    (0..16).for_each(|index| self.sum.multiply_add(s, u, index));
+                    add_product(s, u, &mut self.sum);
                 }
             }
         }
@@ -159,10 +163,17 @@ impl Pke {
     }
 }
 
+#[inline(never)]
 fn sample_secret(sponge: &mut Sponge, seed: &[u8; 32], i: usize, k: usize, poly: &mut Poly) {
     poly.clear();
     add_noise(sponge, seed, i as u8, eta1(k), poly);
     poly.ntt();
+}
+
+/// Adds a ∘ b / R to `sum`.
+#[inline(never)]
+fn add_product(a: &Poly, b: &Poly, sum: &mut Poly) {
+    (0..16).for_each(|index| sum.multiply_add(a, b, index));
 }
 
 /// Adds ByteDecode₁₂(a) ∘ b / R to `sum`.

@@ -1,7 +1,5 @@
 //! Keccak-f\[1600\] (FIPS 202, section 3).
 
-use crate::sha3::ROUND_CONSTANTS;
-
 /// The state; lane (x, y) has index x + 5y.
 pub(crate) struct Keccak([u64; 25]);
 
@@ -71,4 +69,17 @@ const RHO: [u32; 25] = {
         (x, y, t) = (y, (2 * x + 3 * y) % 5, t + 1);
     }
     offsets
+};
+
+/// The constants of step ι, from the shift register of Algorithms 5 and 6.
+const ROUND_CONSTANTS: [u64; 24] = {
+    let mut constants = [0; 24];
+    let mut register = 1u8;
+    let mut t = 0;
+    while t < 24 * 7 {
+        constants[t / 7] |= (register as u64 & 1) << ((1 << (t % 7)) - 1);
+        register = (register << 1) ^ ((register >> 7) * 0x71);
+        t += 1;
+    }
+    constants
 };

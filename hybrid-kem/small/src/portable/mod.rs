@@ -6,5 +6,5 @@ mod ntt;
 pub(crate) use keccak::Keccak;
 pub(crate) use ntt::{inverse_butterflies, multiply_add, ntt, scale};
 
-/// A bound on the stack that an operation uses beyond its workspace.
-pub(crate) const FRAMES_LEN: usize = 256 * size_of::<usize>();
+/// How much of the stack beyond its workspace an operation wipes.
+pub(crate) const FRAMES_LEN: usize = 280 * size_of::<usize>();

@@ -105,3 +105,12 @@ fn export_for_the_emulators() {
     std::fs::write(PathBuf::from(dir).join("cases.bin"), file).unwrap();
     check(cases);
 }
+
+/// The firmware's measurements need a signature, and the firmware has no room to sign.
+#[test]
+fn the_stored_signature_is_reproducible() {
+    let signer = ml_dsa::ExpandedSigningKey::<ml_dsa::MlDsa44>::from_seed(&[0; 32].into());
+    let signature = signer.sign_deterministic(b"pqlink", &[]).unwrap().encode();
+    let expected = [&signer.verifying_key().encode()[..], &signature].concat();
+    assert_eq!(expected, include_bytes!("../signed.bin"));
+}

@@ -13,6 +13,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("entropy", || bench("entropy")),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
+    ("small", crate::small::figures),
 ];
 
 pub(crate) fn publish(group: &str) -> Result<()> {
