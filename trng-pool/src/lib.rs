@@ -53,3 +53,7 @@ pub use rand_core;
 pub use seed::Seed;
 pub use source::{Noise, Source};
 pub use sources::Sources;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

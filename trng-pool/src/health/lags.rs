@@ -80,13 +80,11 @@ impl Lags {
             }
             Self::Samples { history, hits } => {
                 for (at, sample) in samples {
-                    if at >= SAMPLE_LAGS {
-                        for (hits, &earlier) in hits.iter_mut().zip(&*history) {
-                            *hits += u16::from(sample == earlier);
-                        }
+                    let mut later = sample;
+                    for (hits, earlier) in hits.iter_mut().zip(&mut *history) {
+                        *hits += u16::from((at >= SAMPLE_LAGS) & (sample == *earlier));
+                        core::mem::swap(&mut later, earlier);
                     }
-                    history.copy_within(..SAMPLE_LAGS - 1, 1);
-                    history[0] = sample;
                 }
             }
             Self::Off => {}
