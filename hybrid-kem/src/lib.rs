@@ -58,6 +58,7 @@
 //! | `fa-kyber` | `fa_kyber::Policy` as a [`RekeyPolicy`] |
 //! | `alloc`, `std` | `storage::Growing`, and keys shared through `Arc` |
 //! | `sim` | `sim`, a seeded virtual-time network for your own tests |
+//! | `smoltcp`, `embassy-net`, `embedded-io`, `ipv6` | The [`adapter`]s for UDP and byte streams |
 //! | `defmt`, `log` | Events at debug level; `defmt::Format` for the small types |
 
 #![no_std]
@@ -68,6 +69,7 @@ extern crate alloc;
 #[cfg(any(test, feature = "std"))]
 extern crate std;
 
+pub mod adapter;
 pub mod fleet;
 pub mod provider;
 #[cfg(feature = "sim")]
