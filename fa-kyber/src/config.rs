@@ -176,7 +176,7 @@ impl Config {
         base_volume, with_base_volume: f32;
         /// Bytes added to the threshold for each doubling of the average bandwidth.
         alpha, with_alpha: f32;
-        /// Bytes added to the threshold when the link is full. Usually negative.
+        /// Bytes added to the threshold when the key's traffic fills the link. Usually negative.
         beta, with_beta: f32;
         /// The weight of the newest sample in the average bandwidth (equation 5), in (0, 1].
         gamma, with_gamma: f32;
@@ -214,8 +214,8 @@ impl Config {
         (bytes as u64).max(self.min_volume).min(self.max_volume)
     }
 
-    /// What `alpha` and `beta` multiply, given the key's `average` bandwidth and the link's
-    /// `current` one in bytes a second: `log2(1 + average / 1000)`, which is 0 on an idle link,
+    /// What `alpha` and `beta` multiply, given the `average` and `current` bandwidth under the key
+    /// in bytes a second: `log2(1 + average / 1000)`, which is 0 on an idle link,
     /// and `current / capacity`, at most 1.
     pub fn threshold_terms(&self, average: f32, current: f32) -> [f32; 2] {
         [

@@ -287,7 +287,7 @@ impl Policy {
         };
         self.average += self.config.gamma * (own_learned - self.average);
         self.others += self.config.gamma * ((all - own).max(0.0) - self.others);
-        self.set_threshold(all);
+        self.set_threshold(own);
     }
 
     fn set_threshold(&mut self, current: f32) {
@@ -324,8 +324,9 @@ impl Policy {
 
         let (wanted, reason) = if let Some(cause) = self.unanswered {
             // One broadcast flood alarms a whole fleet at once; jitter spreads the answers.
-            let raised = self.now.saturating_sub(self.detector.elevated_for().into());
-            let raised = raised.saturating_sub(self.now - self.opened);
+            let raised = self
+                .opened
+                .saturating_sub(self.detector.elevated_for().into());
             (
                 raised.saturating_add((self.jitter_of(stressed_age) / 2).into()),
                 Reason::Anomaly(cause),

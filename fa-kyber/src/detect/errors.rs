@@ -12,6 +12,9 @@ const ERROR_CAUSES: [Cause; 4] = [
     Cause::FailedTags,
 ];
 
+/// How many of them, from the first, a bad cable causes.
+const CABLE_LANES: usize = 2;
+
 /// Page's cumulative sum gains what a sample exceeds the mean by, less the slack, and raises an
 /// alarm at the limit. Both are in units of equation 6's `k · σ`.
 const SLACK: f32 = 0.3;
@@ -19,7 +22,8 @@ const LIMIT: f32 = 1.6;
 
 #[derive(Clone, Debug)]
 pub(super) struct Errors {
-    window: Window<4>,
+    /// The four counts, and the bytes that came with them.
+    window: Window<5>,
     /// The highest threshold that each lane may learn its way up to.
     ceilings: [f32; 4],
     sums: [f32; 4],
@@ -50,21 +54,34 @@ impl Errors {
         self.window.len() >= config.warm_up.into()
     }
 
-    /// The window's mean, and the margin `k · σ` above it.
-    fn learned(&self, config: &Config, lane: usize) -> (f32, f32) {
-        let Stats { mean, sigma } = self.window.stats(lane);
-        // Counts of independent events vary by at least the root of their mean.
-        (
-            mean,
-            config.sensitivity * sigma.max(libm::sqrtf(mean)).max(config.error_floor),
-        )
+    /// `bytes` as a multiple of the window's mean.
+    pub(super) fn traffic(&self, bytes: f32) -> f32 {
+        bytes / self.window.stats(4).mean.max(1.0)
     }
 
-    /// The same, scaled down to fit under the ceiling.
-    fn baseline(&self, config: &Config, lane: usize) -> (f32, f32) {
-        let (mean, margin) = self.learned(config, lane);
-        let scale = (self.ceilings[lane] / (mean + margin)).min(1.0);
-        (mean * scale, margin * scale)
+    /// The mean, scaled down if need be to fit under the ceiling and then up by `traffic`; and the
+    /// margin `k · σ` above it.
+    fn baseline(&self, config: &Config, lane: usize, traffic: f32) -> (f32, f32) {
+        let stats = self.window.stats(lane);
+        let scale = (self.ceilings[lane] / (stats.mean + margin(config, stats))).min(1.0);
+        // A cable spoils a share of its frames, so more traffic explains more bad ones. Nothing
+        // explains replays or forgeries, or a stranger could hide them behind junk.
+        let explained = if lane < CABLE_LANES {
+            traffic.max(1.0)
+        } else {
+            1.0
+        };
+        let mean = stats.mean * scale * explained;
+        (
+            mean,
+            margin(
+                config,
+                Stats {
+                    mean,
+                    sigma: stats.sigma * scale,
+                },
+            ),
+        )
     }
 
     /// `traffic` is the sample's bytes as a multiple of the usual.
@@ -74,7 +91,7 @@ impl Errors {
             return finding;
         }
         for (lane, count) in counts.into_iter().enumerate() {
-            let (mean, margin) = self.baseline(config, lane);
+            let (mean, margin) = self.baseline(config, lane, traffic);
             let score = (count - mean) / margin;
             let streak = &mut self.streaks[lane];
             *streak = if score > 1.0 {
@@ -90,7 +107,12 @@ impl Errors {
                 finding.alarm = Some(ERROR_CAUSES[lane]);
             }
             finding.restless |= score > RECOVERY || *sum >= LIMIT;
-            finding.unexplained |= count - mean * traffic.max(1.0) > margin / 2.0;
+            let expected = if lane < CABLE_LANES {
+                mean
+            } else {
+                mean * traffic.max(1.0)
+            };
+            finding.unexplained |= count - expected > margin / 2.0;
         }
         finding
     }
@@ -103,15 +125,18 @@ impl Errors {
         }
     }
 
-    pub(super) fn learn(&mut self, config: &Config, mut counts: [f32; 4], times: u32) {
+    pub(super) fn learn(&mut self, config: &Config, mut counts: [f32; 4], bytes: f32, times: u32) {
         let was_warm = self.is_warm(config);
         if was_warm {
+            let traffic = self.traffic(bytes);
             for (lane, count) in counts.iter_mut().enumerate() {
-                let (mean, margin) = self.baseline(config, lane);
+                let (mean, margin) = self.baseline(config, lane, traffic);
                 *count = count.min(mean + margin);
             }
         }
-        self.window.push(config, counts, times);
+        let [crc, length, replays, tags] = counts;
+        self.window
+            .push(config, [crc, length, replays, tags, bytes], times);
         if !was_warm && self.is_warm(config) {
             self.ceilings = self.wanted_ceilings(config);
         }
@@ -126,8 +151,14 @@ impl Errors {
 
     fn wanted_ceilings(&self, config: &Config) -> [f32; 4] {
         core::array::from_fn(|lane| {
-            let (mean, margin) = self.learned(config, lane);
-            HEADROOM * (mean + margin)
+            let stats = self.window.stats(lane);
+            HEADROOM * (stats.mean + margin(config, stats))
         })
     }
+}
+
+/// Equation 6's `k · σ`. Counts of independent events vary by at least the root of their mean,
+/// and a fifth more allows for the long upper tail of small ones.
+fn margin(config: &Config, Stats { mean, sigma }: Stats) -> f32 {
+    config.sensitivity * sigma.max(1.2 * libm::sqrtf(mean)).max(config.error_floor)
 }

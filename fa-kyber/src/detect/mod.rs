@@ -46,9 +46,9 @@ pub(crate) struct Detector {
     calm_for: u32,
     calibrated_for: u32,
     elevated: Option<Cause>,
-    traffic_streak: u8,
     cross_streak: u8,
     saturated_streak: u8,
+    restless_streak: u8,
     /// A counter was full during warm-up, so that is no news on this link.
     saturates: bool,
 }
@@ -63,9 +63,9 @@ impl Detector {
             calm_for: 0,
             calibrated_for: 0,
             elevated: None,
-            traffic_streak: 0,
             cross_streak: 0,
             saturated_streak: 0,
+            restless_streak: 0,
             saturates: false,
         }
     }
@@ -84,7 +84,7 @@ impl Detector {
 
     /// Whether the link is under an alarm, or its traffic on the way to one.
     pub(crate) fn is_wary(&self) -> bool {
-        self.elevated.is_some() || self.traffic_streak > 0
+        self.elevated.is_some() || self.traffic.is_high()
     }
 
     /// Whether the sample might raise an alarm, and so is worth waking up for.
@@ -92,7 +92,7 @@ impl Detector {
         self.elevated.is_none()
             && (sample.saturated
                 || sample.errors != [0.0; 4]
-                || self.traffic.score(config, sample.bytes).0 > 1.0)
+                || self.traffic.is_notable(config, sample.bytes))
     }
 
     /// Takes one sample. Returns the cause if it raises an alarm.
@@ -100,7 +100,8 @@ impl Detector {
         let warm = self.errors.is_warm(config);
         self.saturates |= sample.saturated && !warm;
         let saturated = sample.saturated && !self.saturates;
-        let (score, multiple) = self.traffic.score(config, sample.bytes);
+        let traffic = self.traffic.judge(config, sample.bytes);
+        let multiple = self.errors.traffic(sample.bytes);
         let errors = self.errors.judge(config, sample.errors, multiple);
 
         let persists = |streak: &mut u8, abnormal: bool, cause: Cause| {
@@ -111,7 +112,7 @@ impl Detector {
             };
             (abnormal && *streak >= config.persistence).then_some(cause)
         };
-        let crossed = score > 0.5 && errors.unexplained;
+        let crossed = traffic.score > 0.5 && errors.unexplained;
         let alarm = errors
             .alarm
             .or(persists(
@@ -119,14 +120,15 @@ impl Detector {
                 saturated,
                 Cause::Saturated,
             ))
-            .or(persists(
-                &mut self.traffic_streak,
-                score > 1.0,
-                Cause::Bandwidth,
-            ))
+            .or(traffic.alarm.then_some(Cause::Bandwidth))
             .or(persists(&mut self.cross_streak, crossed, Cause::CrossCheck));
 
-        let restless = alarm.is_some() || errors.restless || saturated || score > RECOVERY;
+        // A link's habitual bursts and stray errors must not keep it elevated, so only what
+        // would persist into an alarm, under equation 7's lower threshold, counts as unrest.
+        let high = errors.restless || saturated || traffic.restless;
+        let restless = persists(&mut self.restless_streak, high, Cause::Bandwidth)
+            .or(alarm)
+            .is_some();
         self.pass(config, sample.elapsed, restless);
         let raised = alarm.filter(|_| self.elevated.is_none());
         if raised.is_some() {
@@ -134,32 +136,47 @@ impl Detector {
             self.elevated_for = 0;
             self.alarms = self.alarms.wrapping_add(1);
         }
-        if self.elevated.is_none() || !warm {
-            self.errors.learn(config, sample.errors, 1);
-            self.traffic.learn(config, sample.bytes);
-        } else if restless && self.elevated_for >= config.relearn {
-            (self.errors, self.traffic) = (Errors::new(), Traffic::new());
-            (self.elevated_for, self.saturates) = (0, false);
+
+        if self.elevated.is_some() && restless && self.elevated_for >= config.relearn {
+            self.elevated_for = 0;
+            self.traffic.relearn(config);
+            if errors.restless || errors.alarm.is_some() || saturated || crossed {
+                (self.errors, self.saturates) = (Errors::new(), false);
+            }
         }
-        if !restless && score <= 0.0 {
-            self.recalibrate(config);
-        }
+        // Rounding can leave steady traffic a hair above its own average.
+        let quiet = !high && multiple < 1.01;
+        self.learn(config, sample.errors, sample.bytes, 1, quiet);
         raised
     }
 
     /// Takes `samples` empty samples that together last `elapsed` milliseconds.
     pub(crate) fn idle(&mut self, config: &Config, samples: u32, elapsed: u32) {
         (
-            self.traffic_streak,
             self.cross_streak,
             self.saturated_streak,
+            self.restless_streak,
         ) = (0, 0, 0);
         self.errors.rest(samples);
+        self.traffic.rest(config);
         self.pass(config, elapsed, false);
+        self.learn(config, [0.0; 4], 0.0, samples, true);
+    }
+
+    fn learn(&mut self, config: &Config, errors: [f32; 4], bytes: f32, times: u32, quiet: bool) {
+        // The errors of an attack are not the link's, until they have lasted for `relearn`.
         if self.elevated.is_none() || !self.errors.is_warm(config) {
-            self.errors.learn(config, [0.0; 4], samples);
+            self.errors.learn(config, errors, bytes, times);
         }
-        self.recalibrate(config);
+        if !self.errors.is_warm(config) {
+            return;
+        }
+        self.traffic.calibrate(config);
+        if quiet && self.elevated.is_none() && self.calibrated_for >= config.recalibration {
+            self.calibrated_for = 0;
+            self.errors.recalibrate(config);
+            self.traffic.recalibrate(config);
+        }
     }
 
     /// Runs the timers, and leaves the elevated state after enough calm.
@@ -173,14 +190,6 @@ impl Detector {
         };
         if !restless && self.calm_for >= config.recovery && self.errors.is_warm(config) {
             self.elevated = None;
-        }
-    }
-
-    /// Called in quiet traffic.
-    fn recalibrate(&mut self, config: &Config) {
-        if self.calibrated_for >= config.recalibration && self.elevated.is_none() {
-            self.calibrated_for = 0;
-            self.errors.recalibrate(config);
         }
     }
 }

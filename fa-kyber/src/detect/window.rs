@@ -75,15 +75,14 @@ impl<const LANES: usize> Window<LANES> {
         }
     }
 
-    /// Adds the same sample `times` times. Returns whether a block was finished.
-    pub(super) fn push(&mut self, config: &Config, sample: [f32; LANES], mut times: u32) -> bool {
+    /// Adds the same sample `times` times.
+    pub(super) fn push(&mut self, config: &Config, sample: [f32; LANES], mut times: u32) {
         // The window holds between three and four blocks' worth.
         let shortest = config.min_window.div_ceil(BLOCKS as u16 - 1).max(1);
         let longest = (config.max_window / BLOCKS as u16).max(shortest);
         if self.block_len == 0 {
             self.block_len = (shortest * 2).min(longest);
         }
-        let mut finished = false;
         // After this many rounds the window holds nothing but `sample`.
         for _ in 0..=BLOCKS {
             let added = times.min((self.block_len - self.counts[0]).into());
@@ -104,21 +103,108 @@ impl<const LANES: usize> Window<LANES> {
             self.block_len = len.max(shortest).min(longest);
             age(&mut self.blocks, [Moments::ZERO; LANES]);
             age(&mut self.counts, 0);
-            finished = true;
         }
-        finished
     }
 
-    /// Whether the newest block's means lie within half a standard deviation of the window's.
+    /// Whether the newest block has about the mean and the spread of the whole window.
     fn is_steady(&self) -> bool {
         (0..LANES).all(|lane| {
-            let Stats { mean, sigma } = self.stats(lane);
-            (self.blocks[0][lane].mean - mean).abs() <= sigma / 2.0
+            let (Stats { mean, sigma }, newest) = (self.stats(lane), self.blocks[0][lane]);
+            let spread = libm::sqrtf(newest.squares / f32::from(self.counts[0]));
+            (newest.mean - mean).abs().max((spread - sigma).abs()) <= sigma / 2.0
         })
     }
 }
 
 /// Drops the oldest item and puts `newest` first.
-pub(super) fn age<T: Copy>(items: &mut [T; BLOCKS], newest: T) {
+fn age<T: Copy>(items: &mut [T; BLOCKS], newest: T) {
     *items = [newest, items[0], items[1], items[2]];
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use rand_chacha::ChaCha8Rng;
+    use rand_core::{Rng, SeedableRng};
+
+    use super::*;
+
+    /// Uniform noise with a standard deviation of 2.
+    fn noise(rng: &mut ChaCha8Rng) -> f32 {
+        (rng.next_u32() as f32 / 2f32.powi(32) - 0.5) * 48f32.sqrt()
+    }
+
+    /// Compares the window with two passes over the samples that it claims to hold.
+    fn agrees_with_two_passes(samples: u64) {
+        let mut rng = ChaCha8Rng::seed_from_u64(samples);
+        let (mut window, mut recent) = (Window::new(), VecDeque::from([0.0; 2000]));
+        for index in 1..=samples {
+            // A huge burst leaves rounding error behind in any method that subtracts.
+            let sample = if index % 9973 == 5000 {
+                1e9
+            } else {
+                100.0 + noise(&mut rng)
+            };
+            window.push(&Config::DEFAULT, [sample], 1);
+            recent.pop_back();
+            recent.push_front(f64::from(sample));
+            if index % (samples / 500) == 0 {
+                let held = || recent.iter().take(window.len() as usize);
+                let count = f64::from(window.len());
+                let mean = held().sum::<f64>() / count;
+                let sigma =
+                    (held().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt();
+                let stats = window.stats(0);
+                assert!(
+                    (f64::from(stats.mean) / mean - 1.0).abs() < 1e-5,
+                    "{stats:?} {mean}"
+                );
+                assert!(
+                    (f64::from(stats.sigma) / sigma - 1.0).abs() < 1e-5,
+                    "{stats:?} {sigma}"
+                );
+                assert!((500..=2000).contains(&window.len()));
+            }
+        }
+    }
+
+    #[test]
+    fn a_million_samples_leave_no_drift() {
+        agrees_with_two_passes(1_000_000);
+    }
+
+    #[test]
+    #[ignore = "run by `cargo xtask soak policy`"]
+    fn a_billion_samples_leave_no_drift() {
+        agrees_with_two_passes(1_000_000_000);
+    }
+
+    #[test]
+    fn the_window_grows_on_a_steady_link_and_shrinks_on_a_changing_one() {
+        let mut rng = ChaCha8Rng::seed_from_u64(2);
+        let mut window = Window::new();
+        for _ in 0..86_400 {
+            window.push(&Config::DEFAULT, [noise(&mut rng)], 1);
+        }
+        assert!(window.len() >= 1500);
+        assert!((window.stats(0).sigma - 2.0).abs() < 0.1);
+        for index in 0..5000 {
+            window.push(&Config::DEFAULT, [index as f32 + noise(&mut rng)], 1);
+        }
+        assert!((500..700).contains(&window.len()));
+    }
+
+    #[test]
+    fn a_run_of_samples_at_once_is_the_same_as_one_by_one() {
+        let mut at_once = Window::new();
+        at_once.push(&Config::DEFAULT, [9.0], 300);
+        let mut singly = at_once.clone();
+        at_once.push(&Config::DEFAULT, [1.0], 400);
+        (0..400).for_each(|_| singly.push(&Config::DEFAULT, [1.0], 1));
+        assert_eq!(at_once.counts, singly.counts);
+        assert!((at_once.stats(0).sigma - singly.stats(0).sigma).abs() < 1e-4);
+        at_once.push(&Config::DEFAULT, [1.0], u32::MAX);
+        assert_eq!(at_once.stats(0).sigma, 0.0);
+    }
 }
