@@ -8,7 +8,6 @@ mod entropy;
 mod keyfile;
 mod keygen;
 mod link;
-#[allow(dead_code)]
 mod policy;
 mod random;
 mod report;
@@ -34,6 +33,9 @@ enum Command {
     /// Qualify a noise source
     #[command(subcommand)]
     Entropy(entropy::Command),
+    /// Try and tune a rotation policy on recorded traffic
+    #[command(subcommand)]
+    Policy(policy::Command),
 }
 
 /// A command returns `ExitCode::FAILURE` when the thing it tests fails, and an error for bad input.
@@ -44,6 +46,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Listen(args) => link::listen(&args),
         Command::Connect(args) => link::connect(&args),
         Command::Entropy(command) => entropy::run(command),
+        Command::Policy(command) => policy::run(&command),
     }
 }
 

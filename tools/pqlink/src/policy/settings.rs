@@ -63,10 +63,6 @@ impl Settings {
         config.validate().context("bad policy")?;
         Ok(config)
     }
-
-    pub(super) fn sets_sample_interval(&self) -> bool {
-        self.0.sample_interval.is_some()
-    }
 }
 
 impl TryFrom<Table> for Settings {
