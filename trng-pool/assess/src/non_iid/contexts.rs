@@ -4,12 +4,12 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-/// The most frequent follower of a context, the greater symbol on a tie. A count of zero means
-/// that the context is unknown.
+/// How a context's most frequent follower fared as a guess. The greater symbol wins a tie.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Favourite {
+    /// How often it had followed; zero if the context was unknown.
     pub(super) count: u32,
-    pub(super) symbol: u8,
+    pub(super) right: bool,
 }
 
 /// What a dictionary still has room for.
@@ -33,14 +33,14 @@ pub(super) trait Contexts {
     fn observe(&mut self, history: Self::History, symbol: u8, room: Room) -> (Favourite, bool);
 }
 
-/// A table of every binary context.
-pub(super) struct Dense(Vec<[u32; 2]>);
+/// A table of every binary context and follower.
+pub(super) struct Dense(Vec<u32>);
 
 impl Contexts for Dense {
     type History = usize;
 
     fn new(order: usize) -> Self {
-        Self(vec![[0; 2]; 1 << order])
+        Self(vec![0; 2 << order])
     }
 
     fn push(history: usize, symbol: u8) -> usize {
@@ -49,27 +49,42 @@ impl Contexts for Dense {
 
     #[inline]
     fn observe(&mut self, history: usize, symbol: u8, room: Room) -> (Favourite, bool) {
-        let context = history & (self.0.len() - 1);
-        let counts = &mut self.0[context];
-        let favourite = Favourite {
-            count: counts[0].max(counts[1]),
-            symbol: u8::from(counts[1] >= counts[0]),
+        let pair = Self::push(history, symbol) & (self.0.len() - 1);
+        let (own, other) = (self.0[pair], self.0[pair ^ 1]);
+        let count = own.max(other);
+        if own > 0 {
+            self.0[pair] = own + 1;
+            let right = own + u32::from(symbol) > other;
+            return (Favourite { count, right }, false);
+        }
+        let added = if other > 0 {
+            room.follower
+        } else {
+            room.context
         };
-        let count = &mut counts[usize::from(symbol & 1)];
-        let known = *count > 0;
-        let fits = room.context | (room.follower & (favourite.count > 0));
-        *count += u32::from(known | fits);
-        (favourite, !known & fits)
+        self.0[pair] = u32::from(added);
+        (
+            Favourite {
+                count,
+                right: false,
+            },
+            added,
+        )
     }
 }
 
 /// Hash tables of the contexts that have occurred.
 pub(super) struct Sparse {
     mask: u128,
-    /// Each context's serial number and favourite.
-    contexts: FxHashMap<u128, (u32, Favourite)>,
-    /// Keyed by serial number and follower.
+    contexts: FxHashMap<u128, Context>,
+    /// Keyed by a context's serial number and a follower. A favourite's entry may be stale.
     counts: FxHashMap<u32, u32>,
+}
+
+struct Context {
+    serial: u32,
+    favourite: u8,
+    count: u32,
 }
 
 impl Contexts for Sparse {
@@ -89,19 +104,33 @@ impl Contexts for Sparse {
 
     #[inline]
     fn observe(&mut self, history: u128, symbol: u8, room: Room) -> (Favourite, bool) {
-        let fresh = (self.contexts.len() as u32, Favourite::default());
-        let (serial, favourite) = match self.contexts.entry(history & self.mask) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) if room.context => entry.insert(fresh),
-            Entry::Vacant(_) => return (Favourite::default(), false),
+        let Some(context) = self.contexts.get_mut(&(history & self.mask)) else {
+            if room.context {
+                let context = Context {
+                    serial: self.contexts.len() as u32,
+                    favourite: symbol,
+                    count: 1,
+                };
+                self.contexts.insert(history & self.mask, context);
+            }
+            return (Favourite::default(), room.context);
         };
-        let before = *favourite;
-        let count = match self.counts.entry(*serial << 8 | u32::from(symbol)) {
+        let before = Favourite {
+            count: context.count,
+            right: symbol == context.favourite,
+        };
+        if before.right {
+            context.count += 1;
+            return (before, false);
+        }
+        let key = |follower| context.serial << 8 | u32::from(follower);
+        let count = match self.counts.entry(key(symbol)) {
             Entry::Vacant(_) if !room.follower => return (before, false),
             entry => *entry.and_modify(|count| *count += 1).or_insert(1),
         };
-        if (count, symbol) > (before.count, before.symbol) {
-            *favourite = Favourite { count, symbol };
+        if (count, symbol) > (context.count, context.favourite) {
+            self.counts.insert(key(context.favourite), context.count);
+            (context.count, context.favourite) = (count, symbol);
         }
         (before, count == 1)
     }

@@ -2,6 +2,7 @@
 
 mod contexts;
 mod counting;
+mod lz78y;
 mod predictors;
 mod restart;
 mod scoreboard;
@@ -259,7 +260,7 @@ type Step = fn(&Symbols) -> Result<Findings, Error>;
 const STEPS: [Step; 6] = [
     tuples::estimate,
     |symbols| Ok(Findings::of([predictors::multi_mmc(symbols)])),
-    |symbols| Ok(Findings::of([predictors::lz78y(symbols)])),
+    |symbols| Ok(Findings::of([lz78y::estimate(symbols)])),
     |symbols| Ok(Findings::of(predictors::multi_mcw(symbols))),
     |symbols| Ok(Findings::of([predictors::lag(symbols)])),
     |symbols| Ok(Findings::of(counting::estimate(symbols))),

@@ -1,10 +1,10 @@
-//! The prediction estimators (6.3.7 to 6.3.10), 64 samples at a time.
+//! The MultiMCW, lag and MultiMMC prediction estimators (6.3.7 to 6.3.9), 64 samples at a time.
 
-use super::contexts::{Contexts, Dense, Favourite, Room, Sparse};
-use super::scoreboard::{Guesses, Scoreboard};
+use super::contexts::{Contexts, Dense, Room, Sparse};
+use super::scoreboard::{Guesses, Scoreboard, compete, record};
 use super::{Estimate, Estimator, Symbols};
 
-/// The longest context of MultiMMC and of LZ78Y.
+/// The longest context of MultiMMC.
 const ORDERS: usize = 16;
 
 pub(super) fn multi_mcw(symbols: &Symbols) -> Option<Estimate> {
@@ -25,7 +25,7 @@ pub(super) fn multi_mcw(symbols: &Symbols) -> Option<Estimate> {
 fn majority_in_window(bits: &[u8], window: usize) -> Vec<Guesses> {
     let mut ones = 0;
     record(bits, |at, bit| {
-        let guess = (at >= window, u8::from(2 * ones > window));
+        let guess = (at >= window, u8::from(2 * ones > window) == bit);
         ones += usize::from(bit);
         ones -= at.checked_sub(window).map_or(0, |old| bits[old].into());
         guess
@@ -39,7 +39,7 @@ fn mode_in_window(values: &[u8], window: usize, alphabet: usize) -> Vec<Guesses>
     let mut ranks = vec![0u64; alphabet];
     let mut best = 0;
     record(values, |at, value| {
-        let guess = (at >= window, best as u8);
+        let guess = (at >= window, best as u8 == value);
         let rank = &mut ranks[usize::from(value)];
         *rank = (*rank / ONCE + 1) * ONCE + ((at as u64) << 8) + u64::from(value);
         best = best.max(*rank);
@@ -118,68 +118,8 @@ fn markov_model<C: Contexts>(values: &[u8], order: usize) -> Vec<Guesses> {
         let (favourite, added) = contexts.observe(history, value, room);
         entries += u32::from(added);
         history = C::push(history, value);
-        (favourite.count > 0, favourite.symbol)
+        (favourite.count > 0, favourite.right)
     })
-}
-
-pub(super) fn lz78y(symbols: &Symbols) -> Estimate {
-    let guesses = match symbols.is_binary() {
-        true => dictionary::<Dense>(&symbols.values),
-        false => dictionary::<Sparse>(&symbols.values),
-    };
-    let trials = symbols.values.len() - ORDERS - 1;
-    compete(&[guesses]).estimate(Estimator::Lz78y, trials, symbols.alphabet)
-}
-
-fn dictionary<C: Contexts>(values: &[u8]) -> Vec<Guesses> {
-    const MAX_CONTEXTS: u32 = 65_536;
-    let mut longest_first: [C; ORDERS] = std::array::from_fn(|index| C::new(ORDERS - index));
-    let (mut history, mut size) = (C::History::default(), 0);
-    record(values, |at, value| {
-        let mut best = Favourite::default();
-        if at >= ORDERS {
-            for contexts in &mut longest_first {
-                let room = Room {
-                    context: size < MAX_CONTEXTS,
-                    follower: true,
-                };
-                let (favourite, _) = contexts.observe(history, value, room);
-                if room.context && favourite.count == 0 {
-                    size += 1;
-                }
-                best =
-                    std::hint::select_unpredictable(favourite.count > best.count, favourite, best);
-            }
-        }
-        history = C::push(history, value);
-        // Here, having no prediction counts as a wrong one.
-        (true, if best.count > 0 { best.symbol } else { !value })
-    })
-}
-
-/// Runs a predictor over `values`. Given each position and value, it says whether it had made a
-/// guess and what the guess was, and learns the value.
-fn record(values: &[u8], mut predict: impl FnMut(usize, u8) -> (bool, u8)) -> Vec<Guesses> {
-    let rounds = values.chunks(64).enumerate().map(|(round, chunk)| {
-        let mut guesses = Guesses::default();
-        for (at, &value) in chunk.iter().enumerate() {
-            let (made, guess) = predict(64 * round + at, value);
-            guesses.note(at, made, guess == value);
-        }
-        guesses
-    });
-    rounds.collect()
-}
-
-fn compete(records: &[Vec<Guesses>]) -> Scoreboard {
-    let mut board = Scoreboard::new(records.len());
-    let mut round = Vec::new();
-    for index in 0..records[0].len() {
-        round.clear();
-        round.extend(records.iter().map(|record| record[index]));
-        board.play(&round);
-    }
-    board
 }
 
 #[cfg(test)]
@@ -246,6 +186,5 @@ mod tests {
         };
         let dense = masks(markov_model::<Dense>(&bits, 16));
         assert!(dense == masks(markov_model::<Sparse>(&bits, 16)));
-        assert!(masks(dictionary::<Dense>(&bits)) == masks(dictionary::<Sparse>(&bits)));
     }
 }

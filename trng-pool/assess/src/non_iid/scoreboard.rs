@@ -11,11 +11,27 @@ pub(super) struct Guesses {
     pub(super) wrong: u64,
 }
 
-impl Guesses {
-    pub(super) fn note(&mut self, at: usize, made: bool, right: bool) {
-        self.right |= u64::from(made & right) << at;
-        self.wrong |= u64::from(made & !right) << at;
+/// Runs a predictor over `values`. Given each position and value, it says whether it had made a
+/// guess and whether that was right, and learns the value.
+pub(super) fn record(
+    values: &[u8],
+    mut predict: impl FnMut(usize, u8) -> (bool, bool),
+) -> Vec<Guesses> {
+    let mut rounds = Vec::with_capacity(values.len().div_ceil(64));
+    for (round, chunk) in values.chunks(64).enumerate() {
+        let (mut made, mut right) = (0u64, 0u64);
+        for (&value, at) in chunk.iter().zip(64 * round..) {
+            let guess = predict(at, value);
+            made = 2 * made + u64::from(guess.0);
+            right = 2 * right + u64::from(guess.1);
+        }
+        let [made, right] = [made, right].map(|mask| mask.reverse_bits() >> (64 - chunk.len()));
+        rounds.push(Guesses {
+            right: made & right,
+            wrong: made & !right,
+        });
     }
+    rounds
 }
 
 /// Subpredictors' scores, and the record of always trusting the one in the lead.
@@ -100,6 +116,18 @@ impl Scoreboard {
         }
         Estimate::new(estimator, p, 1.0, &details)
     }
+}
+
+/// Plays every round of these subpredictors' records.
+pub(super) fn compete(records: &[Vec<Guesses>]) -> Scoreboard {
+    let mut board = Scoreboard::new(records.len());
+    let mut round = Vec::new();
+    for index in 0..records[0].len() {
+        round.clear();
+        round.extend(records.iter().map(|record| record[index]));
+        board.play(&round);
+    }
+    board
 }
 
 /// The logarithm of Feller's probability that `n` trials hold no run of `r` successes.
