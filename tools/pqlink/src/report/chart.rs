@@ -32,7 +32,7 @@ impl LineChart {
         }
     }
 
-    /// Adds a series of any length; each pixel column keeps its lowest and highest point.
+    /// Adds a series of any length; each pixel column keeps its ends and its extremes.
     pub(crate) fn line(
         &mut self,
         name: impl Display,
@@ -91,12 +91,15 @@ impl Display for LineChart {
             let mut columns = BTreeMap::new();
             for &(at, value) in points {
                 let value = y.place(value);
-                let span = columns.entry(x.place(at) as u32).or_insert((value, value));
-                *span = (value.min(span.0), value.max(span.1));
+                let column = columns.entry(x.place(at) as u32).or_insert([value; 4]);
+                let [first, high, low, _] = *column;
+                *column = [first, value.min(high), value.max(low), value];
             }
             write!(f, "<polyline fill='none' stroke='{colour}' points='")?;
-            for (column, (high, low)) in columns {
-                write!(f, "{column},{low:.1} {column},{high:.1} ")?;
+            for (column, heights) in columns {
+                for same in heights.chunk_by(|a, b| a == b) {
+                    write!(f, "{column},{:.1} ", same[0])?;
+                }
             }
             writeln!(f, "'/>")?;
         }

@@ -1,5 +1,7 @@
 //! `cargo xtask figures GROUP`: one flat object of numbers for each group.
 
+mod assessment;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
@@ -10,7 +12,7 @@ pub(crate) type Figures = BTreeMap<String, f64>;
 
 const GROUPS: &[Job<Figures>] = &[
     ("link", || bench("link")),
-    ("entropy", || bench("entropy")),
+    ("entropy", || assessment::measure(bench("entropy")?)),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
     ("small", crate::small::figures),

@@ -21,9 +21,9 @@ pub(super) struct Style {
 }
 
 impl Style {
-    /// Plain `hexdump` and `od -x` print 16-bit words of a little-endian machine.
+    /// Plain `hexdump` and `od` print the words of a little-endian machine.
     fn swapped(self) -> bool {
-        !self.colon && self.group == 4 && self.offset_digits == 7
+        !self.colon && self.group >= 4 && self.byte == 2 && self.offset_digits == 7
     }
 
     /// The offset and bytes of a line in this style.
@@ -32,7 +32,10 @@ impl Style {
         let offset_fits = offset.len() >= self.offset_digits && colon == self.colon;
         let offset = usize::from_str_radix(offset, self.offset_radix).ok();
         // The text column may look like digits. It comes after a full row or a wide gap.
-        let groups = rest.split("   ").next()?.split_whitespace();
+        let groups = rest
+            .split("   ")
+            .take(if self.swapped() { usize::MAX } else { 1 });
+        let groups = groups.flat_map(str::split_whitespace);
         let radix = if self.byte == 8 { 2 } else { 16 };
         let mut bytes = Vec::new();
         for group in groups {
@@ -72,7 +75,7 @@ pub(super) fn recognise(text: &str) -> Option<Style> {
             return None;
         }
         let readings = [(16, 2), (8, 2), (10, 2), (16, 8)];
-        readings.into_iter().find_map(|(offset_radix, byte)| {
+        let styles = readings.into_iter().filter_map(|(offset_radix, byte)| {
             let mut style = Style {
                 offset_digits: offset.len(),
                 offset_radix,
@@ -89,13 +92,14 @@ pub(super) fn recognise(text: &str) -> Option<Style> {
             // A text column can pass for a few more bytes, but never for twice as many.
             let fits = style.stride <= bytes.len() && bytes.len() / 3 * 2 < style.stride;
             (fits && style.stride >= 4).then_some(style)
-        })
+        });
+        styles.min_by_key(|style| std::cmp::Reverse(style.stride))
     })
 }
 
 pub(super) fn parse(text: &str, style: Style) -> Result<Parsed> {
     let form = match style.swapped() {
-        true => "a dump of little-endian 16-bit words",
+        true => "a dump of little-endian words",
         false => "a dump",
     };
     let mut parsed = Parsed::new(form, Vec::new());
@@ -125,9 +129,9 @@ pub(super) fn parse(text: &str, style: Style) -> Result<Parsed> {
                     );
                     let row = parsed.bytes[parsed.bytes.len() - length..].to_vec();
                     parsed.bytes.extend(row.iter().cycle().take(step - length));
-                } else if style.swapped() && bytes.is_empty() && step.wrapping_add(1) == length {
+                } else if style.swapped() && bytes.is_empty() && (1..length).contains(&step) {
                     // The closing offset shows that the last word was padded.
-                    parsed.bytes.pop();
+                    parsed.bytes.truncate(parsed.bytes.len() - (length - step));
                 } else {
                     ensure!(
                         offset >= start && step == length,

@@ -16,7 +16,10 @@ pub(super) fn find_header(text: &str) -> Option<Header> {
     text.lines().take(100).zip(0..).find_map(|(line, index)| {
         let line = line.to_ascii_lowercase();
         let (_, rest) = line.split_once(&FIRST_COLUMN.to_ascii_lowercase())?;
-        let delimiter = rest.bytes().find(|c| b",;\t|".contains(c))?;
+        let delimiter = rest
+            .bytes()
+            .chain(line.bytes())
+            .find(|c| b",;\t|".contains(c))?;
         Some(Header(index, delimiter))
     })
 }
@@ -181,5 +184,5 @@ fn value(cell: &str, width: u32, radix: Option<u32>) -> Result<u128> {
             .map(|magnitude| magnitude.wrapping_neg() & mask),
         None => magnitude.filter(|&magnitude| magnitude <= mask),
     };
-    value.with_context(|| format!("{cell:?} is not a {width}-bit number in radix {radix}"))
+    value.with_context(|| format!("{cell:?} is not a number of {width} bits in radix {radix}"))
 }

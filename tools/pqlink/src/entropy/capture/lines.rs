@@ -11,10 +11,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::numbers::{self, Number};
 use super::{Options, Parsed, Tally};
 
-/// Gives every line one ending, drops colour codes, and spaces out `a1:b2:c3` and `A1-B2-C3`.
+/// Makes line ends and spaces plain, drops colour codes, and spaces out `a1:b2:c3` and `A1-B2-C3`.
 pub(super) fn tidy(mut text: Cow<'_, str>) -> Cow<'_, str> {
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+    }
+    if text.contains('\u{a0}') {
+        text = text.replace('\u{a0}', " ").into();
     }
     if text.contains("\x1b[") {
         let mut parts = text.split("\x1b[");
@@ -123,8 +126,8 @@ fn main_kind(text: &str) -> Result<String> {
     let total: usize = kinds.iter().map(|(_, (size, _))| size).sum();
     match &kinds[..] {
         [] => bail!(
-            "it is text, but no line ends in bits, hex or whole numbers; \
-             if each byte is a sample, pass --format binary"
+            "it is text, but no line ends in bits, hex or whole numbers; pass --column NAME for \
+             a table, or --format binary if each byte is a sample"
         ),
         [(_, (size, one)), (_, (_, other)), ..] if size * 4 < total * 3 => bail!(
             "lines {one} and {other} both end in numbers, under different labels; choose with \
@@ -134,7 +137,56 @@ fn main_kind(text: &str) -> Result<String> {
     }
 }
 
+const DELIMITERS: [char; 3] = [',', ';', '\t'];
+
+/// One column of a table, with every line where it was.
+fn named_column(text: &str, name: &str) -> Result<String> {
+    let header = text
+        .lines()
+        .take(100)
+        .enumerate()
+        .find_map(|(above, line)| {
+            let delimiter = DELIMITERS
+                .into_iter()
+                .find(|&c| line.contains(c))
+                .unwrap_or(',');
+            let mut names = line.split(delimiter);
+            let index = names.position(|other| other.trim_matches(is_separator) == name)?;
+            Some((above + 1, delimiter as u8, index))
+        });
+    let (above, delimiter, index) =
+        header.with_context(|| format!("no column is named {name:?}"))?;
+    let start: usize = text.split_inclusive('\n').take(above).map(str::len).sum();
+    let mut reader = csv::ReaderBuilder::new();
+    reader
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter);
+    let (mut column, mut line) = ("\n".repeat(above), 1);
+    for record in reader.from_reader(&text.as_bytes()[start..]).records() {
+        let record = record?;
+        while record.position().is_some_and(|at| line < at.line()) {
+            column.push('\n');
+            line += 1;
+        }
+        column += record.get(index).unwrap_or("");
+    }
+    Ok(column)
+}
+
 pub(super) fn parse(text: &str, options: &Options) -> Result<Parsed> {
+    match options.column.as_deref().map(|name| (name, name.parse())) {
+        None => parse_lines(text, None, options),
+        Some((_, Ok(number))) => parse_lines(text, Some(number), options),
+        Some((name, Err(_))) => {
+            let mut parsed = parse_lines(&named_column(text, name)?, None, options)?;
+            parsed.form += &format!(" in column {name:?}");
+            Ok(parsed)
+        }
+    }
+}
+
+fn parse_lines(text: &str, column: Option<usize>, options: &Options) -> Result<Parsed> {
     let wanted = match &options.prefix {
         Some(prefix) => prefix.clone(),
         None => main_kind(text)?,
@@ -142,6 +194,7 @@ pub(super) fn parse(text: &str, options: &Options) -> Result<Parsed> {
     // Deciding once keeps the later passes cheap.
     let mut chosen = Vec::new();
     let (mut skipped, mut columns) = (Tally::default(), Columns::default());
+    let (mut gaps, mut interruption) = (Tally::default(), None);
     let (mut example, mut header, mut damaged) = (None, "", None);
     for (line, number) in text.lines().zip(1..) {
         let (label, numbers) = split(line);
@@ -156,9 +209,13 @@ pub(super) fn parse(text: &str, options: &Options) -> Result<Parsed> {
                 bail!("line {line} looks like samples but is damaged; mend or delete it");
             }
             example = Some(label);
+            if let Some(line) = interruption.take() {
+                gaps.add(line);
+            }
             columns.observe(numbers);
         } else if tokens(line).next().is_some() {
             skipped.add(number);
+            interruption = interruption.or(example.map(|_| number));
             match example {
                 None => header = line,
                 Some(label) if options.prefix.is_none() && is_damaged(line, label) => {
@@ -169,7 +226,7 @@ pub(super) fn parse(text: &str, options: &Options) -> Result<Parsed> {
         }
     }
     let example = example.with_context(|| format!("no line with {wanted:?} ends in numbers"))?;
-    let (skip, take) = columns.choose(header, options)?;
+    let (skip, take) = columns.choose(header, column)?;
     let lines = text.lines().zip(1..).zip(&chosen).filter(|line| *line.1);
     let numbers = lines.flat_map(|((line, number), _)| {
         let tokens = tokens(split(line).1).skip(skip).take(take);
@@ -188,6 +245,13 @@ pub(super) fn parse(text: &str, options: &Options) -> Result<Parsed> {
         parsed.form += " after an index column";
     }
     parsed.skipped(skipped);
+    if gaps.count > 0 {
+        parsed.warnings.push(format!(
+            "other text interrupts the samples {} time(s), first at line {}; \
+             the parts were joined as if consecutive",
+            gaps.count, gaps.first
+        ));
+    }
     Ok(parsed)
 }
 
@@ -212,6 +276,8 @@ struct Columns<'a> {
     lines: usize,
     fewest: usize,
     most: usize,
+    /// The lines that have the most numbers.
+    full: usize,
     previous: [&'a str; 2],
     /// How the first number moves from line to line, and how often the second does.
     rises: usize,
@@ -227,6 +293,11 @@ impl<'a> Columns<'a> {
         if self.lines == 0 {
             (self.fewest, self.previous) = (count, now);
         }
+        self.full = if count > self.most {
+            1
+        } else {
+            self.full + usize::from(count == self.most)
+        };
         (self.fewest, self.most) = (self.fewest.min(count), self.most.max(count));
         let [first, before] = [now[0], self.previous[0]].map(|digits| (digits.len(), digits));
         self.rises += usize::from(first > before);
@@ -236,26 +307,27 @@ impl<'a> Columns<'a> {
     }
 
     /// How many numbers of each line to skip, and how many to take.
-    fn choose(&self, header: &str, options: &Options) -> Result<(usize, usize)> {
+    fn choose(&self, header: &str, column: Option<usize>) -> Result<(usize, usize)> {
         let Self { fewest, most, .. } = *self;
-        let names = || header.split([',', ';', '\t']).filter(|n| !n.is_empty());
-        if let Some(column) = &options.column {
-            let named = names().position(|name| name.trim_matches(is_separator) == column);
-            let index = named.or_else(|| column.parse::<usize>().ok()?.checked_sub(1));
-            let index = index.filter(|&index| index < fewest);
-            return index.map(|index| (index, 1)).with_context(|| {
-                format!("--column must be a name in the header or a number from 1 to {fewest}")
-            });
+        if let Some(column) = column {
+            let exists = (1..=fewest).contains(&column);
+            ensure!(
+                exists,
+                "--column must be a name or a number from 1 to {fewest}"
+            );
+            return Ok((column - 1, 1));
         }
         // An index, an address or a time stamp climbs; a label such as `adc` passes for hex.
         let climbs = self.rises >= 8 && self.rises > 20 * self.falls;
         let is_word = self.previous[0].bytes().all(|c| c.is_ascii_alphabetic());
         let fixed = is_word && self.rises + self.falls == 0 && self.second_changes >= 8;
-        let skip = usize::from(fewest >= 2 && (climbs || fixed));
-        let is_table = fewest == most && (names().count() == most || (climbs && most <= 4));
+        let regular = most >= 2 && self.full * 4 >= self.lines * 3;
+        let skip = usize::from((fewest >= 2 || regular) && (climbs || fixed));
+        let names = header.split(DELIMITERS).filter(|name| !name.is_empty());
+        let is_table = regular && (names.count() == most || (climbs && most <= 4));
         ensure!(
             !is_table || most - skip == 1,
-            "each line has {most} columns; say which holds the samples with --column N"
+            "each line has {most} columns; say which holds the samples with --column"
         );
         Ok((skip, usize::MAX))
     }

@@ -41,7 +41,7 @@ pub(crate) struct Options {
     /// In a log, read the lines whose label contains this
     #[arg(long, value_name = "TEXT")]
     pub(crate) prefix: Option<String>,
-    /// The ILA probe that holds the samples; elsewhere, which number of each line, from 1
+    /// The ILA probe or table column that holds the samples, or which number of each line, from 1
     #[arg(long, value_name = "NAME")]
     pub(crate) column: Option<String>,
     /// Read the ILA rows where this probe is not zero; may be repeated; `none` reads all

@@ -233,6 +233,18 @@ fn what_is_ambiguous_or_damaged_is_refused_with_the_remedy() {
 }
 
 #[test]
+fn an_index_is_never_a_sample() {
+    let table = rows(&[200; 20], 1, |at, _| format!("{at},200")) + "20,\n";
+    assert_eq!(samples(table, ""), [200; 20]);
+    let wide = "0000000    0201    0403\n0000004    0605    0807\n0000008\n";
+    assert_eq!(samples(wide, ""), [1, 2, 3, 4, 5, 6, 7, 8]);
+    let remarks = "title\nnote;raw;at\n\"a;b\";7;1.5\nc;200;2.5\n";
+    assert_eq!(samples(remarks, "--column raw"), [7, 200]);
+    let interrupted = parse("7\nreboot\n200\n", "", Bytes::OneSample).unwrap();
+    assert!(interrupted.warnings[1].contains("line 2"));
+}
+
+#[test]
 fn ila_probes_are_chosen_by_name() {
     let header = "Sample in Buffer,Sample in Window,TRIGGER,u/a[3:0],u/b[15:0],u/ready\n";
     let file = format!(
