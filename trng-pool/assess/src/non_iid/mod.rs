@@ -22,7 +22,7 @@ pub const MIN_SAMPLES: usize = 100;
 /// The samples that a validation needs (3.1.1). Fewer give a wider margin, so a lower estimate.
 pub const REQUIRED_SAMPLES: usize = 1_000_000;
 
-/// The most bits that [`assess`] takes. It needs about ten bytes of memory for each.
+/// The most bits that [`assess`] takes. It needs 10 to 13 bytes of memory for each.
 pub const MAX_BITS: usize = 1 << 28;
 
 /// The 99.5% point of the normal distribution. The standard prints 2.576; NIST's tool uses this.
