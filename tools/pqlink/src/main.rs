@@ -11,7 +11,6 @@ mod link;
 mod policy;
 mod random;
 mod report;
-#[allow(dead_code)]
 mod text;
 
 use std::process::ExitCode;
