@@ -1,1 +1,193 @@
+//! The limits that no test could reach by sending records.
 
+use core::time::Duration;
+
+use crate::provider::{Algorithms, ChaCha, MlKem512, Psk};
+use crate::session::Session;
+use crate::session::epoch::{MAX_BLOCKS, MAX_FORGERIES, MAX_RECORDS};
+use crate::sim::{Network, address};
+use crate::*;
+
+type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
+type Net = Network<Link<'static, Sensor>>;
+type Live = Session<provider::CipherKey<Sensor>>;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Node 0 leads. Node `dialler` has dialled.
+fn pair(dialler: u32) -> Net {
+    let keys = KeySet::psk(
+        Suite::from_byte(0x11).unwrap(),
+        &Root::private(&[1; 32]).unwrap(),
+    )
+    .unwrap();
+    let mut net = Net::new(0);
+    for own in 0..2 {
+        let other = NodeId::from(u64::from(1 - own));
+        let peer = if own == dialler {
+            Peer::dial(other, address(1 - own))
+        } else {
+            Peer::accept(other)
+        };
+        let mut link = Link::default();
+        link.configure(Config::new(u64::from(own).into()), peer, [keys.clone()])
+            .unwrap();
+        net.add(address(own), link);
+    }
+    net.run_for(SECOND);
+    assert!(matches!(
+        (&net.take_events(0)[..], &net.take_events(1)[..]),
+        ([_], [_])
+    ));
+    net
+}
+
+fn change(net: &mut Net, node: usize, change: impl FnOnce(&mut Live)) {
+    net.with_node(node, |link, _| {
+        change(link.endpoint().session_mut(0).unwrap());
+        link.endpoint().settle_peer(0);
+    });
+}
+
+fn first_event(net: &mut Net, node: usize) -> Option<Event> {
+    net.run_for(SECOND);
+    net.take_events(node).first().map(|&(_, event)| event)
+}
+
+#[test]
+fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
+    let limits: [(fn(&mut Live), _); 2] = [
+        (
+            |session| session.current.counter = (1 << 31) - 2,
+            RekeyCause::Volume,
+        ),
+        (
+            |session| session.current.blocks = (1 << 33) - 4,
+            RekeyCause::Volume,
+        ),
+    ];
+    for (approach, cause) in limits {
+        let mut net = pair(0);
+        change(&mut net, 0, approach);
+        net.send(0, 1.into(), &[0; 16]).unwrap();
+        assert_eq!(first_event(&mut net, 0), None);
+        net.send(0, 1.into(), &[0; 16]).unwrap();
+        assert_eq!(
+            first_event(&mut net, 0),
+            Some(Event::Rekeyed { epoch: 1, cause })
+        );
+    }
+    let mut net = pair(0);
+    change(&mut net, 0, |session| session.current.forgeries = 1 << 35);
+    net.send(0, 1.into(), b"").unwrap();
+    assert_eq!(
+        first_event(&mut net, 0),
+        Some(Event::Rekeyed {
+            epoch: 1,
+            cause: RekeyCause::Anomaly
+        })
+    );
+}
+
+#[test]
+fn each_hard_limit_allows_its_last_record_and_then_ends_the_session() {
+    let limits: [fn(&mut Live); 2] = [
+        |session| session.current.counter = MAX_RECORDS - 1,
+        |session| session.current.blocks = MAX_BLOCKS - 2,
+    ];
+    for approach in limits {
+        let mut net = pair(0);
+        change(&mut net, 0, approach);
+        net.send(0, 1.into(), &[0; 16]).unwrap();
+        assert_eq!(net.send(0, 1.into(), b""), Err(SendError::NotConnected));
+        assert_eq!(
+            first_event(&mut net, 0),
+            Some(Event::Down(DownReason::KeyUsedUp))
+        );
+        assert_eq!(net.take_data(1).len(), 1);
+    }
+}
+
+#[test]
+fn the_last_allowed_forgery_ends_the_session() {
+    let mut net = pair(0);
+    change(&mut net, 0, |session| {
+        session.current.forgeries = MAX_FORGERIES - 1
+    });
+    net.set_tap(|datagram| {
+        *datagram.bytes.last_mut().unwrap() ^= 1;
+        std::vec![Duration::ZERO]
+    });
+    net.send(1, 0.into(), b"x").unwrap();
+    assert_eq!(first_event(&mut net, 0), None);
+    assert_eq!(net.send(0, 1.into(), b""), Err(SendError::NotConnected));
+    assert_eq!(
+        first_event(&mut net, 0),
+        Some(Event::Down(DownReason::KeyUsedUp))
+    );
+}
+
+#[test]
+fn the_initiator_starts_afresh_at_epoch_65000() {
+    let mut net = pair(1);
+    change(&mut net, 0, |session| session.top = 64_999);
+    net.with_node(0, |link, now| link.rekey(now)).unwrap();
+    net.run_for(SECOND);
+    assert!(
+        net.take_events(0)
+            .iter()
+            .any(|(_, event)| matches!(event, Event::Up(_)))
+    );
+    assert_eq!(net.node(0).session().unwrap().epoch, 0);
+}
+
+#[test]
+fn the_epoch_never_wraps() {
+    let mut net = pair(1);
+    change(&mut net, 0, |session| session.top = u16::MAX);
+    net.with_node(0, |link, now| link.rekey(now)).unwrap();
+    assert_eq!(
+        first_event(&mut net, 0),
+        Some(Event::Down(DownReason::EpochsUsedUp))
+    );
+    assert_eq!(
+        first_event(&mut net, 1),
+        Some(Event::Down(DownReason::ClosedByPeer))
+    );
+}
+
+#[test]
+fn control_records_from_the_wrong_role_or_of_no_known_kind_do_nothing() {
+    let init = [&[0x02, 0, 9, 0][..], &[0; 32]].concat();
+    let resp = [&[0x03, 0, 9, 0][..], &[0; 32]].concat();
+    let misaligned = [&[0x02, 0, 9, 0][..], &[0; 31]].concat();
+    let cases: [(usize, &[u8]); 9] = [
+        (0, &[]),
+        (0, &[1]),
+        (1, &[1, 0]),
+        (0, &[6, 0]),
+        (0, &[7]),
+        (1, &init),
+        (0, &resp),
+        (1, &resp),
+        (0, &misaligned),
+    ];
+    for (from, plaintext) in cases {
+        let mut net = pair(0);
+        let mut datagram = [&[0; HEADER_LEN], plaintext, &[0; TAG_LEN]].concat();
+        change(&mut net, from, |session| {
+            let mut record = session::Parts::of(&mut datagram).unwrap();
+            let nonce = session.spend(true, &mut record).unwrap();
+            record.seal(&mut ChaCha, &session.send_key, &nonce).unwrap();
+        });
+        let to = 1 - from;
+        let outcome = net.with_node(to, |link, now| {
+            link.handle_datagram(now, address(from as u32), &mut datagram)
+        });
+        assert_eq!(outcome, Ok(None));
+        assert_eq!(first_event(&mut net, to), None);
+        change(&mut net, to, |session| {
+            assert!(session.top == 0 && session.rekey.is_none() && session.is_idle())
+        });
+    }
+}

@@ -2,8 +2,6 @@
 
 mod pattern;
 mod symmetric;
-#[cfg(test)]
-mod tests;
 
 use zeroize::Zeroizing;
 

@@ -8,7 +8,7 @@ use crate::Kem;
 
 /// A decapsulation key. The wrapper keeps other crates' types out of our interface.
 #[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
-pub struct Secret<T>(T);
+pub struct Secret<T>(pub(super) T);
 
 fn copy(from: &[u8], to: &mut [u8]) -> Result<(), BackendError> {
     (from.len() == to.len())

@@ -14,6 +14,8 @@
 //! end's own type, which frees and wipes whatever it stands for when it is dropped.
 
 mod cipher;
+#[cfg(test)]
+mod conformance;
 mod kem;
 #[cfg(feature = "ring")]
 mod ring;

@@ -1,6 +1,6 @@
 //! A session that is up: its epochs, its records, and the exchanges that it runs.
 
-mod epoch;
+pub(crate) mod epoch;
 mod replay;
 mod snapshot;
 

@@ -1,0 +1,245 @@
+//! Credentials, issuers and revocation.
+
+use hybrid_kem::fleet::{
+    Claims, Credential, CredentialError, IssueError, RevocationError, RevocationList, Role,
+};
+use hybrid_kem::{DownReason, Event, Failure, Kem, KeySet};
+
+use crate::harness::*;
+use crate::spy::Watched;
+
+const KEM: Kem = Kem::MlKem512;
+
+fn present(pair: &mut Pair, side: usize, credential: Vec<u8>, responder_issuer: usize) {
+    let setup = pair.setup;
+    let key = static_key(KEM, setup.ids[side]);
+    let keys = KeySet::fleet(
+        setup.suite,
+        &setup.root(),
+        key,
+        credential,
+        Some(ISSUERS[responder_issuer].id()),
+    );
+    pair.with_node(side, |link, _| setup.configure(link, side, [keys.unwrap()]));
+}
+
+#[test]
+fn each_node_makes_every_check_on_the_others_credential() {
+    for (side, id) in Setup::new(FLEET).ids.into_iter().enumerate() {
+        let good = claims(KEM, id).with_generation(5);
+        let wrong_role = Claims::new(id, KEM, [Role::RESPONDER, Role::INITIATOR][side], 1);
+        let mut tampered = issue(0, good, id);
+        tampered[23] ^= 0x40;
+        let mut cases = vec![
+            (issue(0, good.with_not_after(1000), id), None),
+            (
+                issue(0, good.with_not_after(999), id),
+                Some(CredentialError::Expired),
+            ),
+            (issue(0, wrong_role, id), Some(CredentialError::WrongRole)),
+            (
+                issue(0, claims(KEM, 9.into()), id),
+                Some(CredentialError::WrongId),
+            ),
+            (
+                issue(0, good, 9.into()),
+                Some(CredentialError::BadSignature),
+            ),
+            (tampered, Some(CredentialError::BadSignature)),
+            (
+                issue(0, good.with_generation(4), id),
+                Some(CredentialError::OldGeneration),
+            ),
+            (
+                issue(
+                    0,
+                    Claims::new(id, KEM, Role::BOTH, 77).with_generation(5),
+                    id,
+                ),
+                Some(CredentialError::Revoked),
+            ),
+        ];
+        // A responder from another issuer has another gate, so it is never reached.
+        cases.extend(
+            (side == 0).then(|| (issue(1, good, id), Some(CredentialError::UntrustedIssuer))),
+        );
+        let list = revocations(0, 1, 5, &[76, 77, 78], &[]);
+        for (credential, refusal) in cases {
+            let mut pair = Setup::new(FLEET).start(0);
+            present(&mut pair, side, credential, 0);
+            pair.with_node(1 - side, |link, now| {
+                link.endpoint().set_unix_time(now, 1000);
+                link.load_revocations(list.clone()).unwrap();
+            });
+            pair.run_for(millis(500));
+            let expected = refusal.map_or(Event::Up(pair.setup.suite), |it| {
+                Event::HandshakeFailed(Failure::Credential(it))
+            });
+            assert_eq!(pair.events(1 - side), [expected], "node {side}");
+        }
+    }
+}
+
+#[test]
+fn expiry_needs_trusted_time_and_is_checked_again_at_each_rekey() {
+    for setup in Setup::new(FLEET).either_leader() {
+        let mut pair = setup.start(0);
+        present(
+            &mut pair,
+            0,
+            issue(
+                0,
+                claims(KEM, setup.ids[0]).with_not_after(1000),
+                setup.ids[0],
+            ),
+            0,
+        );
+        assert!(pair.talks_within(2));
+        pair.with_node(1, |link, now| link.endpoint().set_unix_time(now, 990));
+        pair.run_for(secs(20));
+        pair.rekey(0);
+        pair.run_for(secs(1));
+        assert_eq!(
+            pair.events(1).last(),
+            Some(&Event::Down(DownReason::Credential(
+                CredentialError::Expired
+            )))
+        );
+    }
+}
+
+#[test]
+fn a_renewed_credential_keeps_the_session_and_serves_the_next() {
+    let mut pair = Setup::new(FLEET).connect(0);
+    present(
+        &mut pair,
+        0,
+        issue(0, Claims::new(1.into(), KEM, Role::INITIATOR, 50), 1.into()),
+        0,
+    );
+    assert!(pair.talks() && pair.events(0).is_empty());
+    pair.with_node(1, |link, _| {
+        link.load_revocations(revocations(0, 1, 0, &[1], &[]))
+    })
+    .unwrap();
+    assert!(pair.talks_within(50));
+    assert_eq!(
+        pair.node(1).session().unwrap().credential.unwrap().serial(),
+        50
+    );
+}
+
+#[test]
+fn issuers_overlap_and_distrusting_one_ends_its_sessions() {
+    let setup = Setup::new(FLEET);
+    let mut pair = setup.start(0);
+    present(&mut pair, 0, issue(0, claims(KEM, 1.into()), 1.into()), 1);
+    pair.with_node(0, |link, _| link.trust_issuer(ISSUERS[1].public_key()))
+        .unwrap();
+    let renewed = KeySet::fleet(
+        setup.suite,
+        &setup.root(),
+        static_key(KEM, 2.into()),
+        issue(1, claims(KEM, 2.into()), 2.into()),
+        None,
+    );
+    pair.with_node(1, |link, _| {
+        setup.configure(link, 1, [setup.keys(1), renewed.unwrap()])
+    });
+    assert!(pair.talks_within(2));
+    pair.with_node(0, |link, _| {
+        link.endpoint().distrust_issuer(ISSUERS[0].id())
+    });
+    assert!(pair.talks());
+    pair.with_node(0, |link, _| {
+        link.endpoint().distrust_issuer(ISSUERS[1].id())
+    });
+    pair.run_for(millis(1));
+    assert_eq!(
+        pair.events(0).last(),
+        Some(&Event::Down(DownReason::Credential(
+            CredentialError::UntrustedIssuer
+        )))
+    );
+}
+
+#[test]
+fn only_a_newer_list_from_a_trusted_issuer_is_loaded() {
+    let mut link = Setup::new(FLEET).node(0);
+    let current = revocations(0, 5, 0, &[7], &[9.into()]);
+    assert_eq!(link.load_revocations(current.clone()), Ok(()));
+    assert_eq!(link.load_revocations(current.clone()), Ok(()));
+    assert_eq!(
+        link.load_revocations(revocations(0, 4, 0, &[], &[])),
+        Err(RevocationError::NotNewer)
+    );
+    assert_eq!(
+        link.load_revocations(revocations(0, 5, 0, &[], &[])),
+        Err(RevocationError::NotNewer)
+    );
+    assert_eq!(
+        link.load_revocations(revocations(1, 6, 0, &[], &[])),
+        Err(RevocationError::UntrustedIssuer)
+    );
+    let next = revocations(0, 6, 0, &[7, 8], &[9.into()]);
+    for at in (0..45).chain([100, next.len() - 1]) {
+        let mut changed = next.clone();
+        changed[at] ^= 1;
+        assert!(link.load_revocations(changed).is_err(), "byte {at}");
+        assert!(link.load_revocations(next[..at].to_vec()).is_err());
+    }
+    assert_eq!(
+        link.endpoint()
+            .revocations(ISSUERS[0].id())
+            .unwrap()
+            .version(),
+        5
+    );
+    assert_eq!(link.load_revocations(next.clone()), Ok(()));
+    let list = RevocationList::parse(&next).unwrap();
+    assert!(list.serials().eq([7, 8]) && list.ids().eq([9.into()]));
+}
+
+#[test]
+fn a_credential_has_the_documented_layout_and_a_pure_ml_dsa_signature() {
+    let claims = Claims::new(0x0102.into(), KEM, Role::RESPONDER, 3)
+        .with_generation(4)
+        .with_not_after(5);
+    let (bytes, key) = (issue(0, claims, 1.into()), public_key(KEM, 1.into()));
+    let header = format!(
+        "010100020000000000000102{}00000003000000040000000000000005",
+        ISSUERS[0].id()
+    );
+    assert_eq!((hex::encode(&bytes[..36]), bytes.len()), (header, 2456));
+    let verified = hybrid_kem_small::MlDsa44::verify(
+        ISSUERS[0].public_key(),
+        b"pqlink1 cred",
+        &[&bytes[..36], &key],
+        &bytes[36..],
+    );
+    assert_eq!(verified, Ok(()));
+    let credential = Credential::parse(&bytes).unwrap();
+    assert_eq!(credential.claims(), claims);
+    assert_eq!(
+        credential.verify(&mut Watched::default(), ISSUERS[1].public_key(), &key),
+        Err(CredentialError::WrongIssuer)
+    );
+}
+
+#[test]
+fn an_issuer_refuses_a_malformed_key_and_an_unsorted_list() {
+    let mut key = public_key(KEM, 1.into());
+    key[..2].fill(0xff);
+    assert_eq!(
+        ISSUERS[0].issue(&claims(KEM, 1.into()), &key, &mut rng(0)),
+        Err(IssueError::BadPublicKey)
+    );
+    assert_eq!(
+        ISSUERS[0].revoke(1, 0, &[2, 1], &[], &mut [0; 3000], &mut rng(0)),
+        Err(IssueError::NotAscending)
+    );
+    assert_eq!(
+        ISSUERS[0].revoke(1, 0, &[], &[], &mut [0; 2448], &mut rng(0)),
+        Err(IssueError::BufferTooSmall)
+    );
+}

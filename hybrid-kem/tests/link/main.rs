@@ -1,0 +1,12 @@
+//! The link as its users see it, on the virtual network.
+
+mod api;
+mod endpoint;
+mod faults;
+mod fleet;
+mod harness;
+mod reference;
+mod rekey;
+mod sleep;
+mod spy;
+mod vectors;
