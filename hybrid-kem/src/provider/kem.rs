@@ -10,6 +10,33 @@ use crate::Kem;
 #[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
 pub struct Secret<T>(pub(super) T);
 
+/// An X-Wing key that is wiped with or without `x-wing`'s `zeroize` feature, which needs `alloc`.
+#[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
+pub struct XWingKey(x_wing::DecapsulationKey);
+
+impl From<[u8; 32]> for XWingKey {
+    fn from(seed: [u8; 32]) -> Self {
+        Self(seed.into())
+    }
+}
+
+impl core::ops::Deref for XWingKey {
+    type Target = x_wing::DecapsulationKey;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+#[cfg(not(feature = "alloc"))]
+impl Drop for XWingKey {
+    fn drop(&mut self) {
+        // Assigning another key is the only safe way to reach the seed. It costs a key generation.
+        self.0 = [0; 32].into();
+        zeroize::optimization_barrier(&self.0);
+    }
+}
+
 fn copy(from: &[u8], to: &mut [u8]) -> Result<(), BackendError> {
     (from.len() == to.len())
         .then(|| to.copy_from_slice(from))
@@ -53,7 +80,7 @@ macro_rules! backend {
                     .then_some(())
                     .ok_or(BackendError::Unsupported)?;
                 let secret = <$secret>::from(prefix::<$seed>(seed, size_of::<$seed>())?);
-                copy(&Decapsulator::encapsulation_key(&secret).to_bytes(), public)?;
+                copy(&secret.encapsulation_key().to_bytes(), public)?;
                 Ok(Secret(secret))
             }
 
@@ -106,7 +133,7 @@ backend! {
 }
 backend! {
     /// X-Wing alone.
-    XWing, sizes::UpToXWing, x_wing::DecapsulationKey, x_wing::EncapsulationKey,
+    XWing, sizes::UpToXWing, XWingKey, x_wing::EncapsulationKey,
     seed = [u8; 32], random = 64
 }
 
