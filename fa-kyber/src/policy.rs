@@ -184,6 +184,8 @@ impl Policy {
     }
 
     /// The cause of the alarm, while the policy is in the elevated state.
+    ///
+    /// [`Cause::Bandwidth`] gives way to any error count that would have raised an alarm itself.
     pub fn elevated(&self) -> Option<Cause> {
         self.detector.elevated()
     }

@@ -102,6 +102,14 @@ fn each_counter_raises_its_own_alarm_on_the_third_sample_and_no_sooner() {
 }
 
 #[test]
+fn forgeries_during_a_surge_change_the_cause_but_are_no_second_alarm() {
+    let mut link = Link::warm();
+    assert_eq!(link.run(10, |_, _| times(50.0)), [(3, Cause::Bandwidth)]);
+    assert_eq!(link.run(3, |_, _| times(50.0).with_failed_tags(9)), []);
+    assert_eq!(link.policy.elevated(), Some(Cause::FailedTags));
+}
+
+#[test]
 fn nothing_alarms_during_warm_up() {
     let noisy = |index: u64, _: &mut _| times(index as f64).with_crc_errors(index * index);
     assert_eq!(Link::new().run(60, noisy), []);
@@ -119,14 +127,14 @@ fn honest_errors_at_any_level_raise_at_most_an_alarm_a_day() {
 fn one_forgery_a_sample_adds_up_to_an_alarm() {
     assert_eq!(
         Link::warm().run(20, |_, _| usual().with_failed_tags(1)),
-        [(6, Cause::FailedTags)]
+        [(4, Cause::FailedTags)]
     );
 }
 
 #[test]
 fn traffic_and_errors_that_are_each_too_faint_alarm_together() {
     assert_eq!(Link::warm().run(4, |_, _| times(1.35)), []);
-    assert_eq!(Link::warm().run(4, |_, _| usual().with_replays(1)), []);
+    assert_eq!(Link::warm().run(3, |_, _| usual().with_replays(1)), []);
     assert_eq!(
         Link::warm().run(4, |_, _| times(1.35).with_replays(1)),
         [(3, Cause::CrossCheck)]

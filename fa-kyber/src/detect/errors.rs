@@ -101,8 +101,15 @@ impl Errors {
             };
             // No sample adds more than its share, so the sum too needs `persistence` of them.
             let most = LIMIT / (f32::from(config.persistence) - 0.5);
+            // The slack is for the link's real noise, and where the floor exceeds that, it may halve.
+            let real = config.sensitivity
+                * noise(Stats {
+                    mean,
+                    ..self.window.stats(lane)
+                });
+            let slack = SLACK * (real / margin).clamp(0.5, 1.0);
             let sum = &mut self.sums[lane];
-            *sum = (*sum + (score - SLACK).min(most)).clamp(0.0, LIMIT);
+            *sum = (*sum + (score - slack).min(most)).clamp(0.0, LIMIT);
             if *streak >= config.persistence || *sum >= LIMIT {
                 finding.alarm = Some(ERROR_CAUSES[lane]);
             }
@@ -121,7 +128,7 @@ impl Errors {
     pub(super) fn rest(&mut self, samples: u32) {
         self.streaks = [0; 4];
         for sum in &mut self.sums {
-            *sum = (*sum - SLACK * samples as f32).max(0.0);
+            *sum = (*sum - SLACK / 2.0 * samples as f32).max(0.0);
         }
     }
 
@@ -157,8 +164,13 @@ impl Errors {
     }
 }
 
-/// Equation 6's `k · σ`. Counts of independent events vary by at least the root of their mean,
-/// and a fifth more allows for the long upper tail of small ones.
-fn margin(config: &Config, Stats { mean, sigma }: Stats) -> f32 {
-    config.sensitivity * sigma.max(1.2 * libm::sqrtf(mean)).max(config.error_floor)
+/// Equation 6's `k · σ`.
+fn margin(config: &Config, stats: Stats) -> f32 {
+    config.sensitivity * noise(stats).max(config.error_floor)
+}
+
+/// Counts of independent events vary by at least the root of their mean, and a fifth more allows
+/// for the long upper tail of small ones.
+fn noise(Stats { mean, sigma }: Stats) -> f32 {
+    sigma.max(1.2 * libm::sqrtf(mean))
 }

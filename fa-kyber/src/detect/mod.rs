@@ -89,13 +89,13 @@ impl Detector {
 
     /// Whether the sample might raise an alarm, and so is worth waking up for.
     pub(crate) fn is_notable(&self, config: &Config, sample: &Sample) -> bool {
-        self.elevated.is_none()
+        matches!(self.elevated, None | Some(Cause::Bandwidth))
             && (sample.saturated
                 || sample.errors != [0.0; 4]
                 || self.traffic.is_notable(config, sample.bytes))
     }
 
-    /// Takes one sample. Returns the cause if it raises an alarm.
+    /// Takes one sample. Returns the cause if it raises or escalates an alarm.
     pub(crate) fn judge(&mut self, config: &Config, sample: &Sample) -> Option<Cause> {
         let warm = self.errors.is_warm(config);
         self.saturates |= sample.saturated && !warm;
@@ -104,31 +104,25 @@ impl Detector {
         let multiple = self.errors.traffic(sample.bytes);
         let errors = self.errors.judge(config, sample.errors, multiple);
 
-        let persists = |streak: &mut u8, abnormal: bool, cause: Cause| {
+        let persists = |streak: &mut u8, abnormal: bool| {
             *streak = if abnormal {
                 streak.saturating_add(1)
             } else {
                 0
             };
-            (abnormal && *streak >= config.persistence).then_some(cause)
+            abnormal && *streak >= config.persistence
         };
         let crossed = traffic.score > 0.5 && errors.unexplained;
         let alarm = errors
             .alarm
-            .or(persists(
-                &mut self.saturated_streak,
-                saturated,
-                Cause::Saturated,
-            ))
+            .or(persists(&mut self.saturated_streak, saturated).then_some(Cause::Saturated))
             .or(traffic.alarm.then_some(Cause::Bandwidth))
-            .or(persists(&mut self.cross_streak, crossed, Cause::CrossCheck));
+            .or(persists(&mut self.cross_streak, crossed).then_some(Cause::CrossCheck));
 
         // A link's habitual bursts and stray errors must not keep it elevated, so only what
         // would persist into an alarm, under equation 7's lower threshold, counts as unrest.
         let high = errors.restless || saturated || traffic.restless;
-        let restless = persists(&mut self.restless_streak, high, Cause::Bandwidth)
-            .or(alarm)
-            .is_some();
+        let restless = persists(&mut self.restless_streak, high) || alarm.is_some();
         self.pass(config, sample.elapsed, restless);
         let raised = alarm.filter(|_| self.elevated.is_none());
         if raised.is_some() {
@@ -136,6 +130,12 @@ impl Detector {
             self.elevated_for = 0;
             self.alarms = self.alarms.wrapping_add(1);
         }
+
+        // A surge is often honest, and must not hide forgeries that begin during it.
+        let escalated = errors
+            .alarm
+            .filter(|_| self.elevated == Some(Cause::Bandwidth));
+        self.elevated = escalated.or(self.elevated);
 
         if self.elevated.is_some() && restless && self.elevated_for >= config.relearn {
             self.elevated_for = 0;
@@ -147,7 +147,7 @@ impl Detector {
         // Rounding can leave steady traffic a hair above its own average.
         let quiet = !high && multiple < 1.01;
         self.learn(config, sample.errors, sample.bytes, 1, quiet);
-        raised
+        raised.or(escalated)
     }
 
     /// Takes `samples` empty samples that together last `elapsed` milliseconds.

@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SPAN", default_value = "10m", value_parser = parse_span)]
     timer: Duration,
     /// The bytes that one rotation costs on the wire; the default is an ML-KEM-768 rekey
-    #[arg(long, value_name = "BYTES", default_value_t = 2500)]
+    #[arg(long, value_name = "BYTES", default_value_t = 2426)]
     rekey_bytes: u32,
     #[command(flatten)]
     input: Input,
