@@ -8,6 +8,7 @@ mod cross;
 mod figures;
 mod fuzz;
 mod pl;
+mod policy;
 mod pool;
 #[allow(dead_code)]
 mod qemu;
@@ -38,6 +39,7 @@ const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
     ("targets", cross::prepare),
+    ("policy", policy::check),
     ("pool", pool::check),
     ("pl", pl::check),
     ("fuzz", fuzz::check),
@@ -48,6 +50,7 @@ const CHECKS: &[Job] = &[
 const SOAKS: &[Job] = &[
     ("fuzz", fuzz::soak),
     ("mlkem", accelerator::soak),
+    ("policy", policy::soak),
     ("small", small::soak),
 ];
 

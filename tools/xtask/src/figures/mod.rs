@@ -13,6 +13,7 @@ pub(crate) type Figures = BTreeMap<String, f64>;
 const GROUPS: &[Job<Figures>] = &[
     ("link", || bench("link")),
     ("entropy", || assessment::measure(bench("entropy")?)),
+    ("policy", || bench("policy")),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
     ("small", crate::small::figures),
@@ -35,7 +36,7 @@ pub(crate) fn publish(group: &str) -> Result<()> {
 
 /// Runs the program of `tools/bench` that has this name, under the feature of the same name.
 /// It prints its figures as JSON.
-fn bench(name: &str) -> Result<Figures> {
+pub(crate) fn bench(name: &str) -> Result<Figures> {
     let json = shell::output(&mut shell::cargo(&format!(
         "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name}"
     )))?;
