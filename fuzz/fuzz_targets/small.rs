@@ -1,0 +1,73 @@
+//! `hybrid-kem-small` against `ml-kem` and `ml-dsa`, on damaged keys, ciphertexts and signatures.
+//!
+//! An input is a selector, a byte of seed, and edits of three bytes each: an offset and a mask.
+//! Starting from sound values reaches the checks that random bytes would fail too early to meet.
+
+#![no_main]
+
+use hybrid_kem_small::{Error, MlDsa44, MlKem512, MlKem768, MlKem1024};
+use libfuzzer_sys::fuzz_target;
+use ml_kem::{Decapsulate, KeyExport};
+
+/// An ML-DSA-44 key, and its signature over "pqlink".
+const SIGNED: &[u8] = include_bytes!("../../hybrid-kem/small/tests/signed.bin");
+
+fn edited(parts: [&[u8]; 2], edits: &[u8]) -> (Vec<u8>, Vec<u8>) {
+    let mut bytes = parts.concat();
+    for &[low, high, mask] in edits.as_chunks().0 {
+        let at = usize::from(u16::from_le_bytes([low, high])) % bytes.len();
+        bytes[at] ^= mask;
+    }
+    let second = bytes.split_off(parts[0].len());
+    (bytes, second)
+}
+
+macro_rules! compare_kem {
+    ($set:ident, $seed:expr, $edits:expr) => {{
+        let (seed, random) = ([$seed; 64], [!$seed; 32]);
+        let private = ml_kem::DecapsulationKey::<ml_kem::$set>::from_seed(seed.into());
+        let mut key = [0; $set::ENCAPSULATION_KEY_LEN];
+        $set::generate(&seed, &mut key).unwrap();
+        assert_eq!(key[..], private.encapsulation_key().to_bytes()[..]);
+
+        let (mut c, mut secret) = ([0; $set::CIPHERTEXT_LEN], [0; 32]);
+        $set::encapsulate(&key, &random, &mut c, &mut secret).unwrap();
+        let (their_key, their_c) = edited([&key, &c], $edits);
+
+        $set::decapsulate(&seed, &key, &their_c, &mut secret).unwrap();
+        let expected = private.decapsulate(their_c[..].try_into().unwrap());
+        assert_eq!(secret[..], expected[..]);
+
+        let result = $set::encapsulate(&their_key, &random, &mut c, &mut secret);
+        match ml_kem::EncapsulationKey::<ml_kem::$set>::new(their_key[..].try_into().unwrap()) {
+            Ok(peer) => {
+                let expected = peer.encapsulate_deterministic(&random.into());
+                assert_eq!(result, Ok(()));
+                assert_eq!((&c[..], &secret[..]), (&expected.0[..], &expected.1[..]));
+            }
+            Err(_) => assert_eq!(result, Err(Error::EncapsulationKey)),
+        }
+    }};
+}
+
+fn compare_dsa(edits: &[u8]) {
+    let (key, signature) = edited(SIGNED.split_at(MlDsa44::PUBLIC_KEY_LEN).into(), edits);
+    let peer = ml_dsa::VerifyingKey::<ml_dsa::MlDsa44>::decode(key[..].try_into().unwrap());
+    let valid = ml_dsa::Signature::decode(signature[..].try_into().unwrap())
+        .is_some_and(|decoded| peer.verify_with_context(b"pqlink", &[], &decoded));
+    let result = MlDsa44::verify(&key, &[], &[b"pqlink"], &signature);
+    assert_eq!(result.is_ok(), valid);
+    assert_eq!(valid, [key, signature].concat() == SIGNED);
+}
+
+fuzz_target!(|input: &[u8]| {
+    let &[selector, seed, ref edits @ ..] = input else {
+        return;
+    };
+    match selector % 4 {
+        0 => compare_kem!(MlKem512, seed, edits),
+        1 => compare_kem!(MlKem768, seed, edits),
+        2 => compare_kem!(MlKem1024, seed, edits),
+        _ => compare_dsa(edits),
+    }
+});
