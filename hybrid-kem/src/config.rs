@@ -121,7 +121,8 @@ impl Config {
     }
 
     /// Bounds the memory of an endpoint with growing storage: by default 2^20 peers, and 8,192
-    /// handshakes and rekeys at once. A quarter of the latter is kept from newcomers.
+    /// handshakes and rekeys at once. Newcomers get at most three quarters of the latter, and
+    /// dialling half.
     #[must_use]
     pub const fn limits(mut self, peers: u32, handshakes: u32) -> Self {
         self.max_peers = peers;

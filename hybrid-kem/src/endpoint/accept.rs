@@ -176,9 +176,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             }
             return Ok(());
         }
-        // A quarter of the rows stay free for live links' rekeys.
+        // A quarter of the rows, and at least one of several, stay free for live links' rekeys.
         let rows = self.max_handshakes();
-        if self.workspaces.used() < rows - rows / 4 {
+        if self.workspaces.used() < rows - (rows / 4).max(u32::from(rows > 1)) {
             return Ok(());
         }
         // A peer that dials again has probably lost its session, so our rekey with it is doomed.

@@ -77,9 +77,11 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     #[inline(never)]
     pub(super) fn start_attempt(&mut self, row: u32) -> Option<u32> {
+        // Peers that are switched off hold their attempts for long, so they get only half the rows.
+        let allowed = self.attempts < self.max_handshakes().div_ceil(2);
         // A cold start is the way out when rekeys fail, so it takes their buffer if it must.
-        if let (false, Some(rekey)) = (
-            self.has_room_for_handshake(),
+        if let (true, Some(rekey)) = (
+            allowed && !self.has_room_for_handshake(),
             self.session_mut(row).and_then(|it| it.rekey),
         ) {
             self.end_handshake(rekey);
@@ -91,7 +93,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         let config = self.context.config;
         let state = self.peer_mut(row)?;
         state.dial_at = retry;
-        let keys = state.offered().filter(|_| room)?;
+        let keys = state.offered().filter(|_| allowed && room)?;
         let binding = Binding {
             suite: keys.suite,
             key_set: keys.id,

@@ -39,6 +39,8 @@ pub(super) struct Handshake<'k, P: Provider> {
     pub(super) stage: Vault<Stage<'k, P>>,
     /// The stage waits for KEM work, not for the peer.
     pub(super) ready: bool,
+    /// That work goes before the cold starts'.
+    pub(super) urgent: bool,
     pub(super) flights: Flights,
     /// The initiator's HELLO, OPEN or CONFIRM is waiting to be sent.
     pub(super) lead: bool,
@@ -88,6 +90,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
             serial: 0,
             stage: Vault::new(stage),
             ready: opener,
+            urgent: false,
             flights: Flights::new(suite, opener, context),
             lead: false,
             fragment_key: None,
@@ -100,11 +103,17 @@ impl<'k, P: Provider> Handshake<'k, P> {
         matches!(self.purpose, Purpose::Rekey { .. })
     }
 
-    /// Progress prolongs a slot only so far, or its holder could keep it for ever.
+    /// Progress prolongs an answering node's row only so far, or the peer could keep it for ever.
     pub(super) fn ends_at(&self, context: &Context) -> Instant {
-        match self.purpose {
-            Purpose::Slot { .. } => self.opened.plus(context.config.span(Span::SlotLife)),
-            _ => Instant::NEVER,
+        let opener = if self.is_rekey() {
+            self.binding.leader
+        } else {
+            self.binding.initiator
+        };
+        if opener {
+            Instant::NEVER
+        } else {
+            self.opened.plus(context.config.span(Span::SlotLife))
         }
     }
 }
@@ -153,6 +162,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         if let Purpose::Slot { .. } = handshake.purpose {
             self.count_slot(handshake.binding.address, 1);
         }
+        self.attempts += u32::from(handshake.purpose == Purpose::Attempt);
         self.serial = self.serial.wrapping_add(1);
         self.workspaces
             .get_mut(row)?
@@ -179,6 +189,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.handshake_index.remove(Kind::Id, peer.into(), row);
         workspace.handshake = None;
         self.workspaces.release(row);
+        self.attempts -= u32::from(purpose == Purpose::Attempt);
         if let Purpose::Slot { .. } = purpose {
             self.count_slot(address, -1);
         }
@@ -233,7 +244,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let has_sid = !handshake.is_rekey() && !matches!(handshake.stage.get(), Some(Stage::Fresh));
         // Older handshakes finish before newer ones start, and a live link's rekey goes ahead of
         // every newcomer that could still be waiting.
-        let place = match handshake.is_rekey() {
+        let place = match handshake.urgent {
             true => handshake.opened,
             false => handshake
                 .opened

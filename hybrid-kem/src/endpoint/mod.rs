@@ -65,6 +65,8 @@ pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
     handshake_index: S::HandshakeIndex,
     /// Numbers the handshakes, so that work that comes back late finds its own.
     serial: u32,
+    /// The handshakes that this node dialled.
+    attempts: u32,
     /// Where the next search for a slot to evict begins.
     eviction_cursor: u32,
     issuers: S::Keys<Issuer<'k>>,
@@ -109,6 +111,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             workspaces: Table::EMPTY,
             handshake_index: Index::EMPTY,
             serial: 0,
+            attempts: 0,
             eviction_cursor: 0,
             issuers: List::EMPTY,
             calendar: None,

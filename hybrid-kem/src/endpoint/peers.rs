@@ -315,7 +315,11 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             if state.session.is_some() {
                 peer.policy.key_changed(now);
             }
-            (state.peer, state.keys, state.dial_at) = (peer, keys, Instant::ZERO);
+            (state.peer, state.keys) = (peer, keys);
+            // New keys deserve a try at once, but do not undo `close`.
+            if state.dial_at != Instant::NEVER {
+                state.dial_at = Instant::ZERO;
+            }
         } else {
             self.add_peer(peer, keys).ok_or(ConfigError::Full)?;
         }

@@ -46,7 +46,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// Rule 1, once the session says that its time has come.
     pub(super) fn start_init(&mut self, row: u32) -> Option<()> {
-        let (now, retry) = (self.context.now, self.context.after(Span::Retry));
+        let retry = self.context.after(Span::Retry);
         let session = self.session_mut(row)?;
         let Some(epoch) = session.top.checked_add(1) else {
             (session.closing, session.init_at) = (Some(DownReason::EpochsUsedUp), Instant::NEVER);
@@ -55,8 +55,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         session.init_at = retry;
         self.begin_rekey(row, epoch)?;
         let session = self.session_mut(row)?;
-        (session.top, session.last_init, session.init_at) =
-            (epoch, Some(Since::now(now)), Instant::NEVER);
+        (session.top, session.init_at) = (epoch, Instant::NEVER);
         Some(())
     }
 
@@ -98,14 +97,21 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             &prologue,
             &psk,
         ));
-        let rekey = self.begin_handshake(Handshake::new(
+        let mut handshake = Handshake::new(
             peer,
             Purpose::Rekey { epoch },
             binding,
             stage,
             &self.context,
-        ));
-        self.session_mut(row)?.rekey = rekey;
+        );
+        // A leader that breaks rule 1's pace is still served, but queues with the newcomers.
+        let (now, gap) = (self.context.now, self.context.config.span(Span::RekeyGap));
+        handshake.urgent = session
+            .last_init
+            .is_none_or(|last| last.age(now) >= gap / 2);
+        let rekey = self.begin_handshake(handshake);
+        let session = self.session_mut(row)?;
+        (session.rekey, session.last_init) = (rekey, Some(Since::now(now)));
         rekey
     }
 

@@ -50,6 +50,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         retained: &mut Retained<'_>,
         slept: u64,
     ) -> Result<(), ResumeError> {
+        if now < self.context.now && self.session(peer).is_none() {
+            self.restart_clock(now, peer);
+        }
         self.context.advance(now);
         let row = self.peer_row(peer).ok_or(ResumeError::KeysRemoved);
         let loaded = row.and_then(|row| self.load(row, retained, slept));
@@ -71,6 +74,16 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         }
         self.settle_peer(row);
         outcome
+    }
+
+    /// The link stayed in RAM but its clock began again, so nothing dated by the old one may stay.
+    fn restart_clock(&mut self, now: Instant, peer: NodeId) {
+        self.end_handshakes(peer, None);
+        self.calendar = self.unix_time().map(|seconds| (seconds, now));
+        (self.context.now, self.context.boot_secret) = (now, None);
+        if let Some(state) = self.peer_row(peer).and_then(|row| self.peer_mut(row)) {
+            state.last_cookie = Instant::ZERO;
+        }
     }
 
     fn load(&mut self, row: u32, retained: &Retained<'_>, slept: u64) -> Result<(), ResumeError> {

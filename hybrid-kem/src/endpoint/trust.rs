@@ -41,8 +41,18 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     /// Forgets an issuer and its revocation list, and ends the sessions that rest on it. This
-    /// visits every peer.
+    /// visits every peer, and removes those whose ids the list denied: do not configure them again.
     pub fn distrust_issuer(&mut self, id: IssuerId) {
+        for row in 0..self.peers.end() {
+            let peer = self.peer(row).map(|state| state.id());
+            let denied = |&peer: &NodeId| {
+                self.revocations(id)
+                    .is_some_and(|list| list.denies_id(peer))
+            };
+            if let Some(peer) = peer.filter(denied) {
+                self.remove_peer(peer);
+            }
+        }
         self.issuers.keep(|issuer| issuer.id != id);
         self.review_all();
     }
@@ -66,7 +76,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// changes nothing.
     ///
     /// Store each list that is accepted, and load it at boot before the link is used or resumed:
-    /// that is what keeps an older list from being accepted later.
+    /// that is what keeps an older list from being accepted later. A borrowed list stays borrowed, so
+    /// a device without an allocator keeps lists in two flash slots by turns, or restarts to reload.
     ///
     /// # Errors
     /// If the list is malformed, not signed by a trusted issuer, or not newer than the one in force.
@@ -103,14 +114,15 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.calendar = Some((unix_seconds, self.context.now));
     }
 
+    pub(super) fn unix_time(&self) -> Option<u64> {
+        let (seconds, then) = self.calendar?;
+        Some(seconds.saturating_add((self.context.now - then).as_secs()))
+    }
+
     fn trust(&self) -> Trust<'_, 'k> {
-        let elapsed = |then| (self.context.now - then).as_secs();
-        let unix_time = self
-            .calendar
-            .map(|(seconds, then)| seconds.saturating_add(elapsed(then)));
         Trust {
             issuers: self.issuers.items(),
-            unix_time,
+            unix_time: self.unix_time(),
         }
     }
 

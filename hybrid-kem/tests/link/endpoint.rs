@@ -224,4 +224,24 @@ fn a_recovery_id_is_another_peer_and_is_revoked_with_its_device() {
         site.0.run_for(secs(40));
     }
     assert!(site.dropped(DropReason::Revoked) > 0);
+    site.gateway(|gateway| gateway.distrust_issuer(ISSUERS[0].id()));
+    site.0.run_for(secs(60));
+    assert!(site.reachable(2).is_empty());
+}
+
+#[test]
+fn dialling_dead_peers_starves_neither_a_newcomer_nor_a_rekey() {
+    let mut site = Site::<Fixed<16, 4>>::new(|config| config);
+    for id in 50..58 {
+        let peer = Peer::dial(id.into(), address(id as u32));
+        site.gateway(|gateway| gateway.set_peer(peer, [keys(PSK, GATEWAY, id)]))
+            .unwrap();
+    }
+    site.add_device(FLEET, 1, address(1));
+    site.0.run_for(secs(1));
+    site.0
+        .with_node(0, |gateway, now| gateway.rekey(now, 1.into()))
+        .unwrap();
+    assert_eq!(site.reachable(1), [1]);
+    assert_eq!(site.0.node(0).session(1.into()).unwrap().epoch, 1);
 }

@@ -526,6 +526,9 @@ fn close_ends_both_sides_until_the_next_dial() {
     pair.run_for(secs(100));
     assert_eq!(pair.events(0), [Event::Down(DownReason::Closed)]);
     assert_eq!(pair.events(1), [Event::Down(DownReason::ClosedByPeer)]);
+    let setup = pair.setup;
+    pair.with_node(0, |link, _| setup.configure(link, 0, [setup.keys(0)]));
+    assert!(!pair.talks_within(2));
     pair.with_node(0, |link, _| link.dial(address(1))).unwrap();
     assert!(pair.talks_within(2));
 }

@@ -259,3 +259,18 @@ fn a_peer_that_is_revoked_during_a_sleep_does_not_resume() {
         )
     );
 }
+
+#[test]
+fn a_link_that_stays_in_ram_follows_a_clock_that_starts_again() {
+    let mut pair = Setup::new(PSK).connect(0);
+    pair.run_for(secs(1000));
+    let mut memory = suspend(&mut pair, 0);
+    let same = pair.restart(0);
+    pair.reboot(0, same);
+    pair.with_node(0, |link, now| {
+        link.resume(now, &mut Retained::new(&mut memory), secs(0))
+    })
+    .unwrap();
+    pair.run_for(secs(900));
+    assert!(pair.talks() && pair.epochs() == [Some(1); 2]);
+}

@@ -1,6 +1,6 @@
 //! The local side: where data comes from and goes to.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, ErrorKind, Write};
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::mpsc::{Sender, SyncSender, channel};
 use std::thread;
@@ -18,10 +18,15 @@ pub(super) enum Local {
         asked: bool,
     },
     Echo,
-    /// Records go to `peer`: a fixed service, or whoever sent last.
-    Udp {
+    /// Records go to whoever sent last.
+    Tunnel {
         socket: UdpSocket,
-        peer: Option<SocketAddr>,
+        client: Option<SocketAddr>,
+    },
+    /// The socket is not connected, since an ICMP error would then fail its next read.
+    Service {
+        socket: UdpSocket,
+        service: SocketAddr,
     },
 }
 
@@ -32,17 +37,17 @@ impl Local {
             let (mut stdin, mut due) = (io::stdin().lock(), Instant::now());
             for most in asked {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
-                // An input that cannot be read, as under `nohup`, has ended.
-                let waiting = stdin.fill_buf().unwrap_or_default();
-                let data = waiting[..waiting.len().min(most)].to_vec();
-                stdin.consume(data.len());
+                let data = match read_some(&mut stdin, most) {
+                    Ok(data) if !data.is_empty() => data,
+                    end => {
+                        _ = inputs.send(Input::End(end.err()));
+                        return;
+                    }
+                };
                 let bits = 8 * (data.len() + hybrid_kem::OVERHEAD) as u64;
                 due = due.max(Instant::now())
                     + Duration::from_micros(1000 * bits / u64::from(kbit_per_second));
-                if data.is_empty() {
-                    _ = inputs.send(Input::End);
-                    return;
-                } else if inputs.send(Input::Stream(data)).is_err() {
+                if inputs.send(Input::Stream(data)).is_err() {
                     return;
                 }
             }
@@ -56,17 +61,15 @@ impl Local {
     pub(super) fn tunnel(address: SocketAddr, inputs: SyncSender<Input>) -> Result<Self> {
         let socket = read_socket(address, inputs, Input::Local)?;
         eprintln!("listening on {}", socket.local_addr()?);
-        Ok(Self::Udp { socket, peer: None })
+        Ok(Self::Tunnel {
+            socket,
+            client: None,
+        })
     }
 
     pub(super) fn service(service: SocketAddr, inputs: SyncSender<Input>) -> Result<Self> {
         let socket = read_socket(local_address_for(&[service]), inputs, Input::Local)?;
-        // Only the service may send into the link.
-        socket.connect(service)?;
-        Ok(Self::Udp {
-            socket,
-            peer: Some(service),
-        })
+        Ok(Self::Service { socket, service })
     }
 
     /// Asks for up to `most` bytes of standard input, unless a request is open.
@@ -78,13 +81,16 @@ impl Local {
         }
     }
 
-    /// Notes that data has come, from this address or from standard input.
-    pub(super) fn heard(&mut self, from: Option<SocketAddr>) {
+    /// Notes that data has come, from this address or from standard input. Returns whether it may
+    /// enter the link.
+    pub(super) fn admit(&mut self, from: Option<SocketAddr>) -> bool {
         match self {
             Self::Stdio { asked, .. } => *asked = false,
-            Self::Udp { peer, .. } => *peer = from,
+            Self::Tunnel { client, .. } => *client = from,
+            Self::Service { service, .. } => return from == Some(*service),
             Self::Echo => {}
         }
+        true
     }
 
     pub(super) fn deliver(&self, data: &[u8]) -> io::Result<()> {
@@ -93,15 +99,38 @@ impl Local {
                 let mut stdout = io::stdout().lock();
                 stdout.write_all(data).and_then(|()| stdout.flush())
             }
-            // A service that is down loses datagrams, as it would without the tunnel.
-            Self::Udp {
+            // A program that is down loses datagrams, as it would without the tunnel.
+            Self::Tunnel {
                 socket,
-                peer: Some(peer),
+                client: Some(to),
+            }
+            | Self::Service {
+                socket,
+                service: to,
             } => {
-                _ = socket.send_to(data, peer);
+                _ = socket.send_to(data, to);
                 Ok(())
             }
-            Self::Udp { peer: None, .. } | Self::Echo => Ok(()),
+            Self::Tunnel { client: None, .. } | Self::Echo => Ok(()),
+        }
+    }
+}
+
+/// Up to `most` bytes, or none at the end.
+fn read_some(input: &mut impl BufRead, most: usize) -> io::Result<Vec<u8>> {
+    loop {
+        match input.fill_buf() {
+            Ok(waiting) => {
+                let data = waiting[..waiting.len().min(most)].to_vec();
+                input.consume(data.len());
+                return Ok(data);
+            }
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) =>
+            {
+                thread::sleep(Duration::from_millis(10));
+            }
+            Err(error) => return Err(error),
         }
     }
 }

@@ -29,8 +29,8 @@ pub(super) enum Input {
     Local(SocketAddr, Vec<u8>),
     /// From standard input.
     Stream(Vec<u8>),
-    /// Standard input has ended.
-    End,
+    /// Standard input has ended, perhaps in an error.
+    End(Option<std::io::Error>),
     Failed(std::io::Error),
 }
 
@@ -78,7 +78,7 @@ pub(super) struct Pump {
     local: Local,
     dialler: Option<Dialler>,
     generator: Generator,
-    started: std::time::Instant,
+    started: Duration,
     outbox: VecDeque<Vec<u8>>,
     buffer: Vec<u8>,
     warned: HashMap<&'static str, Instant>,
@@ -97,7 +97,7 @@ impl Pump {
             local,
             dialler,
             generator: crate::random::generator()?,
-            started: std::time::Instant::now(),
+            started: uptime(),
             outbox: VecDeque::new(),
             buffer: vec![0; u16::MAX.into()],
             warned: HashMap::new(),
@@ -105,7 +105,7 @@ impl Pump {
     }
 
     fn now(&self) -> Instant {
-        Instant::ZERO + self.started.elapsed()
+        Instant::ZERO + uptime().saturating_sub(self.started)
     }
 
     pub(super) fn run(mut self, inputs: &Receiver<Input>) -> Result<ExitCode> {
@@ -171,12 +171,12 @@ impl Pump {
                 }
             }
             Input::Local(from, bytes) => {
-                self.local.heard(Some(from));
-                self.outbox
-                    .extend((self.outbox.len() < HELD).then_some(bytes));
+                if self.local.admit(Some(from)) && self.outbox.len() < HELD {
+                    self.outbox.push_back(bytes);
+                }
             }
             Input::Stream(bytes) => {
-                self.local.heard(None);
+                self.local.admit(None);
                 // The session may have changed since these bytes were asked for.
                 let most = self
                     .link
@@ -184,10 +184,12 @@ impl Pump {
                     .map_or(bytes.len(), |session| session.max_data);
                 self.outbox.extend(bytes.chunks(most).map(<[u8]>::to_vec));
             }
-            Input::End => self
-                .dialler
-                .iter_mut()
-                .for_each(|dialler| dialler.finish = Some(now + dialler.wait)),
+            Input::End(error) => match (error, &mut self.dialler) {
+                (None, Some(dialler)) => dialler.finish = Some(now + dialler.wait),
+                (Some(error), Some(_)) => return Err(error).context("cannot read standard input"),
+                (Some(error), None) => eprintln!("warning: cannot read standard input: {error}"),
+                (None, None) => {}
+            },
             Input::Failed(error) => {
                 return Err(error).context(format!("cannot read {}", self.transport.name()));
             }
@@ -292,4 +294,18 @@ impl Pump {
             eprintln!("warning: {message}");
         }
     }
+}
+
+/// Keys age while a laptop sleeps, which `std::time::Instant` does not count on Linux.
+#[cfg(target_os = "linux")]
+fn uptime() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    time.try_into().unwrap_or_default()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn uptime() -> Duration {
+    static ORIGIN: std::sync::LazyLock<std::time::Instant> =
+        std::sync::LazyLock::new(std::time::Instant::now);
+    ORIGIN.elapsed()
 }
