@@ -19,11 +19,18 @@
 //! ```
 #![no_std]
 
+#[cfg(all(feature = "linux", target_os = "linux"))]
+extern crate std;
+
 pub mod axi_dma;
 mod error;
+pub mod gcm;
+#[cfg(all(feature = "linux", target_os = "linux"))]
+pub mod linux;
 pub mod memory;
 pub mod mlkem;
 pub mod registers;
+pub mod trng;
 pub mod wait;
 
 pub use error::Error;

@@ -45,8 +45,12 @@ module pq_gcm_ghash (
     );
   end
 
-  wire [127:0] rest = {128{digit[1]}} & rows[30] ^ {128{digit[0]}} & rows[31] ^ z_q;
-  logic [127:0] half, z_d;
+  logic [127:0] rest, half, z_d;
+  pq_gcm_products u_rest (
+      .bits_i({digit[1:0], 1'b1}),
+      .rows_i({rows[30], rows[31], z_q}),
+      .sum_o (rest)
+  );
   pq_gcm_sum u_half (
       .terms_i(products[767:0]),
       .sum_o  (half)

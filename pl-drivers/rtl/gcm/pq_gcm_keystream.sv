@@ -8,9 +8,9 @@
 module pq_gcm_keystream (
     input wire clk_i,
 
-    // While low, everything derived from the key is cleared. The key's slot must be steady for two
-    // cycles before it rises, and the nonce from when it rises.
-    input wire        run_i,
+    // While high, everything derived from the key is cleared. The key's slot must be steady for two
+    // cycles before it falls, and the nonce from when it falls.
+    input wire        idle_i,
     input wire [95:0] nonce_i,
 
     // The key memory answers one cycle later.
@@ -34,7 +34,7 @@ module pq_gcm_keystream (
   wire advance = !(last && valid_o);
 
   always_comb begin
-    if (!run_i) round_o = 4'd0;
+    if (idle_i) round_o = 4'd0;
     else if (!advance) round_o = round_q;
     else round_o = last ? 4'd1 : round_q + 4'd1;
   end
@@ -67,7 +67,7 @@ module pq_gcm_keystream (
       index_q <= index_q + 3'd1;
       if (&index_q) valid_o <= 1'b0;
     end
-    if (!run_i) begin
+    if (idle_i) begin
       pair_q <= '0;
       blocks_q <= '0;
       last_key_q <= '0;

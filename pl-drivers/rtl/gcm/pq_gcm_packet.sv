@@ -37,7 +37,7 @@ module pq_gcm_packet (
   logic [3:0] state_q;
   logic [1:0] index_q;  // of the word in its block
   logic [15:0] ticket_q;
-  logic decrypt_q, run_q, ended_q, key_ok_q, bad_tag_q, bad_framing_q;
+  logic decrypt_q, idle_q, ended_q, key_ok_q, bad_tag_q, bad_framing_q;
   logic [31:0] aad_len_q, text_len_q;
   logic [31:0] left_q;  // bytes of the associated data or text still to come
   logic more_q;  // left_q is not zero
@@ -85,7 +85,7 @@ module pq_gcm_packet (
 
   pq_gcm_keystream u_keystream (
       .clk_i,
-      .run_i  (run_q),
+      .idle_i (idle_q),
       .nonce_i(nonce_q),
       .round_o,
       .round_key_i,
@@ -96,7 +96,7 @@ module pq_gcm_packet (
 
   pq_gcm_ghash u_ghash (
       .clk_i,
-      .clear_i(!run_q),
+      .clear_i(idle_q),
       .key_valid_i(step && state_q == HashKey),
       .key_word_i(stream_word),
       .valid_i(step && (in_body && !body_done || state_q == Lengths)),
@@ -106,7 +106,7 @@ module pq_gcm_packet (
   );
 
   always_ff @(posedge clk_i) begin
-    if (!run_q) tag_mask_q <= '0;
+    if (idle_q) tag_mask_q <= '0;
     else if (step && (state_q == TagMask || state_q == Tag))
       tag_mask_q <= {tag_mask_q[95:0], stream_word};
   end
@@ -136,7 +136,7 @@ module pq_gcm_packet (
         Nonce: begin
           nonce_q <= {nonce_q[63:0], in_word};
           index_q <= index_q + 2'd1;
-          run_q   <= block_step;
+          idle_q  <= !block_step;
         end
         HashKey, Lengths: index_q <= index_q + 2'd1;
         TagMask: begin
@@ -162,7 +162,7 @@ module pq_gcm_packet (
         if (ended_q) state_q <= Status;
         else bad_framing_q <= 1'b1;
         default: begin
-          {run_q, ended_q} <= '0;
+          {idle_q, ended_q} <= 2'b10;
           state_q <= Command;
         end
       endcase
@@ -175,7 +175,7 @@ module pq_gcm_packet (
       state_q <= Status;
     end
     if (reset_i) begin
-      {run_q, ended_q, index_q} <= '0;
+      {idle_q, ended_q, index_q} <= 4'b1000;
       state_q <= Command;
     end
   end

@@ -268,6 +268,12 @@ impl DelayNs for Delay {
     }
 }
 
+impl embedded_hal_async::delay::DelayNs for Delay {
+    async fn delay_ns(&mut self, ns: u32) {
+        DelayNs::delay_ns(self, ns);
+    }
+}
+
 /// The interrupt line of a [`Bench`].
 #[derive(Clone)]
 pub struct Irq(Bench);

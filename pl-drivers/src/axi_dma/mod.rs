@@ -2,11 +2,13 @@
 
 mod config;
 mod map;
+mod queue;
 
 use core::time::Duration;
 
 pub use config::Config;
 use map::descriptor;
+use queue::{Buffer, Queue};
 
 use crate::memory::{self, DmaMemory};
 use crate::wait::poll_until;
@@ -41,14 +43,13 @@ pub struct AxiDma<R: Registers, M: DmaMemory> {
     memory: Option<M>,
     config: Config,
     scatter_gather: bool,
-    /// The oldest packet not yet known to be sent, and how many there are.
-    tx_head: usize,
-    tx_count: usize,
-    tx_lens: [u32; Config::MAX_SLOTS],
-    /// The slot of the next packet to arrive. In scatter-gather mode the engine owns them all.
-    rx_head: usize,
+    tx: Queue,
+    rx: Queue,
     fault: Option<Error>,
 }
+
+/// A received packet that has not been read; see [`AxiDma::take`].
+pub(crate) struct Packet(Buffer);
 
 impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
     /// Resets the engine and starts both channels.
@@ -63,10 +64,8 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
             memory: Some(memory),
             config,
             scatter_gather: false,
-            tx_head: 0,
-            tx_count: 0,
-            tx_lens: [0; Config::MAX_SLOTS],
-            rx_head: 0,
+            tx: Queue::new(0, config.slots),
+            rx: Queue::new(config.slots, config.slots),
             fault: None,
         };
         dma.reset(wait)?;
@@ -101,14 +100,10 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
             return Err(Error::Busy);
         }
         self.guarded(|dma| {
-            let slot = (dma.tx_head + dma.tx_count) % dma.config.slots;
+            // Packets leave in order, so each descriptor keeps the buffer beside it.
+            let slot = dma.tx.next_descriptor();
             dma.lend(slot, len, fill)?;
-            dma.tx_lens[slot] = len as u32;
-            dma.tx_count += 1;
-            if dma.scatter_gather || dma.tx_count == 1 {
-                dma.start(map::MM2S, slot, len)?;
-            }
-            Ok(())
+            dma.enqueue(map::MM2S, Buffer { slot, len })
         })
     }
 
@@ -118,27 +113,19 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
     /// The engine's fault.
     pub fn unsent(&mut self) -> Result<usize, Error> {
         self.guarded(|dma| {
-            let flagged = dma.acknowledge(map::MM2S)?;
-            while dma.tx_count > 0 {
-                let slot = dma.tx_head;
+            let mut flagged = dma.acknowledge(map::MM2S)?;
+            while let Some((descriptor, buffer)) = dma.tx.oldest() {
                 let sent = match dma.scatter_gather {
-                    true => dma.completed(slot)?.is_some(),
-                    false => flagged,
+                    true => dma.completed(descriptor)?.is_some(),
+                    false => core::mem::take(&mut flagged),
                 };
                 if !sent {
                     break;
                 }
-                dma.lend(slot, dma.tx_lens[slot] as usize, |packet| packet.fill(0))?;
-                dma.tx_head = (slot + 1) % dma.config.slots;
-                dma.tx_count -= 1;
-                if !dma.scatter_gather {
-                    if dma.tx_count > 0 {
-                        dma.start(map::MM2S, dma.tx_head, dma.tx_lens[dma.tx_head] as usize)?;
-                    }
-                    break;
-                }
+                dma.dequeue(map::MM2S)?;
+                dma.lend(buffer.slot, buffer.len, |packet| packet.fill(0))?;
             }
-            Ok(dma.tx_count)
+            Ok(dma.tx.len())
         })
     }
 
@@ -148,12 +135,34 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
     /// The engine's fault. A packet longer than [`max_packet`](Self::max_packet) is
     /// [`Error::Device`].
     pub fn receive<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>, Error> {
+        let packet = self.take()?;
+        packet.map(|packet| self.release(packet, read)).transpose()
+    }
+
+    /// Takes the next packet off the queue, to be read later and in any order. Its buffer receives
+    /// nothing more until it is released. A reset voids it.
+    pub(crate) fn take(&mut self) -> Result<Option<Packet>, Error> {
         self.unsent()?;
         self.guarded(|dma| {
-            let slot = dma.config.slots + dma.rx_head;
-            let Some(len) = dma.arrived(slot)? else {
+            let flagged = dma.acknowledge(map::S2MM)?;
+            let Some((descriptor, Buffer { slot, .. })) = dma.rx.oldest() else {
                 return Ok(None);
             };
+            let Some(len) = dma.arrived(descriptor, flagged)? else {
+                return Ok(None);
+            };
+            dma.dequeue(map::S2MM)?;
+            Ok(Some(Packet(Buffer { slot, len })))
+        })
+    }
+
+    /// Lends a taken packet to `read`, wipes it, and gives its buffer back to the engine.
+    pub(crate) fn release<T>(
+        &mut self,
+        Packet(Buffer { slot, len }): Packet,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, Error> {
+        self.guarded(|dma| {
             let buffer = dma.config.buffer(slot, len);
             dma.memory().sync_for_cpu(buffer)?;
             let value = dma.lend(slot, len, |packet| {
@@ -161,11 +170,9 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
                 packet.fill(0);
                 value
             })?;
-            if dma.scatter_gather {
-                dma.rx_head = (dma.rx_head + 1) % dma.config.slots;
-            }
-            dma.start(map::S2MM, slot, dma.config.max_packet)?;
-            Ok(Some(value))
+            let len = dma.config.max_packet;
+            dma.enqueue(map::S2MM, Buffer { slot, len })?;
+            Ok(value)
         })
     }
 
@@ -182,10 +189,10 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
             dma.regs.write(map::MM2S + map::CONTROL, map::RESET);
             poll_until(wait, RESET_TIMEOUT, || dma.stopped())?;
             dma.scatter_gather = dma.status(map::MM2S)? & map::SCATTER_GATHER != 0;
-            (dma.tx_head, dma.tx_count, dma.rx_head) = (0, 0, 0);
             dma.wipe()?;
 
-            let Config { slots, .. } = dma.config;
+            let (slots, len) = (dma.config.slots, dma.config.max_packet);
+            (dma.tx, dma.rx) = (Queue::new(0, slots), Queue::new(slots, slots));
             for (channel, first) in [(map::MM2S, 0), (map::S2MM, slots)] {
                 if dma.scatter_gather {
                     dma.link_ring(first)?;
@@ -197,9 +204,7 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
                     Ok((dma.status(channel)? & map::HALTED == 0).then_some(()))
                 })?;
             }
-            let armed = if dma.scatter_gather { slots } else { 1 };
-            (slots..slots + armed)
-                .try_for_each(|slot| dma.start(map::S2MM, slot, dma.config.max_packet))
+            (slots..2 * slots).try_for_each(|slot| dma.enqueue(map::S2MM, Buffer { slot, len }))
         })
     }
 
@@ -250,33 +255,60 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
         for index in 0..config.slots {
             let this = config.descriptor(first + index);
             let next = config.descriptor(first + (index + 1) % config.slots);
-            for (field, target) in [
-                (descriptor::NEXT, next.start),
-                (descriptor::BUFFER, this.end),
-            ] {
-                let (at, address) = (this.start + field, self.bus_address(target));
-                memory::write_word(self.memory(), at, address as u32);
-                memory::write_word(self.memory(), at + 4, (address >> 32) as u32);
-            }
+            self.point(this.start + descriptor::NEXT, next.start);
             self.memory().sync_for_device(this)?;
         }
         Ok(())
     }
 
-    /// Hands a slot to the engine.
-    fn start(&mut self, channel: usize, slot: usize, len: usize) -> Result<(), Error> {
-        let this = self.config.descriptor(slot);
+    /// Stores the bus address of `target` in the descriptor field at `field`.
+    fn point(&mut self, field: usize, target: usize) {
+        let address = self.bus_address(target);
+        memory::write_word(self.memory(), field, address as u32);
+        memory::write_word(self.memory(), field + 4, (address >> 32) as u32);
+    }
+
+    fn queue(&mut self, channel: usize) -> &mut Queue {
+        match channel {
+            map::MM2S => &mut self.tx,
+            _ => &mut self.rx,
+        }
+    }
+
+    fn enqueue(&mut self, channel: usize, buffer: Buffer) -> Result<(), Error> {
+        let descriptor = self.queue(channel).push(buffer);
+        if self.scatter_gather || self.queue(channel).len() == 1 {
+            self.start(channel, descriptor, buffer)?;
+        }
+        Ok(())
+    }
+
+    fn dequeue(&mut self, channel: usize) -> Result<(), Error> {
+        self.queue(channel).pop();
+        match self.queue(channel).oldest() {
+            Some((descriptor, next)) if !self.scatter_gather => {
+                self.start(channel, descriptor, next)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Hands a buffer to the engine.
+    fn start(&mut self, channel: usize, descriptor: usize, buffer: Buffer) -> Result<(), Error> {
+        let (start, len) = (self.config.buffer(buffer.slot, 0).start, buffer.len as u32);
         if !self.scatter_gather {
-            self.write_address(channel + map::ADDRESS, this.end);
-            self.regs.write(channel + map::LENGTH, len as u32);
+            self.write_address(channel + map::ADDRESS, start);
+            self.regs.write(channel + map::LENGTH, len);
             return Ok(());
         }
         let flags = match channel {
             map::MM2S => descriptor::WHOLE_PACKET,
             _ => 0,
         };
+        let this = self.config.descriptor(descriptor);
         let at = this.start;
-        memory::write_word(self.memory(), at + descriptor::CONTROL, len as u32 | flags);
+        self.point(at + descriptor::BUFFER, start);
+        memory::write_word(self.memory(), at + descriptor::CONTROL, len | flags);
         // Fetching a descriptor that is still marked complete is an error.
         memory::write_word(self.memory(), at + descriptor::STATUS, 0);
         self.memory().sync_for_device(this)?;
@@ -293,9 +325,8 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
         }
     }
 
-    /// The length of the packet in `slot`, once it is all there.
-    fn arrived(&mut self, slot: usize) -> Result<Option<usize>, Error> {
-        let flagged = self.acknowledge(map::S2MM)?;
+    /// The length of the oldest packet from the core, once it is all there.
+    fn arrived(&mut self, slot: usize, flagged: bool) -> Result<Option<usize>, Error> {
         let len = if self.scatter_gather {
             match self.completed(slot)? {
                 None => return Ok(None),
