@@ -18,12 +18,16 @@
 //! }
 //! ```
 
+#[cfg(feature = "hybrid-kem")]
+mod backend;
 mod jobs;
 mod packet;
 mod queue;
 
 use core::time::Duration;
 
+#[cfg(feature = "hybrid-kem")]
+pub use backend::{Backend, BackendKey};
 use hex_literal::hex;
 pub use jobs::{Opening, Pending, Sealing};
 use packet::Request;
@@ -140,6 +144,16 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
             self.self_test()
         });
         self.note(result)
+    }
+
+    /// The fault that awaits [`recover`](Self::recover), if any.
+    pub fn fault(&self) -> Option<Error> {
+        self.fault
+    }
+
+    /// Whether some [`Key`] would give [`Error::KeyLost`], as after a reset of the PL.
+    pub fn has_lost_keys(&self) -> bool {
+        self.loaded & !self.regs.read(KEY_VALID) != 0
     }
 
     /// Expands a key into a free slot. Jobs may be in flight.
