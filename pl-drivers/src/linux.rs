@@ -65,7 +65,10 @@ impl Uio {
             .find(|entry| text(&entry.path().join("name")).is_ok_and(|found| found.trim() == name))
             .ok_or_else(|| {
                 let hint = "load the overlay, and uio_pdrv_genirq with of_id=generic-uio";
-                io::Error::new(io::ErrorKind::NotFound, format!("no UIO device `{name}`; {hint}"))
+                io::Error::new(
+                    io::ErrorKind::NotFound,
+                    format!("no UIO device `{name}`; {hint}"),
+                )
             })?;
         let len = length(&entry.path().join("maps/map0/size"))?;
         // A block need not start on a page; the size counts from the start of the page.
@@ -77,7 +80,11 @@ impl Uio {
         let (device, map) = map(&root.join("dev").join(entry.file_name()), len)?;
         // SAFETY: the block is aligned and inside a mapping that lives as long as it does.
         let regs = unsafe { Mmio::new(map.as_mut_ptr().add(offset).cast(), len - offset) };
-        Ok(Self { regs, _map: map, device })
+        Ok(Self {
+            regs,
+            _map: map,
+            device,
+        })
     }
 
     /// The device's interrupt.
@@ -166,12 +173,17 @@ impl UDmaBuf {
 
 /// The module takes offset, size, direction and "go" in one write, and ignores a size's low bits.
 fn sync(control: &File, range: Range<usize>, direction: u32) -> Result<(), Error> {
-    let (start, end) = (range.start & !(CACHE_LINE - 1), range.end.next_multiple_of(CACHE_LINE));
+    let (start, end) = (
+        range.start & !(CACHE_LINE - 1),
+        range.end.next_multiple_of(CACHE_LINE),
+    );
     let (Ok(start), Ok(len)) = (u32::try_from(start), u32::try_from(end - start)) else {
         return Err(Error::Config);
     };
     let command = format!("0x{start:08X}{:08X}", len | direction << 2 | 1);
-    control.write_all_at(command.as_bytes(), 0).map_err(|_| Error::Os)
+    control
+        .write_all_at(command.as_bytes(), 0)
+        .map_err(|_| Error::Os)
 }
 
 // SAFETY: the mapping is fixed and lives until `drop`; the caller of `open` vouched for the rest.
@@ -274,11 +286,27 @@ mod tests {
         let uio = open("pq-gcm").unwrap();
         uio.write(4, 0x0403_0201);
         assert_eq!(uio.read(8), 0x0707_0707);
-        assert_eq!(fs::read(root.path().join("dev/uio1")).unwrap()[0x104..0x108], [1, 2, 3, 4]);
+        assert_eq!(
+            fs::read(root.path().join("dev/uio1")).unwrap()[0x104..0x108],
+            [1, 2, 3, 4]
+        );
 
-        assert_eq!(open("pq-gcm").unwrap_err().kind(), io::ErrorKind::ResourceBusy);
-        assert!(open("pq").unwrap_err().to_string().contains("of_id=generic-uio"));
-        assert!(open("pq-gcm-dma").unwrap_err().to_string().contains("uio0/maps/map0/size"));
+        assert_eq!(
+            open("pq-gcm").unwrap_err().kind(),
+            io::ErrorKind::ResourceBusy
+        );
+        assert!(
+            open("pq")
+                .unwrap_err()
+                .to_string()
+                .contains("of_id=generic-uio")
+        );
+        assert!(
+            open("pq-gcm-dma")
+                .unwrap_err()
+                .to_string()
+                .contains("uio0/maps/map0/size")
+        );
     }
 
     #[test]
@@ -291,7 +319,10 @@ mod tests {
             ("dev/buf", &[0; 4096]),
         ]);
         let mut buffer = UDmaBuf::open_under(root.path(), "buf").unwrap();
-        assert_eq!((buffer.bytes().len(), buffer.bus_address()), (4096, 0x8_7000_0000));
+        assert_eq!(
+            (buffer.bytes().len(), buffer.bus_address()),
+            (4096, 0x8_7000_0000)
+        );
         buffer.sync_for_device(0x48..0x81).unwrap();
         buffer.sync_for_cpu(0x100..0x103).unwrap();
         let written = |name| text(&root.path().join("sys/class/u-dma-buf/buf").join(name)).unwrap();

@@ -16,7 +16,8 @@ use core::time::Duration;
 use heapless::Deque;
 use hybrid_kem::provider::{Algorithms, KemBackend, Psk};
 use hybrid_kem::{
-    Address, Event, HEADER_LEN, Instant, Link, OVERHEAD, OpenTicket, Retained, SendError, TAG_LEN, Transmit,
+    Address, Event, HEADER_LEN, Instant, Link, OVERHEAD, OpenTicket, Retained, SendError, TAG_LEN,
+    Transmit,
 };
 use pl_drivers::gcm::{self, Backend, Gcm, Opening, Sealing};
 use pl_drivers::trng::{self, Ring, Trng};
@@ -37,7 +38,8 @@ const OVERDUE_MS: u64 = 2;
 pub type Entropy<T> = Pool<[Source<Ring<T>>; 4]>;
 
 /// The node's link: any KEM back end, the PL's cipher, and a flow-adaptive rekey policy.
-pub type PlLink<'a, K, R, M, W> = Link<'a, Algorithms<K, Backend<'a, R, M, W>, Psk>, fa_kyber::Policy>;
+pub type PlLink<'a, K, R, M, W> =
+    Link<'a, Algorithms<K, Backend<'a, R, M, W>, Psk>, fa_kyber::Policy>;
 
 /// Tests the TRNG core and seeds a pool from it. `claim` is what was measured under `config`.
 ///
@@ -132,7 +134,10 @@ where
         let endpoint = self.link.endpoint();
         let (offload, transmit) = endpoint.submit_seal(now, peer, &mut self.buffer, data.len())?;
         let header = *self.buffer.first_chunk().expect("the MTU exceeds a header");
-        let job = self.gcm.borrow_mut().submit_seal(offload.key.key(), &offload.nonce, &header, data)?;
+        let job =
+            self.gcm
+                .borrow_mut()
+                .submit_seal(offload.key.key(), &offload.nonce, &header, data)?;
         self.queue(now, Job::Seal(job, header, transmit))
     }
 
@@ -155,10 +160,18 @@ where
             && let Some((offload, ticket)) = self.link.endpoint().submit_open(now, from, datagram)
         {
             let (key, nonce) = (offload.key.key(), &offload.nonce);
-            let job = self.gcm.borrow_mut().submit_open(key, nonce, header, text, tag)?;
-            return self.queue(now, Job::Open(job, ticket, datagram.len())).map(|()| None);
+            let job = self
+                .gcm
+                .borrow_mut()
+                .submit_open(key, nonce, header, text, tag)?;
+            return self
+                .queue(now, Job::Open(job, ticket, datagram.len()))
+                .map(|()| None);
         }
-        let data = self.link.handle_datagram(now, from, datagram).unwrap_or(None);
+        let data = self
+            .link
+            .handle_datagram(now, from, datagram)
+            .unwrap_or(None);
         self.check()?;
         Ok(data.map(|data| &*data))
     }
@@ -177,17 +190,29 @@ where
                     let (text, tag) = rest.split_at_mut(rest.len() - TAG_LEN);
                     head.copy_from_slice(&header);
                     tag.copy_from_slice(&self.gcm.borrow_mut().finish_seal(job, text)?);
-                    return Ok(Some(Output::Transmit(transmit.to, &self.buffer[..transmit.len])));
+                    return Ok(Some(Output::Transmit(
+                        transmit.to,
+                        &self.buffer[..transmit.len],
+                    )));
                 }
                 Job::Open(job, ticket, len) => {
                     let (record, text) = (&mut self.buffer[..len], HEADER_LEN..len - TAG_LEN);
-                    let opened = self.gcm.borrow_mut().finish_open(job, &mut record[text.clone()]);
+                    let opened = self
+                        .gcm
+                        .borrow_mut()
+                        .finish_open(job, &mut record[text.clone()]);
                     let verdict = opened.map_err(Into::into);
-                    if self.link.endpoint().complete_open(now, ticket, verdict, record).is_ok() {
+                    if self
+                        .link
+                        .endpoint()
+                        .complete_open(now, ticket, verdict, record)
+                        .is_ok()
+                    {
                         return Ok(Some(Output::Data(&self.buffer[text])));
                     }
                     // A forgery or a replay is routine, and the link has counted it.
-                    opened.or_else(|why| (why == pl_drivers::Error::Tag).then_some(()).ok_or(why))?;
+                    opened
+                        .or_else(|why| (why == pl_drivers::Error::Tag).then_some(()).ok_or(why))?;
                 }
             }
         }
@@ -236,7 +261,10 @@ where
     }
 
     fn check(&self) -> Result<(), Error> {
-        self.gcm.borrow().fault().map_or(Ok(()), |fault| Err(fault.into()))
+        self.gcm
+            .borrow()
+            .fault()
+            .map_or(Ok(()), |fault| Err(fault.into()))
     }
 }
 

@@ -43,6 +43,9 @@ pub struct Ring<R> {
     config: Config,
     /// As last set here. It outlives a reset of the core.
     backoff: u32,
+    /// The pool's last read met an overflow.
+    #[cfg(feature = "trng-pool")]
+    pub(super) overflowed: bool,
 }
 
 impl<R: Registers> Ring<R> {
@@ -52,6 +55,8 @@ impl<R: Registers> Ring<R> {
             index,
             config,
             backoff: 0,
+            #[cfg(feature = "trng-pool")]
+            overflowed: false,
         }
     }
 

@@ -54,7 +54,7 @@ const SOAKS: &[Job] = &[
     ("small", small::soak),
 ];
 
-const BOARDS: &[Job] = &[("mlkem", accelerator::timeline)];
+const BOARDS: &[Job] = &[("pl", pl::run), ("mlkem", accelerator::timeline)];
 
 fn main() -> Result<()> {
     match Task::parse() {

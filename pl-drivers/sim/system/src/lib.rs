@@ -38,7 +38,12 @@ impl Pl {
         let gcm_bench = pl_sim_gcm::bench(mode);
         let (trng_bench, rings) = pl_sim_trng::bench(1);
         let gcm = pl_sim_gcm::open(&gcm_bench, GCM_DMA)?.into();
-        Ok(Self { gcm_bench, trng_bench, rings, gcm })
+        Ok(Self {
+            gcm_bench,
+            trng_bench,
+            rings,
+            gcm,
+        })
     }
 }
 
@@ -81,8 +86,13 @@ impl<'a, K: KemBackend> System<'a, K> {
         let (ours, theirs) = (NodeId::from(1), NodeId::from(2));
         let config = |id| Config::new(id).mtu(MTU as u16);
         let dial = Peer::dial(theirs, Address::None).policy(fa_kyber::Policy::new(policy));
-        node.link().configure(config(ours), dial, [KeySet::psk(suite, &root)?])?;
-        peer.configure(config(theirs), Peer::accept(ours), [KeySet::psk(suite, &root)?])?;
+        node.link()
+            .configure(config(ours), dial, [KeySet::psk(suite, &root)?])?;
+        peer.configure(
+            config(theirs),
+            Peer::accept(ours),
+            [KeySet::psk(suite, &root)?],
+        )?;
         Ok(Self {
             node,
             now: Instant::ZERO,
@@ -167,6 +177,8 @@ impl<'a, K: KemBackend> System<'a, K> {
     fn run_peer(&mut self, first_new: usize) -> Result<(), pl_node::Error> {
         let (now, mut buffer) = (self.now, [0; MTU]);
         self.peer.handle_timeout(now);
+        // A responder can answer nothing until it has drawn its cookie secret.
+        while self.peer.work(now, &mut self.peer_rng) == Ok(true) {}
         for index in first_new..self.sent.len() {
             let mut datagram = self.sent[index].clone();
             if let Ok(Some(data)) = self.peer.handle_datagram(now, Address::None, &mut datagram) {

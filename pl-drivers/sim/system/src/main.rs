@@ -18,7 +18,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     for source in system.node.entropy().sources() {
         let (ring, state) = (source.noise(), source.status().state);
         let megahertz = ring.frequency(100).unwrap_or(0);
-        println!("  ring of {:2} stages: {megahertz} MHz in the model, {state:?}", ring.stages());
+        println!(
+            "  ring of {:2} stages: {megahertz} MHz in the model, {state:?}",
+            ring.stages()
+        );
     }
     system.settle()?;
 

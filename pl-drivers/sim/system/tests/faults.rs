@@ -7,12 +7,12 @@ use hybrid_kem::{DropReason, Event, HEADER_LEN};
 use pl_drivers::Error::{Bus, Reset, Timeout};
 use pl_node::Error;
 use pl_sim::{Access, Mode};
-use pl_sim_system::{Pl, System};
+use pl_sim_system::{Pl, SUITE, System};
 
 fn connect(pl: &Pl) -> System<'_, MlKem768> {
     let mut system = System::new(pl, MlKem768, fa_kyber::Config::DEFAULT).unwrap();
     system.settle().unwrap();
-    assert!(matches!(system.events[..], [Event::Up(_)]));
+    assert_eq!(system.events, [Event::Up(SUITE.parse().unwrap())]);
     system
 }
 
@@ -21,7 +21,10 @@ fn burst(system: &mut System<'_, MlKem768>) -> Result<(), Error> {
     (0..10).try_for_each(|index| system.send(&[index; 1_000]))?;
     system.settle()?;
     system.echoes.sort();
-    assert_eq!(system.echoes, (0..10).map(|index| [index; 1_000]).collect::<Vec<_>>());
+    assert_eq!(
+        system.echoes,
+        (0..10).map(|index| [index; 1_000]).collect::<Vec<_>>()
+    );
     Ok(())
 }
 
@@ -82,7 +85,10 @@ fn forged_and_replayed_records_deliver_nothing() {
     system.settle().unwrap();
     assert_eq!(system.echoes, [b"once"]);
     let stats = system.node.link().stats();
-    assert_eq!([DropReason::BadTag, DropReason::Replayed].map(|why| stats.dropped(why)), [1, 1]);
+    assert_eq!(
+        [DropReason::BadTag, DropReason::Replayed].map(|why| stats.dropped(why)),
+        [1, 1]
+    );
 }
 
 #[test]
@@ -96,13 +102,21 @@ fn keys_are_unloaded_across_many_rekeys() {
         assert_eq!(system.node.link().session().unwrap().epoch, epoch);
     }
     drop(system);
-    assert_eq!(pl_drivers::Registers::read(&pl.gcm_bench.core_registers(), 0x1C), 0);
+    assert_eq!(
+        pl_drivers::Registers::read(&pl.gcm_bench.core_registers(), 0x1C),
+        0
+    );
 }
 
 #[test]
 fn dead_rings_mean_no_handshake() {
     let pl = Pl::new(Mode::Simple).unwrap();
     (0..4).for_each(|index| pl.rings.get(index).duty = 0.0);
-    let error = System::new(&pl, MlKem768, fa_kyber::Config::DEFAULT).err().unwrap();
-    assert_eq!(error.downcast_ref(), Some(&Error::Entropy(trng_pool::Error::DeviceFailed)));
+    let error = System::new(&pl, MlKem768, fa_kyber::Config::DEFAULT)
+        .err()
+        .unwrap();
+    assert_eq!(
+        error.downcast_ref(),
+        Some(&Error::Entropy(trng_pool::Error::DeviceFailed))
+    );
 }

@@ -28,7 +28,9 @@ pub(crate) fn check() -> Result<()> {
     check_drivers()?;
     check_vivado_files()?;
     shell::run(&mut sim("fmt --all --check")?)?;
-    shell::run(&mut sim("clippy --locked --workspace --all-targets -- -D warnings")?)?;
+    shell::run(&mut sim(
+        "clippy --locked --workspace --all-targets -- -D warnings",
+    )?)?;
     shell::run(&mut sim("test --locked --workspace")?)?;
     run()?;
     check_statistics()
@@ -36,9 +38,15 @@ pub(crate) fn check() -> Result<()> {
 
 fn check_drivers() -> Result<()> {
     let drivers = "--locked --package pl-drivers --all-features";
-    shell::run(&mut shell::cargo(&format!("clippy {drivers} --all-targets -- -D warnings")))?;
-    shell::run(shell::cargo(&format!("doc {drivers} --no-deps")).env("RUSTDOCFLAGS", "-D warnings"))?;
-    shell::run(&mut shell::cargo("test --locked --package pl-drivers --features linux --lib"))?;
+    shell::run(&mut shell::cargo(&format!(
+        "clippy {drivers} --all-targets -- -D warnings"
+    )))?;
+    shell::run(
+        shell::cargo(&format!("doc {drivers} --no-deps")).env("RUSTDOCFLAGS", "-D warnings"),
+    )?;
+    shell::run(&mut shell::cargo(
+        "test --locked --package pl-drivers --features linux --lib",
+    ))?;
     // The cache upkeep is compiled for this target only.
     shell::run(&mut cross::cargo(
         cross::AARCH64,
@@ -51,7 +59,11 @@ fn check_drivers() -> Result<()> {
 fn check_vivado_files() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let mut dry_run = shell::tool("tclsh", "apt-get install tcl")?;
-    shell::run(dry_run.arg("pl-drivers/vivado/dry_run.tcl").arg(scratch.path()))?;
+    shell::run(
+        dry_run
+            .arg("pl-drivers/vivado/dry_run.tcl")
+            .arg(scratch.path()),
+    )?;
     for (core, dirs) in [("gcm", GCM), ("trng", TRNG)] {
         let mut lint = shell::tool("verilator", "apt-get install verilator")?;
         // A ring is a combinational loop on purpose. The models' builds keep that warning on.
@@ -63,7 +75,15 @@ fn check_vivado_files() -> Result<()> {
     }
     shell::run(
         shell::tool("dtc", "apt-get install device-tree-compiler")?
-            .args(["-@", "-I", "dts", "-O", "dtb", "pl-drivers/vivado/pqlink.dtso", "-o"])
+            .args([
+                "-@",
+                "-I",
+                "dts",
+                "-O",
+                "dtb",
+                "pl-drivers/vivado/pqlink.dtso",
+                "-o",
+            ])
             .arg(scratch.path().join("pqlink.dtbo")),
     )
 }
@@ -72,8 +92,13 @@ fn check_vivado_files() -> Result<()> {
 fn check_statistics() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let path = scratch.path().join("conditioned.bin");
-    shell::run(program("trng-stream")?.arg("2500000").stdout(File::create(&path)?))?;
-    let sts = "run --locked --quiet --package pqlink -- entropy sts --sequences 20 --length 1000000";
+    shell::run(
+        program("trng-stream")?
+            .arg("2500000")
+            .stdout(File::create(&path)?),
+    )?;
+    let sts =
+        "run --locked --quiet --package pqlink -- entropy sts --sequences 20 --length 1000000";
     shell::run(shell::cargo(sts).arg(path))
 }
 

@@ -59,6 +59,7 @@ fn healthy_rings_seed_the_pool_busy_or_idle() {
     for idle in [0, 20_000].repeat(20) {
         bench.run(idle);
         pool.reseed().unwrap();
+        assert!(pool.sources()[0].noise().frequency(1).is_some());
     }
     assert!(
         pool.sources()
