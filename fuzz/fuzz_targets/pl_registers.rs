@@ -94,7 +94,7 @@ impl Devices {
                 self.samples_read += 1;
                 [0xE459_D4FA, 0xFE04_1851][self.samples_read as usize % 2]
             }
-            (Block::Trng, _) if offset & 0xFF == 0x1C => 1 << 31 | 500 * page as u32,
+            (Block::Trng, _) if offset & 0xFF == 0x1C => (1 << 31) | (500 * page as u32),
             _ => self.last(block, offset),
         }
     }
@@ -280,7 +280,7 @@ fuzz_target!(|input: &[u8]| {
             NonNull::slice_from_raw_parts(start, MEMORY_LEN),
         );
         let config = dma_config(3, 20, 64);
-        Gcm::new(port(Block::Gcm), port(Block::Dma), memory, config, Hasty).and_then(|mut gcm| {
+        Gcm::new(port(Block::Gcm), port(Block::Dma), memory, config, Hasty).map(|mut gcm| {
             let first = exercise_gcm(&mut gcm, usize::from(choice % 65));
             if let Some(fault) = gcm.fault() {
                 assert_eq!(gcm.load_key(&[0; 32]).err(), Some(fault));
@@ -290,7 +290,6 @@ fuzz_target!(|input: &[u8]| {
             assert!(has_lied || first.is_ok());
             gcm.recover().unwrap();
             exercise_gcm(&mut gcm, 33).unwrap();
-            Ok(())
         })
     };
     assert!(devices.borrow().liar.has_lied || outcome.is_ok());
