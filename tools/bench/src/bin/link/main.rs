@@ -33,6 +33,7 @@ fn handshakes(figures: &mut Figures) {
         &mut peers::tls_handshake(),
         &mut peers::noise_handshake(),
         &mut || rekeying.rekey(),
+        &mut ours::kem_alone(),
     ];
     let times = least_ns(ROUNDS, 2, cases);
     figures.set("handshake_us", times[0] / 1e3);
@@ -44,6 +45,7 @@ fn handshakes(figures: &mut Figures) {
         figures.set(format!("handshake_vs_{name}"), times[0] / time);
     }
     figures.set("rekey_us", times[4] / 1e3);
+    figures.set("handshake_kem_alone_us", times[5] / 1e3);
 }
 
 fn records(figures: &mut Figures) {

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use hybrid_kem::provider::{Algorithms, CipherBackend, MlKem768, Pinned};
+use hybrid_kem::provider::{Algorithms, CipherBackend, KemBackend, MlKem768, Pinned};
 use hybrid_kem::{
     Address, Cipher, Config, Instant, Kem, KeySet, Link, Pattern, Peer, Root, StaticKey, Suite,
 };
@@ -122,5 +122,22 @@ impl<C: CipherBackend + Copy> Pair<C> {
                 .unwrap()
                 .unwrap(),
         );
+    }
+}
+
+/// The seven KEM operations of a pinned cold start, without the hashing around them.
+pub fn kem_alone() -> impl FnMut() {
+    let (mut public, mut ciphertext, mut shared) = ([0; 1184], [0; 1088], [0; 32]);
+    move || {
+        let (kem, seed) = (Kem::MlKem768, black_box([1; 64]));
+        let secret = MlKem768.generate(kem, &seed, &mut public).unwrap();
+        for _ in 0..3 {
+            MlKem768
+                .encapsulate(kem, &public, &seed, &mut ciphertext, &mut shared)
+                .unwrap();
+            MlKem768
+                .decapsulate(&secret, &public, &ciphertext, black_box(&mut shared))
+                .unwrap();
+        }
     }
 }

@@ -101,15 +101,15 @@ pub fn bare_cipher(len: usize) -> impl FnMut() {
 
 /// A full TLS 1.3 handshake with X25519MLKEM768, and a P-256 leaf under one root at each end.
 pub fn tls_handshake() -> impl FnMut() {
+    let p256 = || rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     let mut root = rcgen::CertificateParams::default();
     root.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     root.distinguished_name
         .push(rcgen::DnType::CommonName, "root");
-    let root =
-        rcgen::CertifiedIssuer::self_signed(root, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let root = rcgen::CertifiedIssuer::self_signed(root, p256()).unwrap();
     let [(server_chain, server_key), (client_chain, client_key)] =
         ["server", "client"].map(|name| {
-            let key = rcgen::KeyPair::generate().unwrap();
+            let key = p256();
             let leaf = rcgen::CertificateParams::new([name.to_owned()])
                 .unwrap()
                 .signed_by(&key, &root)
@@ -124,15 +124,19 @@ pub fn tls_handshake() -> impl FnMut() {
     let roots = Arc::new(roots);
     let mut provider = aws_lc_rs::default_provider();
     provider.kx_groups = vec![aws_lc_rs::kx_group::X25519MLKEM768];
-    provider.install_default().unwrap();
-    let verifier = WebPkiClientVerifier::builder(roots.clone())
+    let provider = Arc::new(provider);
+    let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone())
         .build()
         .unwrap();
-    let mut server = ServerConfig::builder()
+    let mut server = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_client_cert_verifier(verifier)
         .with_single_cert(server_chain, server_key)
         .unwrap();
-    let mut client = ClientConfig::builder()
+    let mut client = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_root_certificates(roots)
         .with_client_auth_cert(client_chain, client_key)
         .unwrap();
