@@ -25,6 +25,7 @@ extern crate std;
 pub mod axi_dma;
 mod error;
 pub mod gcm;
+pub mod gem;
 #[cfg(all(feature = "linux", target_os = "linux"))]
 pub mod linux;
 pub mod memory;
