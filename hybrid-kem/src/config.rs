@@ -51,7 +51,7 @@ impl Config {
             probes: true,
             roaming: true,
             max_peers: 1 << 20,
-            max_handshakes: 8192,
+            max_handshakes: 16_384,
         }
     }
 
@@ -120,7 +120,7 @@ impl Config {
         self
     }
 
-    /// Bounds the memory of an endpoint with growing storage: by default 2^20 peers, and 8,192
+    /// Bounds the memory of an endpoint with growing storage: by default 2^20 peers, and 16,384
     /// handshakes and rekeys at once. Newcomers get at most three quarters of the latter, and
     /// dialling half.
     #[must_use]

@@ -57,6 +57,7 @@
 //! | `ring` | `provider::Ring`, the faster ciphers on a host |
 //! | `fa-kyber` | `fa_kyber::Policy` as a [`RekeyPolicy`] |
 //! | `alloc`, `std` | `storage::Growing`, and keys shared through `Arc` |
+//! | `tokio` | `adapter::tokio`: an endpoint on a UDP socket |
 //! | `sim` | `sim`, a seeded virtual-time network for your own tests |
 //! | `smoltcp`, `embassy-net`, `embedded-io`, `ipv6` | The [`adapter`]s for UDP and byte streams |
 //! | `defmt`, `log` | Events at debug level; `defmt::Format` for the small types |

@@ -9,6 +9,8 @@
 //! | `smoltcp` | `smoltcp` | `udp::Socket` | |
 //! | `embassy-net` | `embassy` | | `UdpSocket` |
 //! | `embedded-io` | `stream` | `Framed` | `Framed` |
+//!
+//! On a host, the `tokio` feature adds `tokio::Driver`, which runs a whole endpoint.
 
 mod channel;
 #[cfg(feature = "embassy-net")]
@@ -18,6 +20,8 @@ mod pump;
 pub mod smoltcp;
 #[cfg(feature = "embedded-io")]
 pub mod stream;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 
 use core::convert::Infallible;
 use core::fmt;
@@ -38,8 +42,8 @@ pub enum Error<T, G = Infallible> {
     Full,
     /// The medium failed. A datagram that was being sent counts as lost.
     Medium(T),
-    /// The generator failed. Records still flow; handshakes and rekeys wait, and ask it again
-    /// after a second.
+    /// The generator failed. Records still flow; handshakes and rekeys wait. A [`Pump`] or
+    /// [`Channel`] asks it again after a second.
     Random(G),
 }
 

@@ -161,6 +161,11 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         outcome.inspect_err(|&reason| self.stats.count_drop(reason))
     }
 
+    /// Whether [`poll_event`](Self::poll_event) has something to report.
+    pub fn has_event(&self) -> bool {
+        !self.events.is_drained()
+    }
+
     /// The next event, and the peer that it concerns.
     pub fn poll_event(&mut self) -> Option<(NodeId, Event)> {
         self.events.get()

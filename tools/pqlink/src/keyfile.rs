@@ -201,7 +201,7 @@ fn read(path: &Path, access: Access, limit: u64) -> Result<Zeroizing<Vec<u8>>> {
 }
 
 /// Not `text::decode`, whose buffers are not wiped.
-fn read_text(path: &Path, access: Access) -> Result<Zeroizing<String>> {
+pub(crate) fn read_text(path: &Path, access: Access) -> Result<Zeroizing<String>> {
     let bytes = read(path, access, MAX_KEY_FILE)?;
     Ok(Zeroizing::new(
         encoding_rs::UTF_8.decode(&bytes).0.into_owned(),

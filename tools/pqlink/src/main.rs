@@ -3,16 +3,21 @@
 //! Results go to standard output; progress and warnings to standard error. The exit status is 0
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
+mod ca;
+mod decode;
 mod demo;
 mod entropy;
+mod gateway;
 mod keyfile;
 mod keygen;
 mod link;
 mod policy;
 mod random;
 mod report;
+mod spelled;
 mod text;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -29,6 +34,13 @@ enum Command {
     Listen(Box<link::Listen>),
     /// Dial a peer, and carry standard input and output to and from it
     Connect(Box<link::Connect>),
+    /// Accept a fleet, and carry its data to and from a UDP service or an MQTT broker
+    Gateway(gateway::Args),
+    /// Issue, list, revoke and export a fleet's credentials
+    #[command(subcommand)]
+    Ca(ca::Command),
+    /// Put a capture's headers into words, and say where each handshake stopped
+    Decode(decode::Args),
     /// Qualify a noise source
     #[command(subcommand)]
     Entropy(entropy::Command),
@@ -44,8 +56,20 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Keygen(args) => keygen::run(&args),
         Command::Listen(args) => link::listen(&args),
         Command::Connect(args) => link::connect(&args),
+        Command::Gateway(args) => gateway::run(&args),
+        Command::Ca(command) => printed(ca::run(&command)),
+        Command::Decode(args) => printed(decode::run(&args)),
         Command::Entropy(command) => entropy::run(command),
         Command::Policy(command) => policy::run(&command),
+    }
+}
+
+/// For a command that ends by printing: a reader such as `head` may leave when it has seen enough.
+fn printed(outcome: anyhow::Result<()>) -> anyhow::Result<ExitCode> {
+    let closed = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match outcome {
+        Err(error) if !error.downcast_ref().is_some_and(closed) => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
     }
 }
 

@@ -1,7 +1,10 @@
 //! Text as editors, shells and spreadsheets save it.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
 
+use anyhow::{Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 /// Streams `bytes` as UTF-8 without a byte-order mark.
@@ -14,6 +17,17 @@ pub(crate) fn decode(bytes: impl Read) -> impl BufRead {
         .bom_override(true)
         .build(bytes);
     BufReader::new(decoder)
+}
+
+/// A whole file, [`decode`]d, unless it is over the limit.
+pub(crate) fn read(path: &Path, limit_mib: u64) -> Result<String> {
+    let limit = limit_mib << 20;
+    let text = std::io::read_to_string(decode(File::open(path)?).take(limit + 1))?;
+    ensure!(
+        text.len() as u64 <= limit,
+        "longer than the limit of {limit_mib} MiB"
+    );
+    Ok(text)
 }
 
 #[cfg(test)]

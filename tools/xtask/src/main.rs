@@ -6,6 +6,7 @@ mod accelerator;
 #[allow(dead_code)]
 mod cross;
 mod figures;
+mod fleet;
 mod fuzz;
 mod pl;
 mod policy;
@@ -42,6 +43,7 @@ const CHECKS: &[Job] = &[
     ("policy", policy::check),
     ("pool", pool::check),
     ("pl", pl::check),
+    ("fleet", fleet::check),
     ("fuzz", fuzz::check),
     ("small", small::check),
 ];

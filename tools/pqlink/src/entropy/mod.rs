@@ -1,7 +1,7 @@
 //! `pqlink entropy`: qualifying a noise source.
 
 mod assess;
-mod capture;
+pub(crate) mod capture;
 mod claim;
 mod io;
 mod sts;

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use fa_kyber::Config;
 
-pub(crate) use settings::Settings;
+pub(crate) use settings::{Settings, parse_span};
 use simulate::Extent;
 use trace::Trace;
 

@@ -173,7 +173,7 @@ impl TryFrom<String> for Preset {
 struct Span(Duration);
 
 /// Reads a span with its unit, up to the 49 days that a policy can hold.
-pub(super) fn parse_span(text: &str) -> Result<Duration> {
+pub(crate) fn parse_span(text: &str) -> Result<Duration> {
     let span = SpanParser::new().parse_span(text.trim()).ok();
     let span = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
     let span = span.and_then(|span| Duration::try_from(span).ok());

@@ -14,6 +14,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("link", || bench("link")),
     ("entropy", || assessment::measure(bench("entropy")?)),
     ("policy", || bench("policy")),
+    ("fleet", || bench("fleet")),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
     ("small", crate::small::figures),

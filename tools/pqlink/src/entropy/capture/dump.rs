@@ -9,7 +9,7 @@ use super::{Parsed, Tally};
 const MAX_REPEATED: usize = 1 << 24;
 
 #[derive(Clone, Copy)]
-pub(super) struct Style {
+pub(crate) struct Style {
     offset_digits: usize,
     offset_radix: u32,
     colon: bool,
@@ -27,7 +27,7 @@ impl Style {
     }
 
     /// The offset and bytes of a line in this style.
-    fn row(self, line: &str) -> Option<(usize, Vec<u8>)> {
+    pub(crate) fn row(self, line: &str) -> Option<(usize, Vec<u8>)> {
         let (offset, colon, rest) = split_offset(line)?;
         let offset_fits = offset.len() >= self.offset_digits && colon == self.colon;
         let offset = usize::from_str_radix(offset, self.offset_radix).ok();
@@ -65,7 +65,7 @@ fn split_offset(line: &str) -> Option<(&str, bool, &str)> {
 }
 
 /// Finds a row near the top whose length is the step to the next row's offset.
-pub(super) fn recognise(text: &str) -> Option<Style> {
+pub(crate) fn recognise(text: &str) -> Option<Style> {
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let head: Vec<_> = lines.take(500).collect();
     head.windows(2).find_map(|pair| {

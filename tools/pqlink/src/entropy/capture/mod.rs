@@ -4,7 +4,7 @@
 //! lie in those bytes. A misread capture gives a plausible but wrong estimate, so whatever could be
 //! read in two ways is refused, with the option that settles it.
 
-mod dump;
+pub(crate) mod dump;
 mod ila;
 mod lines;
 mod numbers;

@@ -1,0 +1,49 @@
+//! `pqlink ca`: an issuer in a folder, and the credentials and revocation lists that it signs.
+
+mod batch;
+mod export;
+mod issue;
+mod item;
+mod register;
+mod report;
+mod revoke;
+mod store;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Create an issuer, a fleet root and an empty revocation list in a new folder
+    Init {
+        /// The folder to make
+        #[arg(value_name = "DIR")]
+        ca: PathBuf,
+    },
+    /// Sign a credential for one node's public key, or renew one
+    Issue(issue::One),
+    /// Sign a credential for each row of a CSV file
+    #[command(alias = "enroll")]
+    Enrol(issue::Many),
+    /// List the credentials issued
+    List(report::List),
+    /// Describe a key, a credential or a revocation list
+    Show(report::Show),
+    /// Sign the next revocation list
+    Revoke(revoke::Args),
+    /// Write a key, credential or list as bytes for flash, or as Rust or C source
+    Export(export::Args),
+}
+
+pub(crate) fn run(command: &Command) -> Result<()> {
+    match command {
+        Command::Init { ca } => store::init(ca),
+        Command::Issue(args) => issue::one(args),
+        Command::Enrol(args) => issue::many(args),
+        Command::List(args) => report::list(args),
+        Command::Show(args) => report::show(args),
+        Command::Revoke(args) => revoke::run(args),
+        Command::Export(args) => export::run(args),
+    }
+}

@@ -1,0 +1,73 @@
+//! The record of what an issuer has signed, and of what it has withdrawn.
+
+use std::collections::BTreeSet;
+
+use hybrid_kem::NodeId;
+use hybrid_kem::fleet::RevocationList;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::batch::Role;
+use crate::spelled;
+
+/// `register.json`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Register {
+    pub(super) version: u8,
+    /// The version of the last revocation list, so that restoring an older one is noticed.
+    pub(super) list_version: u64,
+    pub(super) credentials: Vec<Entry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Entry {
+    pub(super) serial: u32,
+    #[serde(with = "spelled")]
+    pub(super) id: NodeId,
+    #[serde(with = "spelled")]
+    pub(super) role: Role,
+    #[serde(with = "spelled")]
+    pub(super) kem: hybrid_kem::Kem,
+    pub(super) fingerprint: String,
+    pub(super) generation: u32,
+    pub(super) not_after: Option<u64>,
+    pub(super) recovery_id: Option<spelled::Spelled<NodeId>>,
+    pub(super) name: String,
+}
+
+/// The contents of a revocation list.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Withdrawn {
+    pub(super) version: u64,
+    pub(super) min_generation: u32,
+    pub(super) serials: BTreeSet<u32>,
+    pub(super) ids: BTreeSet<NodeId>,
+}
+
+impl From<RevocationList<'_>> for Withdrawn {
+    fn from(list: RevocationList<'_>) -> Self {
+        Self {
+            version: list.version(),
+            min_generation: list.min_generation(),
+            serials: list.serials().collect(),
+            ids: list.ids().collect(),
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn status(&self, withdrawn: &Withdrawn) -> &'static str {
+        let now = Timestamp::now().as_second().unsigned_abs();
+        if withdrawn.serials.contains(&self.serial) || withdrawn.ids.contains(&self.id) {
+            "revoked"
+        } else if self.generation < withdrawn.min_generation {
+            "withdrawn"
+        } else if self.not_after.is_some_and(|last| now > last) {
+            "expired"
+        } else {
+            "valid"
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The service as an MQTT 3.1.1 broker. The client has a thread of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hybrid_kem::NodeId;
+use rumqttc::{
+    Client, Connection, Event, MqttOptions, Outgoing, Packet, QoS, Request, Subscribe,
+    SubscribeReasonCode,
+};
+use tokio::sync::mpsc;
+
+use super::file;
+use super::service::{Downlink, Kind};
+use super::settings::Settings;
+
+/// The messages that may wait in each direction: a status for each of 10,000 devices, and more.
+const BACKLOG: usize = 16_384;
+/// A longer message from the broker breaks the connection, so this is far above any record.
+const MAX_PACKET: usize = 1 << 20;
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Mqtt {
+    client: Client,
+    client_id: String,
+    prefix: String,
+    qos: QoS,
+    downlinks: mpsc::Receiver<Downlink>,
+    health: Arc<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    connected: AtomicBool,
+    lost: AtomicU64,
+}
+
+pub(super) fn password(table: &file::Mqtt, settings: &Settings) -> Result<String> {
+    let Some(path) = table.password_file.as_ref().map(|name| settings.path(name)) else {
+        return Ok(String::new());
+    };
+    let text = crate::keyfile::read_text(&path, crate::keyfile::Access::Secret)?;
+    Ok(text.lines().next().unwrap_or_default().to_owned())
+}
+
+impl Mqtt {
+    pub(super) fn start(table: &file::Mqtt, settings: &Settings) -> Result<Self> {
+        // Gateways may share their node id, but a broker takes each client id once.
+        let random = format!("pqlink{:016x}", getrandom::u64()?);
+        let client_id = table.client_id.clone().unwrap_or(random);
+        let mut options = MqttOptions::new(&client_id, &table.broker.0.host, table.broker.0.port);
+        options.set_keep_alive(Duration::from_secs(20));
+        options.set_max_packet_size(MAX_PACKET, MAX_PACKET);
+        if let Some(username) = &table.username {
+            options.set_credentials(username, password(table, settings)?);
+        }
+        let (client, mut connection) = Client::new(options, BACKLOG);
+        connection.eventloop.network_options.set_tcp_nodelay(true);
+        let (sender, downlinks) = mpsc::channel(BACKLOG);
+        let mqtt = Self {
+            client,
+            client_id,
+            prefix: table
+                .prefix
+                .as_ref()
+                .map_or("pqlink", |prefix| &prefix.0.0)
+                .to_owned(),
+            qos: if table.qos == 0 {
+                QoS::AtMostOnce
+            } else {
+                QoS::AtLeastOnce
+            },
+            downlinks,
+            health: Arc::default(),
+        };
+        let (prefix, qos, health) = (mqtt.prefix.clone(), mqtt.qos, mqtt.health.clone());
+        std::thread::spawn(move || converse(connection, &prefix, qos, &sender, &health));
+        Ok(mqtt)
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.health.connected.load(Relaxed)
+    }
+
+    pub(super) fn lost(&self) -> u64 {
+        self.health.lost.load(Relaxed)
+    }
+
+    pub(super) fn publish(&self, kind: Kind, peer: NodeId, data: &[u8]) -> bool {
+        let status = |state, reason: Option<_>| {
+            let status =
+                serde_json::json!({ "state": state, "reason": reason, "gateway": self.client_id });
+            ("status", status.to_string().into_bytes())
+        };
+        let (leaf, payload) = match kind {
+            Kind::Data => ("uplink", data.to_vec()),
+            Kind::Recovery => ("recovery", data.to_vec()),
+            Kind::Up => status("up", None),
+            Kind::Down => status("down", Some(String::from_utf8_lossy(data))),
+        };
+        let topic = format!("{}/{peer}/{leaf}", self.prefix);
+        self.client
+            .try_publish(topic, self.qos, false, payload)
+            .is_ok()
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Downlink> {
+        self.downlinks
+            .recv()
+            .await
+            .context("the MQTT client has stopped")
+    }
+
+    /// Gives what is queued a moment to reach the broker.
+    pub(super) async fn stop(mut self) {
+        if self.is_connected() && self.client.try_disconnect().is_ok() {
+            let ended = async { while self.downlinks.recv().await.is_some() {} };
+            _ = tokio::time::timeout(Duration::from_secs(5), ended).await;
+        }
+    }
+}
+
+/// Keeps a connection and a subscription for as long as the gateway runs.
+fn converse(
+    mut connection: Connection,
+    prefix: &str,
+    qos: QoS,
+    downlinks: &mpsc::Sender<Downlink>,
+    health: &Health,
+) {
+    let mut last_error = String::new();
+    while let Ok(event) = connection.recv() {
+        let pending = &mut connection.eventloop.pending;
+        match event {
+            // This goes ahead of the queue, which an outage may have filled.
+            Ok(Event::Incoming(Packet::ConnAck(_))) => {
+                let filter = format!("{prefix}/+/downlink");
+                pending.push_front(Request::Subscribe(Subscribe::new(filter, qos)));
+            }
+            Ok(Event::Incoming(Packet::SubAck(ack))) => {
+                if ack.return_codes.contains(&SubscribeReasonCode::Failure) {
+                    tracing::error!("the broker refuses a subscription to {prefix}/+/downlink");
+                }
+                health.connected.store(true, Relaxed);
+                last_error.clear();
+                tracing::info!("connected to the broker");
+            }
+            // A retained command would be carried out again at each reconnection.
+            Ok(Event::Incoming(Packet::Publish(message))) => {
+                let id = message
+                    .topic
+                    .rsplit('/')
+                    .nth(1)
+                    .and_then(|id| id.parse().ok());
+                let usable = !message.retain && message.payload.len() <= hybrid_kem::MAX_DATA;
+                let downlink = id
+                    .filter(|_| usable)
+                    .map(|id| (id, message.payload.to_vec()));
+                if downlinks.blocking_send(downlink).is_err() {
+                    return;
+                }
+            }
+            Ok(Event::Outgoing(Outgoing::Disconnect)) => return,
+            Ok(_) => {}
+            Err(error) => {
+                health.connected.store(false, Relaxed);
+                let lost = pending
+                    .drain(..)
+                    .filter(|it| matches!(it, Request::Publish(_)));
+                health.lost.fetch_add(lost.count() as u64, Relaxed);
+                let error = error.to_string();
+                if error != last_error {
+                    tracing::warn!(?error, "no connection to the broker; trying every second");
+                }
+                last_error = error;
+                std::thread::sleep(RECONNECT_PAUSE);
+            }
+        }
+    }
+}

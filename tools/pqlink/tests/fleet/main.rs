@@ -1,0 +1,6 @@
+//! `pqlink ca` and `gateway`, as an operator runs them.
+#![cfg(unix)]
+
+mod ca;
+mod gateway;
+mod site;

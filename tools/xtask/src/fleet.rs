@@ -1,0 +1,91 @@
+//! Runs the commands of `docs/fleet.md`, as they are printed, in an empty folder.
+
+use std::net::{TcpListener, UdpSocket};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::shell;
+
+/// The page's ports, which are replaced by free ones.
+const TCP_PORTS: [&str; 2] = ["18830", "19100"];
+const UDP_PORTS: [&str; 4] = ["14431", "14432", "15001", "15002"];
+
+/// Stops at the first failure, and leaves nothing running.
+const PREAMBLE: &str = "set -eux -o pipefail\ntrap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n";
+
+pub(crate) fn check() -> Result<()> {
+    shell::tool(
+        "mosquitto_sub",
+        "apt-get install mosquitto mosquitto-clients",
+    )?;
+    // With the workspace's features, the tests' build of the dependencies serves again.
+    let build =
+        "build --locked --workspace --bins --tests --message-format json-render-diagnostics";
+    let messages = shell::output(&mut shell::cargo(build))?;
+    let program = messages.lines().find_map(|line| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        let wanted = message["target"]["name"] == "pqlink" && message["profile"]["test"] == false;
+        message["executable"]
+            .as_str()
+            .filter(|_| wanted)
+            .map(PathBuf::from)
+    });
+    let mut programs = program.context("cargo built no pqlink")?;
+    programs.pop();
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = [programs]
+        .into_iter()
+        .chain(env::split_paths(&path))
+        .chain(["/usr/sbin".into()]);
+
+    let folder = tempfile::tempdir()?;
+    let transcript = folder.path().join("transcript.log");
+    let log = fs::File::create(&transcript)?;
+    // `timeout` signals the whole process group.
+    let status = Command::new("timeout")
+        .args(["300", "bash", "-c", &script()?])
+        .env("PATH", env::join_paths(path)?)
+        .current_dir(&folder)
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .status()?;
+    if !status.success() {
+        let transcript = fs::read_to_string(transcript)?;
+        let folder = folder.keep();
+        bail!(
+            "{transcript}\nthe walk-through ended with {status}; see {}",
+            folder.display()
+        );
+    }
+    Ok(())
+}
+
+fn script() -> Result<String> {
+    let page = fs::read_to_string(shell::root().join("docs/fleet.md"))?;
+    let blocks = page.split("```bash\n").skip(1);
+    let mut script: String = blocks.filter_map(|rest| rest.split("```").next()).collect();
+    // All are held at once, so that they differ.
+    let tcp = TCP_PORTS.map(|_| TcpListener::bind("127.0.0.1:0"));
+    let udp = UDP_PORTS.map(|_| UdpSocket::bind("127.0.0.1:0"));
+    let tcp_ports = tcp.iter().map(|it| it.as_ref().ok()?.local_addr().ok());
+    let udp_ports = udp.iter().map(|it| it.as_ref().ok()?.local_addr().ok());
+    for (printed, free) in TCP_PORTS
+        .iter()
+        .chain(&UDP_PORTS)
+        .zip(tcp_ports.chain(udp_ports))
+    {
+        ensure!(
+            script.contains(printed),
+            "the page no longer uses port {printed}"
+        );
+        script = script.replace(
+            printed,
+            &free.context("no port is free")?.port().to_string(),
+        );
+    }
+    Ok(PREAMBLE.to_owned() + &script)
+}
