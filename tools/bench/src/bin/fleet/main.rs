@@ -1,4 +1,4 @@
-//! The `fleet` figures. `docs/gateway.md` gives the method.
+//! The `fleet` figures. `docs/fleet.md` gives the method.
 
 mod costs;
 mod crowd;
