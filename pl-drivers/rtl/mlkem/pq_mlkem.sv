@@ -5,7 +5,7 @@
 // A command takes one packet and answers with one. docs/accelerator.md has the register map, the
 // packets and the schedule.
 module pq_mlkem #(
-    parameter int Slots = 8  // resident decapsulation keys, 1 to 14
+    parameter int Slots = 9  // resident decapsulation keys, 2 to 14; the driver's self-test takes one
 ) (
     input wire aclk,
     input wire aresetn,

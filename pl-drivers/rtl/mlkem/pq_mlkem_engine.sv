@@ -5,7 +5,7 @@
 // There is no central sequencer. Each unit has a schedule of its own, and starts its next job as
 // soon as the counts and frontiers of the others say that the inputs exist.
 module pq_mlkem_engine #(
-    parameter int Pages = 10
+    parameter int Pages = 11
 ) (
     input wire clk,
     input wire rst,

@@ -6,7 +6,7 @@
 // part of a resident key. Zeros then flow through the pipelines and flush those too. An operation
 // interrupts the sweep and never waits for it.
 module pq_mlkem_keys #(
-    parameter int Slots = 8
+    parameter int Slots = 9
 ) (
     input wire clk,
     input wire rst,

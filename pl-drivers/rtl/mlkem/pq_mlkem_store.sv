@@ -7,7 +7,7 @@
 // Clients are served by fixed priority, in the order of the ports below. A word that was read
 // appears on `word_o` in the next cycle.
 module pq_mlkem_store #(
-    parameter int Pages = 10
+    parameter int Pages = 11
 ) (
     input wire       clk,
     input wire       rst,

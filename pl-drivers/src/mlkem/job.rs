@@ -37,6 +37,23 @@ pub enum Reply<'c, R: Registers> {
     Secret(SharedSecret),
 }
 
+/// For callers that know which request they made.
+impl<'c, R: Registers> Reply<'c, R> {
+    pub(super) fn key(self) -> Key<'c, R> {
+        match self {
+            Self::Key(key) => key,
+            Self::Secret(_) => unreachable!("the request decides the kind of reply"),
+        }
+    }
+
+    pub(super) fn secret(self) -> SharedSecret {
+        match self {
+            Self::Secret(secret) => secret,
+            Self::Key(_) => unreachable!("the request decides the kind of reply"),
+        }
+    }
+}
+
 /// A shared secret, wiped when dropped.
 pub struct SharedSecret(Zeroizing<[u8; SECRET_LEN]>);
 

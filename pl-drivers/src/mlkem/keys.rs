@@ -9,7 +9,8 @@ use crate::{Error, Registers};
 /// erase itself when it is dropped.
 pub struct Core<R> {
     pub(super) regs: R,
-    slots: u32,
+    /// How many keys may be resident: one fewer than the core holds, except in the self-test.
+    limit: Cell<u32>,
     /// The slots that a `Key` stands for, whether or not the core still holds it.
     claimed: Cell<u32>,
 }
@@ -22,26 +23,34 @@ impl<R: Registers> Core<R> {
     pub fn new(regs: R) -> Result<Self, Error> {
         identify(&regs, map::ID, map::MAJOR)?;
         let slots = regs.read(map::CAPACITY);
-        if !(1..=map::MAX_SLOTS).contains(&slots) {
+        if !(2..=map::MAX_SLOTS).contains(&slots) {
             return Err(Error::Device);
         }
         regs.write(map::CONTROL, 0);
         regs.write(map::KEYS, u32::MAX);
         Ok(Self {
             regs,
-            slots,
+            limit: Cell::new(slots - 1),
             claimed: Cell::new(0),
         })
     }
 
     /// How many more decapsulation keys fit.
     pub fn free_slots(&self) -> usize {
-        (self.slots - self.claimed.get().count_ones()) as usize
+        (self.limit.get() - self.claimed.get().count_ones()) as usize
+    }
+
+    /// Lets `test` have a key even when the user's slots are full. It must drop that key.
+    pub(super) fn with_spare_slot<T>(&self, test: impl FnOnce() -> T) -> T {
+        let limit = self.limit.replace(self.limit.get() + 1);
+        let result = test();
+        self.limit.set(limit);
+        result
     }
 
     pub(super) fn claim(&self, set: ParameterSet) -> Result<Key<'_, R>, Error> {
         let slot = self.claimed.get().trailing_ones();
-        if slot >= self.slots {
+        if slot >= self.limit.get() {
             return Err(Error::NoKeySlot);
         }
         self.claimed.set(self.claimed.get() | 1 << slot);

@@ -1,31 +1,34 @@
 //! The ML-KEM core (`rtl/mlkem`): all of FIPS 203, with decapsulation keys that stay inside it.
 //!
 //! ```no_run
-//! use pl_drivers::axi_dma::AxiDma;
 //! use pl_drivers::mlkem::{self, Core, MlKem, ParameterSet};
 //! use pl_drivers::{DmaMemory, Error, Registers, Wait};
 //!
 //! fn exchange<R: Registers>(
-//!     (core_regs, dma_regs): (R, R),
+//!     (core, dma): (R, R),
 //!     memory: impl DmaMemory,
-//!     wait: &mut impl Wait,
+//!     wait: impl Wait,
 //!     (seed, m): (&[u8; 64], &[u8; 32]), // fresh random bytes
 //! ) -> Result<(), Error> {
 //!     const SET: ParameterSet = ParameterSet::MlKem768;
-//!     let core = Core::new(core_regs)?;
-//!     let dma = AxiDma::new(dma_regs, memory, mlkem::DMA_CONFIG, wait)?;
-//!     let mut kem = MlKem::new(&core, dma, wait)?;
+//!     let core = Core::new(core)?;
+//!     let mut kem = MlKem::new(&core, dma, memory, mlkem::dma_config(), wait)?;
 //!
 //!     let mut public = [0; SET.encapsulation_key_len()];
 //!     let mut ciphertext = [0; SET.ciphertext_len()];
-//!     let key = kem.generate(SET, seed, &mut public, wait)?;
-//!     let sent = kem.encapsulate(SET, &public, m, &mut ciphertext, wait)?;
-//!     let received = kem.decapsulate(&key, &ciphertext, wait)?;
+//!     let key = kem.generate(SET, seed, &mut public)?;
+//!     let sent = kem.encapsulate(SET, &public, m, &mut ciphertext)?;
+//!     let received = kem.decapsulate(&key, &ciphertext)?;
 //!     assert_eq!(sent.as_bytes(), received.as_bytes());
 //!     Ok(())
 //! }
 //! ```
+//!
+//! With the `hybrid-kem` feature, [`MlKem`] is that crate's `KemBackend`.
 
+#[cfg(feature = "hybrid-kem")]
+mod backend;
+mod device;
 mod job;
 mod keys;
 mod map;
@@ -35,6 +38,7 @@ mod self_test;
 
 use core::time::Duration;
 
+use self::device::Device;
 use self::job::Job;
 pub use self::job::{Reply, Request, SharedSecret};
 pub use self::keys::{Core, Key};
@@ -48,11 +52,13 @@ use crate::{DmaMemory, Error, Registers, Wait};
 /// The longest packet in either direction.
 const MAX_PACKET: usize = ParameterSet::MlKem1024.decapsulation_key_len();
 
-/// The DMA queues that the driver needs.
-pub const DMA_CONFIG: Config = Config::new(1, MAX_PACKET);
-
-/// Forty times what the longest operation takes at 100 MHz.
+/// Some forty times what the longest operation takes at 100 MHz.
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(2);
+
+/// The DMA queues that the driver needs.
+pub const fn dma_config() -> Config {
+    Config::new(1, MAX_PACKET)
+}
 
 /// The driver. It runs one operation at a time.
 ///
@@ -65,50 +71,67 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_millis(2);
 /// - [`Error::Length`]: an input or output does not have the parameter set's length.
 /// - [`Error::InvalidKey`]: a key failed its check of FIPS 203, section 7.
 /// - [`Error::NoKeySlot`]: every slot holds a key.
-/// - [`Error::KeyLost`]: the key went in a hardware reset or in [`zeroize`](Self::zeroize).
+/// - [`Error::KeyLost`]: the key went in a hardware reset or in [`zeroise`](Self::zeroise).
 /// - [`Error::Config`]: the key belongs to another core.
 /// - [`Error::Busy`]: a submitted request has not been collected.
 ///
 /// Any other error is a fault of the hardware. It stops the core, and every call repeats it until
-/// [`reset`](Self::reset).
-pub struct MlKem<'c, R: Registers, M: DmaMemory> {
-    core: &'c Core<R>,
-    dma: AxiDma<R, M>,
-    job: Option<Job<'c, R>>,
-    fault: Option<Error>,
+/// [`recover`](Self::recover) succeeds.
+pub struct MlKem<'c, R: Registers, M: DmaMemory, W> {
+    device: Device<'c, R, M>,
+    wait: W,
     timeout: Duration,
 }
 
-impl<'c, R: Registers, M: DmaMemory> MlKem<'c, R, M> {
-    /// Starts the core and runs its [self-test](Self::self_test).
+impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
+    /// Starts the core and its DMA engine, and runs the self-test of [`recover`](Self::recover).
     ///
     /// # Errors
-    /// [`Error::Config`] if `dma` takes shorter packets than [`DMA_CONFIG`], and those of
-    /// [`reset`](Self::reset) and the self-test.
-    pub fn new(core: &'c Core<R>, dma: AxiDma<R, M>, wait: &mut impl Wait) -> Result<Self, Error> {
+    /// [`Error::Config`] if `config` takes shorter packets than [`dma_config`], and those of
+    /// [`AxiDma::new`] and `recover`.
+    pub fn new(
+        core: &'c Core<R>,
+        dma: R,
+        memory: M,
+        config: Config,
+        mut wait: W,
+    ) -> Result<Self, Error> {
+        let dma = AxiDma::new(dma, memory, config, &mut wait)?;
         if dma.max_packet() < MAX_PACKET {
             return Err(Error::Config);
         }
         let mut kem = Self {
-            core,
-            dma,
-            job: None,
-            fault: None,
+            device: Device::new(core, dma),
+            wait,
             timeout: DEFAULT_TIMEOUT,
         };
-        kem.reset(wait)?;
-        kem.self_test(wait)?;
+        kem.recover()?;
         Ok(kem)
+    }
+
+    /// Abandons any operation, restarts the core and the DMA engine, and runs the self-test.
+    /// Resident keys are kept.
+    ///
+    /// The test checks every operation of every parameter set against known answers, and that both
+    /// key checks can fail. It takes 5 KB of stack, and 0.5 ms at 100 MHz.
+    ///
+    /// # Errors
+    /// [`Error::SelfTest`], or a fault that persists. The call may be repeated.
+    pub fn recover(&mut self) -> Result<(), Error> {
+        self.device.fault = None;
+        let restarted = self.device.restart(&mut self.wait);
+        let tested = restarted.and_then(|()| self.device.core.with_spare_slot(|| self.self_test()));
+        tested.map_err(|fault| self.device.fail(fault))
+    }
+
+    /// The fault that has stopped the core, if any.
+    pub fn fault(&self) -> Option<Error> {
+        self.device.fault
     }
 
     /// Sets the deadline of each operation. At first it is 2 ms.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = timeout;
-    }
-
-    /// The fault that has stopped the core, if any.
-    pub fn fault(&self) -> Option<Error> {
-        self.fault
     }
 
     /// Derives a key pair from the random seed `d | z`, and writes the encapsulation key.
@@ -120,22 +143,16 @@ impl<'c, R: Registers, M: DmaMemory> MlKem<'c, R, M> {
         set: ParameterSet,
         seed: &[u8; 64],
         public: &mut [u8],
-        wait: &mut impl Wait,
     ) -> Result<Key<'c, R>, Error> {
-        self.run_for_key(Request::Generate(set, seed), public, wait)
+        self.run(Request::Generate(set, seed), public).map(Reply::key)
     }
 
     /// Checks an expanded decapsulation key, and keeps it in the core.
     ///
     /// # Errors
     /// See [the type](Self#errors).
-    pub fn load(
-        &mut self,
-        set: ParameterSet,
-        key: &[u8],
-        wait: &mut impl Wait,
-    ) -> Result<Key<'c, R>, Error> {
-        self.run_for_key(Request::Load(set, key), &mut [], wait)
+    pub fn load(&mut self, set: ParameterSet, key: &[u8]) -> Result<Key<'c, R>, Error> {
+        self.run(Request::Load(set, key), &mut []).map(Reply::key)
     }
 
     /// Checks the encapsulation key `public`, and encapsulates to it with the random bytes `m`.
@@ -148,22 +165,16 @@ impl<'c, R: Registers, M: DmaMemory> MlKem<'c, R, M> {
         public: &[u8],
         m: &[u8; 32],
         ciphertext: &mut [u8],
-        wait: &mut impl Wait,
     ) -> Result<SharedSecret, Error> {
-        self.run_for_secret(Request::Encapsulate(set, public, m), ciphertext, wait)
+        self.run(Request::Encapsulate(set, public, m), ciphertext).map(Reply::secret)
     }
 
     /// Decapsulates. A forged ciphertext is no error: it gives an unrelated secret.
     ///
     /// # Errors
     /// See [the type](Self#errors).
-    pub fn decapsulate(
-        &mut self,
-        key: &Key<'_, R>,
-        ciphertext: &[u8],
-        wait: &mut impl Wait,
-    ) -> Result<SharedSecret, Error> {
-        self.run_for_secret(Request::Decapsulate(key, ciphertext), &mut [], wait)
+    pub fn decapsulate(&mut self, key: &Key<'_, R>, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
+        self.run(Request::Decapsulate(key, ciphertext), &mut []).map(Reply::secret)
     }
 
     /// Starts an operation, without waiting. The request's bytes are copied.
@@ -171,58 +182,32 @@ impl<'c, R: Registers, M: DmaMemory> MlKem<'c, R, M> {
     /// # Errors
     /// See [the type](Self#errors).
     pub fn submit(&mut self, request: Request<'_, R>) -> Result<(), Error> {
-        self.check_idle()?;
-        let (job, packet) = Job::new(self.core, request)?;
-        self.start(job, packet)
+        self.device.check_idle()?;
+        let (job, packet) = Job::new(self.device.core, request)?;
+        self.device.start(job, packet)
     }
 
     /// Collects the submitted operation if it has finished. `output` must have exactly the length
     /// of the [`Request`]'s output. The deadline is the caller's: on missing it, call
-    /// [`reset`](Self::reset).
+    /// [`recover`](Self::recover).
     ///
     /// # Errors
     /// [`Error::Config`] if nothing was submitted; otherwise see [the type](Self#errors).
     pub fn poll(&mut self, output: &mut [u8]) -> Result<Option<Reply<'c, R>>, Error> {
-        self.fault.map_or(Ok(()), Err)?;
-        let job = self.job.as_mut().ok_or(Error::Config)?;
-        if output.len() != job.output_len {
-            return Err(Error::Length);
-        }
-        let core = self.core;
-        let arrived = self.dma.receive(|packet| match outcome(core)? {
-            Outcome::Done => job.reply(packet, output),
-            Outcome::BadKey => Err(Error::InvalidKey),
-            _ => Err(Error::Device),
-        });
-        let result = match arrived {
-            Ok(Some(reply)) => {
-                self.job = None;
-                reply.map(Some)
-            }
-            // The core may be done while its packet is still on the way.
-            Ok(None) => outcome(core).and_then(|outcome| match outcome {
-                Outcome::Running | Outcome::Done | Outcome::BadKey => Ok(None),
-                Outcome::NoCommand | Outcome::NoKey => Err(Error::Device),
-            }),
-            Err(error) => Err(error),
-        };
-        result.map_err(|error| self.note(error))
+        self.device.poll(output)
     }
 
     /// Waits for the submitted operation, and collects it as [`poll`](Self::poll) does.
     ///
     /// # Errors
     /// Those of `poll`, and [`Error::Timeout`].
-    pub fn finish(
-        &mut self,
-        output: &mut [u8],
-        wait: &mut impl Wait,
-    ) -> Result<Reply<'c, R>, Error> {
-        sleep_until(wait, self.timeout, || self.poll(output)).map_err(|error| self.note(error))
+    pub fn finish(&mut self, output: &mut [u8]) -> Result<Reply<'c, R>, Error> {
+        let reply = sleep_until(&mut self.wait, self.timeout, || self.device.poll(output));
+        reply.map_err(|error| self.device.note(error))
     }
 
-    /// The async form of [`finish`](Self::finish). If it is cancelled, the operation can still be
-    /// collected.
+    /// The async form of [`finish`](Self::finish). If the future is dropped, the operation can
+    /// still be collected.
     ///
     /// # Errors
     /// Those of `finish`.
@@ -232,151 +217,61 @@ impl<'c, R: Registers, M: DmaMemory> MlKem<'c, R, M> {
         output: &mut [u8],
         wait: &mut impl crate::wait::AsyncWait,
     ) -> Result<Reply<'c, R>, Error> {
-        let reply = crate::wait::sleep_until_async(wait, self.timeout, || self.poll(output)).await;
-        reply.map_err(|error| self.note(error))
+        let reply = crate::wait::sleep_until_async(wait, self.timeout, || self.device.poll(output));
+        reply.await.map_err(|error| self.device.note(error))
     }
 
-    /// Abandons any operation, and restarts the core and the DMA engine. Resident keys are kept.
-    ///
-    /// # Errors
-    /// A fault that persists. The call may be repeated.
-    pub fn reset(&mut self, wait: &mut impl Wait) -> Result<(), Error> {
-        self.stop();
-        let result = self.dma.reset(wait).and_then(|()| {
-            crate::registers::identify(&self.core.regs, map::ID, map::MAJOR)?;
-            self.core.regs.write(map::CONTROL, map::ENABLED);
-            match outcome(self.core)? {
-                Outcome::NoCommand => Ok(()),
-                _ => Err(Error::Device),
-            }
-        });
-        self.fault = result.err();
-        result
-    }
-
-    /// Waits until the core holds nothing of past operations or of dropped keys. It wipes those
-    /// by itself whenever it is idle, in 56 µs at 100 MHz.
-    ///
-    /// # Errors
-    /// See [the type](Self#errors).
-    pub fn wait_until_clean(&mut self, wait: &mut impl Wait) -> Result<(), Error> {
-        self.check_idle()?;
-        let clean = poll_until(wait, self.timeout, || {
-            let status = self.core.regs.read(map::STATUS);
-            Outcome::from_status(status)?;
-            Ok((status & map::CLEAN != 0).then_some(()))
-        });
-        clean.map_err(|error| self.note(error))
-    }
-
-    /// Abandons any operation, erases every key, and waits until the core and the DMA memory are
-    /// wiped. The keys are erased first, even if the rest then fails.
+    /// Abandons the submitted operation, if there is one.
     ///
     /// # Errors
     /// A fault of the hardware.
-    pub fn zeroize(&mut self, wait: &mut impl Wait) -> Result<(), Error> {
-        self.stop();
-        self.core.regs.write(map::KEYS, u32::MAX);
-        self.reset(wait)?;
-        self.wait_until_clean(wait)?;
-        match self.core.regs.read(map::KEYS) {
-            0 => Ok(()),
-            _ => Err(self.note(Error::Device)),
+    pub fn cancel(&mut self) -> Result<(), Error> {
+        self.device.fault.map_or(Ok(()), Err)?;
+        let restarted = self.device.restart(&mut self.wait);
+        restarted.map_err(|fault| self.device.fail(fault))
+    }
+
+    /// Waits until the core holds nothing of past operations or of dropped keys. It wipes those
+    /// by itself whenever it is idle, in 62 µs at 100 MHz.
+    ///
+    /// # Errors
+    /// See [the type](Self#errors).
+    pub fn wait_until_clean(&mut self) -> Result<(), Error> {
+        self.device.check_idle()?;
+        self.await_scrubber().map_err(|fault| self.device.fail(fault))
+    }
+
+    /// Abandons any operation, erases every key, and waits until the core and the DMA memory are
+    /// wiped. It is tried even after a fault, which it does not clear.
+    ///
+    /// # Errors
+    /// A fault that kept the wipe from being confirmed.
+    pub fn zeroise(&mut self) -> Result<(), Error> {
+        let regs = &self.device.core.regs;
+        self.device.stop();
+        regs.write(map::KEYS, u32::MAX);
+        let restarted = self.device.restart(&mut self.wait);
+        match restarted.and_then(|()| self.await_scrubber()) {
+            Ok(()) if regs.read(map::KEYS) == 0 => Ok(()),
+            wiped => Err(self.device.fail(wiped.err().unwrap_or(Error::Device))),
         }
     }
 
-    fn check_idle(&self) -> Result<(), Error> {
-        match (self.fault, &self.job) {
-            (Some(fault), _) => Err(fault),
-            (None, Some(_)) => Err(Error::Busy),
-            (None, None) => Ok(()),
-        }
+    fn await_scrubber(&mut self) -> Result<(), Error> {
+        poll_until(&mut self.wait, self.timeout, || {
+            let status = self.device.core.regs.read(map::STATUS);
+            Outcome::from_status(status)?;
+            Ok((status & map::CLEAN != 0).then_some(()))
+        })
     }
 
-    /// The command goes first, so that a refusal leaves no packet behind in the DMA engine.
-    fn start(&mut self, job: Job<'c, R>, [head, tail]: [&[u8]; 2]) -> Result<(), Error> {
-        self.core.regs.write(map::COMMAND, job.command);
-        let sent = outcome(self.core).and_then(|outcome| match outcome {
-            Outcome::Running => self.dma.send(head.len() + tail.len(), |packet| {
-                packet[..head.len()].copy_from_slice(head);
-                packet[head.len()..].copy_from_slice(tail);
-            }),
-            Outcome::NoKey => Err(Error::KeyLost),
-            _ => Err(Error::Device),
-        });
-        match sent {
-            Ok(()) => self.job = Some(job),
-            Err(Error::KeyLost) => {}
-            Err(fault) => self.fail(fault),
-        }
-        sent
-    }
-
-    fn run(
-        &mut self,
-        request: Request<'_, R>,
-        output: &mut [u8],
-        wait: &mut impl Wait,
-    ) -> Result<Reply<'c, R>, Error> {
-        self.check_idle()?;
-        let (job, packet) = Job::new(self.core, request)?;
+    fn run(&mut self, request: Request<'_, R>, output: &mut [u8]) -> Result<Reply<'c, R>, Error> {
+        self.device.check_idle()?;
+        let (job, packet) = Job::new(self.device.core, request)?;
         if output.len() != job.output_len {
             return Err(Error::Length);
         }
-        self.start(job, packet)?;
-        self.finish(output, wait)
+        self.device.start(job, packet)?;
+        self.finish(output)
     }
-
-    fn run_for_key(
-        &mut self,
-        request: Request<'_, R>,
-        output: &mut [u8],
-        wait: &mut impl Wait,
-    ) -> Result<Key<'c, R>, Error> {
-        match self.run(request, output, wait)? {
-            Reply::Key(key) => Ok(key),
-            Reply::Secret(_) => unreachable!("the request decides the kind of reply"),
-        }
-    }
-
-    fn run_for_secret(
-        &mut self,
-        request: Request<'_, R>,
-        output: &mut [u8],
-        wait: &mut impl Wait,
-    ) -> Result<SharedSecret, Error> {
-        match self.run(request, output, wait)? {
-            Reply::Secret(secret) => Ok(secret),
-            Reply::Key(_) => unreachable!("the request decides the kind of reply"),
-        }
-    }
-
-    /// Passes an error on, and latches it if it is the hardware's.
-    fn note(&mut self, error: Error) -> Error {
-        if !matches!(error, Error::Length | Error::InvalidKey | Error::Config) {
-            self.fail(error);
-        }
-        error
-    }
-
-    fn fail(&mut self, fault: Error) {
-        self.stop();
-        self.fault = Some(fault);
-    }
-
-    /// In this order, so that a half-made key is erased after the core can no longer install it.
-    fn stop(&mut self) {
-        self.core.regs.write(map::CONTROL, 0);
-        self.job = None;
-    }
-}
-
-impl<R: Registers, M: DmaMemory> Drop for MlKem<'_, R, M> {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-fn outcome(core: &Core<impl Registers>) -> Result<Outcome, Error> {
-    Outcome::from_status(core.regs.read(map::STATUS))
 }

@@ -52,18 +52,13 @@ const fn counting<const N: usize>(from: u8) -> [u8; N] {
     bytes
 }
 
-impl<R: Registers, M: DmaMemory> MlKem<'_, R, M> {
-    /// Checks every operation of every parameter set against known answers, and that both key
-    /// checks can fail. It borrows a key slot and 5 KB of stack, and takes 0.5 ms at 100 MHz.
-    ///
-    /// # Errors
-    /// [`Error::SelfTest`], which is a fault; otherwise see [the type](Self#errors).
-    pub fn self_test(&mut self, wait: &mut impl Wait) -> Result<(), Error> {
+impl<R: Registers, M: DmaMemory, W: Wait> MlKem<'_, R, M, W> {
+    pub(super) fn self_test(&mut self) -> Result<(), Error> {
         for (set, accepted, rejected) in ANSWERS {
-            match self.known_answers(set, wait) {
+            match self.known_answers(set) {
                 Ok(secrets) if secrets == [accepted, accepted, rejected] => {}
                 Ok(_) | Err(Error::SelfTest | Error::InvalidKey | Error::KeyLost) => {
-                    return Err(self.note(Error::SelfTest));
+                    return Err(Error::SelfTest);
                 }
                 Err(error) => return Err(error),
             }
@@ -74,25 +69,24 @@ impl<R: Registers, M: DmaMemory> MlKem<'_, R, M> {
     fn known_answers(
         &mut self,
         set: ParameterSet,
-        wait: &mut impl Wait,
     ) -> Result<[[u128; 2]; 3], Error> {
         let private = &mut [0; MAX_PACKET][..set.decapsulation_key_len()];
         let ciphertext = &mut [0; ParameterSet::MlKem1024.ciphertext_len()][..set.ciphertext_len()];
         // dk = s | ek | H(ek) | z
         let public = private.len() - 64 - set.encapsulation_key_len()..private.len() - 64;
 
-        self.run(Request::GenerateAndExport(set, &SEED), private, wait)?;
-        let sent = self.encapsulate(set, &private[public.clone()], &M, ciphertext, wait)?;
-        let key = self.load(set, private, wait)?;
-        let received = self.decapsulate(&key, ciphertext, wait)?;
+        self.run(Request::GenerateAndExport(set, &SEED), private)?;
+        let sent = self.encapsulate(set, &private[public.clone()], &M, ciphertext)?;
+        let key = self.load(set, private)?;
+        let received = self.decapsulate(&key, ciphertext)?;
         ciphertext[0] ^= 1;
-        let rejected = self.decapsulate(&key, ciphertext, wait)?;
+        let rejected = self.decapsulate(&key, ciphertext)?;
         drop(key);
 
         // A coefficient of 4095 is not reduced, and spoils the hash.
         private[public.start..][..2].fill(0xFF);
-        refused(self.load(set, private, wait))?;
-        refused(self.encapsulate(set, &private[public], &M, ciphertext, wait))?;
+        refused(self.load(set, private))?;
+        refused(self.encapsulate(set, &private[public], &M, ciphertext))?;
 
         Ok([sent, received, rejected].map(|secret| {
             let (halves, _) = secret.as_bytes().as_chunks();

@@ -74,23 +74,22 @@ impl Case {
     pub fn check(&self, rig: &Rig, kem: &mut Driver<'_>) -> Cycles {
         let Self { set, number, .. } = *self;
         let name = format!("{set:?}, case {number}");
-        let wait = &mut rig.wait();
         let (mut ek, mut c) = (vec![0; self.ek.len()], vec![0; self.c.len()]);
 
         let (key, keygen) =
-            rig.timed(|| kem.generate(set, &self.seed, &mut ek, wait).expect(&name));
+            rig.timed(|| kem.generate(set, &self.seed, &mut ek).expect(&name));
         assert!(ek == self.ek, "{name}: ek");
         let (sent, encaps) = rig.timed(|| {
-            kem.encapsulate(set, &ek, &self.m, &mut c, wait)
+            kem.encapsulate(set, &ek, &self.m, &mut c)
                 .expect(&name)
         });
         assert!(c == self.c, "{name}: c");
         assert_eq!(sent.as_bytes(), &self.secret, "{name}: Encaps");
-        let (received, decaps) = rig.timed(|| kem.decapsulate(&key, &c, wait).expect(&name));
+        let (received, decaps) = rig.timed(|| kem.decapsulate(&key, &c).expect(&name));
         assert_eq!(received.as_bytes(), &self.secret, "{name}: Decaps");
 
-        let (copy, load) = rig.timed(|| kem.load(set, &self.dk, wait).expect(&name));
-        let rejected = kem.decapsulate(&copy, &self.forged.0, wait).expect(&name);
+        let (copy, load) = rig.timed(|| kem.load(set, &self.dk).expect(&name));
+        let rejected = kem.decapsulate(&copy, &self.forged.0).expect(&name);
         assert_eq!(rejected.as_bytes(), &self.forged.1, "{name}: rejection");
         Cycles {
             keygen,

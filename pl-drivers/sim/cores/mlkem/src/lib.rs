@@ -5,8 +5,7 @@ mod probe;
 pub mod timeline;
 
 use pl_drivers::Error;
-use pl_drivers::axi_dma::AxiDma;
-use pl_drivers::mlkem::{Core, DMA_CONFIG, MlKem, ParameterSet};
+use pl_drivers::mlkem::{Core, MlKem, ParameterSet, dma_config};
 use pl_drivers::wait::WithInterrupt;
 use pl_sim::{Bench, Delay, Irq, Memory, Mode, Port};
 
@@ -21,7 +20,7 @@ pub const SETS: [(ParameterSet, u16); 3] = [
 ];
 
 /// The driver, on a bench.
-pub type Driver<'c> = MlKem<'c, Port, Memory>;
+pub type Driver<'c> = MlKem<'c, Port, Memory, WithInterrupt<Delay, Irq>>;
 
 /// A bench with the core on it.
 pub struct Rig {
@@ -46,10 +45,9 @@ impl Rig {
 
     /// Starts a driver.
     pub fn driver(&self) -> Result<Driver<'_>, Error> {
-        let memory = self.bench.memory(DMA_CONFIG.memory_len());
-        let wait = &mut self.wait();
-        let dma = AxiDma::new(self.bench.dma_registers(), memory, DMA_CONFIG, wait)?;
-        MlKem::new(&self.core, dma, wait)
+        let memory = self.bench.memory(dma_config().memory_len());
+        let dma = self.bench.dma_registers();
+        MlKem::new(&self.core, dma, memory, dma_config(), self.wait())
     }
 
     /// Sleeps on the DMA engine's interrupt.

@@ -53,11 +53,11 @@ fn the_modulus_check_is_exact_at_both_ends_of_every_polynomial() {
             for (value, expected) in [(Q - 1, Ok(())), (Q, Err(Error::InvalidKey))] {
                 let (mut ek, mut c) = (case.ek.clone(), vec![0; case.c.len()]);
                 set_coefficient(&mut ek, index, value);
-                let result = kem.encapsulate(set, &ek, &case.m, &mut c, &mut rig.wait());
+                let result = kem.encapsulate(set, &ek, &case.m, &mut c);
                 assert_eq!(result.map(drop), expected, "{set:?}, {index}");
             }
         }
-        encapsulate(&rig, kem, &case).unwrap();
+        encapsulate(kem, &case).unwrap();
     }
 }
 
@@ -78,7 +78,7 @@ fn the_hash_check_covers_ek_and_every_word_of_its_hash() {
         ] {
             let mut dk = case.dk.clone();
             dk[at] ^= 0x80;
-            let result = kem.load(set, &dk, &mut rig.wait());
+            let result = kem.load(set, &dk);
             assert_eq!(result.err(), Some(Error::InvalidKey), "{set:?}, {at}");
         }
     }
@@ -93,7 +93,7 @@ fn a_forgery_in_any_word_of_the_ciphertext_is_rejected() {
     let kem = &mut rig.driver().unwrap();
     for (set, _) in SETS {
         let case = Case::new(set, 1);
-        let key = generate(&rig, kem, &case).unwrap();
+        let key = generate(kem, &case).unwrap();
         let (du, dv) = if set as usize == 4 { (11, 5) } else { (10, 4) };
         let u_words = 4 * du * set as usize;
         for word in 0..case.c.len() / 8 {
@@ -103,7 +103,7 @@ fn a_forgery_in_any_word_of_the_ciphertext_is_rejected() {
             };
             let mut c = case.c.clone();
             c[bit / 8] ^= 1 << (bit % 8);
-            let secret = kem.decapsulate(&key, &c, &mut rig.wait()).unwrap();
+            let secret = kem.decapsulate(&key, &c).unwrap();
             assert_ne!(secret.as_bytes(), &case.secret, "{set:?}, word {word}");
         }
     }
@@ -114,11 +114,11 @@ fn extreme_ciphertexts_agree() {
     let rig = Rig::new(Mode::Simple);
     let kem = &mut rig.driver().unwrap();
     let case = Case::new(ParameterSet::MlKem1024, 2);
-    let key = generate(&rig, kem, &case).unwrap();
+    let key = generate(kem, &case).unwrap();
     let reference = DecapsulationKey1024::from_seed(case.seed.into());
     for byte in [0x00, 0xFF, 0xAA] {
         let c = [byte; 1568];
-        let secret = kem.decapsulate(&key, &c, &mut rig.wait()).unwrap();
+        let secret = kem.decapsulate(&key, &c).unwrap();
         assert_eq!(secret.as_bytes()[..], reference.decapsulate(&c.into())[..]);
     }
 }
@@ -138,7 +138,7 @@ fn extreme_encapsulation_keys_agree() {
         let reference = EncapsulationKey512::new_from_slice(&case.ek).unwrap();
         let (c, secret) = reference.encapsulate_deterministic(&m.into());
         (case.m, case.c, case.secret) = (m, c.to_vec(), secret.into());
-        encapsulate(&rig, kem, &case).unwrap();
+        encapsulate(kem, &case).unwrap();
     }
 }
 
@@ -157,6 +157,6 @@ fn an_unreduced_secret_vector_is_taken_mod_q() {
         }
     }
     assert!(dk != case.dk);
-    let key = kem.load(SMALL, &dk, &mut rig.wait()).unwrap();
-    crate::decapsulate(&rig, kem, &key, &case).unwrap();
+    let key = kem.load(SMALL, &dk).unwrap();
+    crate::decapsulate(kem, &key, &case).unwrap();
 }

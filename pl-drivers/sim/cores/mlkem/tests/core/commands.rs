@@ -2,7 +2,7 @@
 
 use pl_drivers::Registers;
 use pl_drivers::axi_dma::AxiDma;
-use pl_drivers::mlkem::DMA_CONFIG;
+use pl_drivers::mlkem::dma_config;
 use pl_sim::{Memory, Mode, Port};
 use pl_sim_mlkem::{Case, Rig};
 
@@ -34,11 +34,11 @@ struct Bare {
 impl Bare {
     fn new() -> Self {
         let rig = Rig::new(Mode::Simple);
-        let memory = rig.bench.memory(DMA_CONFIG.memory_len());
+        let memory = rig.bench.memory(dma_config().memory_len());
         let dma = AxiDma::new(
             rig.bench.dma_registers(),
             memory,
-            DMA_CONFIG,
+            dma_config(),
             &mut rig.wait(),
         );
         let regs = rig.bench.core_registers();
@@ -72,7 +72,7 @@ fn malformed_commands_do_nothing() {
     let ranks = [0x00, 0x10, 0x50, 0x70];
     let exports = [LOAD, ENCAPS, DECAPS].map(|command| command | EXPORT);
     let others = [
-        KEY_GEN | 8 << 8,
+        KEY_GEN | 9 << 8,
         KEY_GEN | 15 << 8,
         KEY_GEN | 4,
         KEY_GEN | 1 << 31,

@@ -2,7 +2,7 @@
 
 use embedded_hal_async::delay::DelayNs;
 use pl_drivers::Error;
-use pl_drivers::axi_dma::{AxiDma, Config};
+use pl_drivers::axi_dma::Config;
 use pl_drivers::mlkem::{MlKem, Reply, Request};
 use pl_sim::{Bench, Mode};
 use pl_sim_mlkem::{Case, Rig, SETS};
@@ -16,57 +16,57 @@ fn eight_keys_of_mixed_sets_are_resident_at_once() {
     let cases: Vec<_> = (0..8).map(|n| Case::new(SETS[n % 3].0, n as u64)).collect();
     let mut keys: Vec<_> = cases
         .iter()
-        .map(|c| generate(&rig, kem, c).unwrap())
+        .map(|c| generate(kem, c).unwrap())
         .collect();
-    assert_eq!(generate(&rig, kem, &cases[0]).err(), Some(Error::NoKeySlot));
-    encapsulate(&rig, kem, &cases[2]).unwrap();
-    kem.wait_until_clean(&mut rig.wait()).unwrap();
+    assert_eq!(generate(kem, &cases[0]).err(), Some(Error::NoKeySlot));
+    encapsulate(kem, &cases[2]).unwrap();
+    kem.recover().unwrap();
+    kem.wait_until_clean().unwrap();
     for (key, case) in keys.iter().zip(&cases) {
-        decapsulate(&rig, kem, key, case).unwrap();
+        decapsulate(kem, key, case).unwrap();
     }
 
     keys.remove(3);
     assert_eq!(rig.core.free_slots(), 1);
-    keys.push(generate(&rig, kem, &cases[3]).unwrap());
-    kem.zeroize(&mut rig.wait()).unwrap();
+    keys.push(generate(kem, &cases[3]).unwrap());
+    kem.zeroise().unwrap();
     assert_eq!(
-        decapsulate(&rig, kem, &keys[0], &cases[0]),
+        decapsulate(kem, &keys[0], &cases[0]),
         Err(Error::KeyLost)
     );
-    encapsulate(&rig, kem, &cases[0]).unwrap();
+    encapsulate(kem, &cases[0]).unwrap();
 }
 
 #[test]
 fn wrong_lengths_and_foreign_keys_are_refused_and_harmless() {
     let (rig, other) = (Rig::new(Mode::Simple), Rig::new(Mode::Simple));
     let kem = &mut rig.driver().unwrap();
-    let wait = &mut rig.wait();
     let case = Case::new(SMALL, 0);
-    let key = generate(&rig, kem, &case).unwrap();
+    let key = generate(kem, &case).unwrap();
     let (c, m) = (&mut case.c.clone(), &case.m);
     let errors = [
-        kem.generate(SMALL, &case.seed, &mut [0; 801], wait).err(),
-        kem.load(SMALL, &case.dk[1..], wait).err(),
-        kem.load(SMALL, &[], wait).err(),
-        kem.encapsulate(SMALL, &case.dk, m, c, wait).err(),
-        kem.encapsulate(SMALL, &case.ek, m, &mut c[8..], wait).err(),
-        kem.decapsulate(&key, &case.ek, wait).err(),
+        kem.generate(SMALL, &case.seed, &mut [0; 801]).err(),
+        kem.load(SMALL, &case.dk[1..]).err(),
+        kem.load(SMALL, &[]).err(),
+        kem.encapsulate(SMALL, &case.dk, m, c).err(),
+        kem.encapsulate(SMALL, &case.ek, m, &mut c[8..]).err(),
+        kem.decapsulate(&key, &case.ek).err(),
     ];
     assert_eq!(errors, [Some(Error::Length); 6]);
     assert_eq!(rig.core.free_slots(), 7);
 
-    let foreign = generate(&other, &mut other.driver().unwrap(), &case).unwrap();
-    assert_eq!(decapsulate(&rig, kem, &foreign, &case), Err(Error::Config));
-    decapsulate(&rig, kem, &key, &case).unwrap();
+    let foreign = generate(&mut other.driver().unwrap(), &case).unwrap();
+    assert_eq!(decapsulate(kem, &foreign, &case), Err(Error::Config));
+    decapsulate(kem, &key, &case).unwrap();
 }
 
 #[test]
 fn short_dma_buffers_are_refused() {
     let rig = Rig::new(Mode::Simple);
-    let (config, wait) = (Config::new(1, 2_048), &mut rig.wait());
-    let memory = rig.bench.memory(config.memory_len());
-    let dma = AxiDma::new(rig.bench.dma_registers(), memory, config, wait).unwrap();
-    assert_eq!(MlKem::new(&rig.core, dma, wait).err(), Some(Error::Config));
+    let config = Config::new(1, 2_048);
+    let (dma, memory) = (rig.bench.dma_registers(), rig.bench.memory(config.memory_len()));
+    let kem = MlKem::new(&rig.core, dma, memory, config, rig.wait());
+    assert_eq!(kem.err(), Some(Error::Config));
 }
 
 #[test]
@@ -74,11 +74,11 @@ fn a_submitted_request_runs_while_the_cpu_is_away() {
     let rig = Rig::new(Mode::Simple);
     let kem = &mut rig.driver().unwrap();
     let case = Case::new(SMALL, 0);
-    let key = generate(&rig, kem, &case).unwrap();
+    let key = generate(kem, &case).unwrap();
     assert_eq!(kem.poll(&mut []).err(), Some(Error::Config));
 
     kem.submit(Request::Decapsulate(&key, &case.c)).unwrap();
-    assert_eq!(encapsulate(&rig, kem, &case), Err(Error::Busy));
+    assert_eq!(encapsulate(kem, &case), Err(Error::Busy));
     assert!(kem.poll(&mut []).unwrap().is_none());
     // The erasure takes effect after the operation.
     drop(key);
@@ -112,5 +112,5 @@ fn a_cancelled_async_wait_can_be_taken_up_again() {
         panic!("no key");
     };
     assert!(ek == case.ek);
-    decapsulate(&rig, kem, &key, &case).unwrap();
+    decapsulate(kem, &key, &case).unwrap();
 }

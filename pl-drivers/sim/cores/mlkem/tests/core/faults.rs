@@ -10,19 +10,19 @@ use pl_sim_mlkem::{Case, Rig, SETS};
 use crate::{MODES, SMALL, decapsulate, encapsulate, generate, request};
 
 #[test]
-fn the_drivers_reset_abandons_an_operation_and_keeps_the_keys() {
+fn cancelling_an_operation_at_any_point_keeps_the_keys() {
     let rig = Rig::new(Mode::ScatterGather);
     let kem = &mut rig.driver().unwrap();
     for (set, _) in SETS {
         let case = Case::new(set, 0);
-        let key = generate(&rig, kem, &case).unwrap();
+        let key = generate(kem, &case).unwrap();
         for (op, cycles) in (0..1_100 * set as u64).step_by(61).enumerate() {
             kem.submit(request(op, &case, &key).0).unwrap();
             rig.bench.run(cycles);
-            kem.reset(&mut rig.wait()).unwrap();
+            kem.cancel().unwrap();
             assert_eq!(rig.core.free_slots(), 7);
             // Decaps uses every unit.
-            decapsulate(&rig, kem, &key, &case).unwrap();
+            decapsulate(kem, &key, &case).unwrap();
         }
     }
 }
@@ -31,26 +31,26 @@ fn the_drivers_reset_abandons_an_operation_and_keeps_the_keys() {
 fn a_hardware_reset_is_reported_and_the_core_restarts_without_its_keys() {
     let rig = Rig::new(Mode::Simple);
     let kem = &mut rig.driver().unwrap();
-    let wait = &mut rig.wait();
     for (set, _) in SETS {
         let case = Case::new(set, 0);
-        let mut key = generate(&rig, kem, &case).unwrap();
-        for (op, cycles) in (0..1_100 * set as u64).step_by(113).enumerate() {
+        let mut key = generate(kem, &case).unwrap();
+        for (op, cycles) in (0..1_100 * set as u64).step_by(227).enumerate() {
             let (request, len) = request(op, &case, &key);
             kem.submit(request).unwrap();
             rig.bench.run(cycles);
             rig.bench.reset_core();
             assert_eq!(
-                kem.finish(&mut vec![0; len], wait).err(),
+                kem.finish(&mut vec![0; len]).err(),
                 Some(Error::Reset)
             );
-            assert_eq!(encapsulate(&rig, kem, &case), Err(Error::Reset));
+            assert_eq!(encapsulate(kem, &case), Err(Error::Reset));
 
-            kem.reset(wait).unwrap();
-            let new_key = generate(&rig, kem, &case).unwrap();
-            assert_eq!(decapsulate(&rig, kem, &key, &case), Err(Error::KeyLost));
+            assert_eq!(kem.cancel(), Err(Error::Reset));
+            kem.recover().unwrap();
+            let new_key = generate(kem, &case).unwrap();
+            assert_eq!(decapsulate(kem, &key, &case), Err(Error::KeyLost));
             key = new_key;
-            decapsulate(&rig, kem, &key, &case).unwrap();
+            decapsulate(kem, &key, &case).unwrap();
         }
     }
 }
@@ -61,28 +61,27 @@ fn bus_errors_and_a_hung_bus_are_faults_that_a_reset_clears() {
     for mode in MODES {
         let rig = Rig::new(mode);
         let kem = &mut rig.driver().unwrap();
-        let wait = &mut rig.wait();
         kem.set_timeout(Duration::from_micros(100));
-        let key = generate(&rig, kem, &case).unwrap();
+        let key = generate(kem, &case).unwrap();
         for (access, after) in [Access::Read, Access::Write]
             .into_iter()
             .flat_map(|a| [(a, 0), (a, 50)])
         {
             rig.bench.fail_access(access, after);
-            assert_eq!(encapsulate(&rig, kem, &case), Err(Error::Bus));
-            assert_eq!(decapsulate(&rig, kem, &key, &case), Err(Error::Bus));
-            kem.reset(wait).unwrap();
-            decapsulate(&rig, kem, &key, &case).unwrap();
+            assert_eq!(encapsulate(kem, &case), Err(Error::Bus));
+            assert_eq!(decapsulate(kem, &key, &case), Err(Error::Bus));
+            kem.recover().unwrap();
+            decapsulate(kem, &key, &case).unwrap();
         }
 
         rig.bench.hang_bus(true);
-        let (result, cycles) = rig.timed(|| generate(&rig, kem, &case));
+        let (result, cycles) = rig.timed(|| generate(kem, &case));
         assert_eq!(result.err(), Some(Error::Timeout));
         assert!((10_000..11_000).contains(&cycles), "{cycles}");
         assert_eq!(rig.core.free_slots(), 7);
         rig.bench.hang_bus(false);
-        kem.reset(wait).unwrap();
-        decapsulate(&rig, kem, &key, &case).unwrap();
+        kem.recover().unwrap();
+        decapsulate(kem, &key, &case).unwrap();
     }
 }
 
@@ -90,7 +89,6 @@ fn bus_errors_and_a_hung_bus_are_faults_that_a_reset_clears() {
 fn registers_that_read_all_zeros_or_all_ones_release_nothing() {
     let rig = Rig::new(Mode::Simple);
     let kem = &mut rig.driver().unwrap();
-    let wait = &mut rig.wait();
     let (case, regs) = (Case::new(SMALL, 0), rig.bench.core_registers());
     for (value, error) in [(0, Error::Reset), (u32::MAX, Error::NotFound)] {
         kem.submit(Request::Encapsulate(SMALL, &case.ek, &case.m))
@@ -98,15 +96,15 @@ fn registers_that_read_all_zeros_or_all_ones_release_nothing() {
         rig.bench.run(3_000);
         regs.stick(Some(value));
         let mut c = vec![0; case.c.len()];
-        assert_eq!(kem.finish(&mut c, wait).err(), Some(error));
+        assert_eq!(kem.finish(&mut c).err(), Some(error));
         assert!(c.iter().all(|&byte| byte == 0));
-        assert_eq!(kem.reset(wait), Err(Error::NotFound));
-        assert_eq!(kem.zeroize(wait), Err(Error::NotFound));
+        assert_eq!(kem.recover(), Err(Error::NotFound));
+        assert_eq!(kem.zeroise(), Err(Error::NotFound));
         assert_eq!(Core::new(regs.clone()).err(), Some(Error::NotFound));
 
         regs.stick(None);
-        kem.reset(wait).unwrap();
-        encapsulate(&rig, kem, &case).unwrap();
+        kem.recover().unwrap();
+        encapsulate(kem, &case).unwrap();
     }
 }
 

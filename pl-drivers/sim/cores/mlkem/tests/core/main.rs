@@ -4,6 +4,7 @@ mod agreement;
 mod commands;
 mod driver;
 mod faults;
+mod link;
 mod nist;
 mod profile;
 mod secrecy;
@@ -11,32 +12,31 @@ mod secrecy;
 use pl_drivers::Error;
 use pl_drivers::mlkem::{Key, ParameterSet, Request};
 use pl_sim::{Mode, Port};
-use pl_sim_mlkem::{Case, Driver, Rig};
+use pl_sim_mlkem::{Case, Driver};
 
 const MODES: [Mode; 2] = [Mode::Simple, Mode::ScatterGather];
 const SMALL: ParameterSet = ParameterSet::MlKem512;
 
-fn generate<'c>(rig: &Rig, kem: &mut Driver<'c>, case: &Case) -> Result<Key<'c, Port>, Error> {
+fn generate<'c>(kem: &mut Driver<'c>, case: &Case) -> Result<Key<'c, Port>, Error> {
     let mut ek = vec![0; case.ek.len()];
-    let key = kem.generate(case.set, &case.seed, &mut ek, &mut rig.wait())?;
+    let key = kem.generate(case.set, &case.seed, &mut ek)?;
     assert!(ek == case.ek);
     Ok(key)
 }
 
-fn encapsulate(rig: &Rig, kem: &mut Driver<'_>, case: &Case) -> Result<(), Error> {
+fn encapsulate(kem: &mut Driver<'_>, case: &Case) -> Result<(), Error> {
     let mut c = vec![0; case.c.len()];
-    let secret = kem.encapsulate(case.set, &case.ek, &case.m, &mut c, &mut rig.wait())?;
+    let secret = kem.encapsulate(case.set, &case.ek, &case.m, &mut c)?;
     assert!(c == case.c && secret.as_bytes() == &case.secret);
     Ok(())
 }
 
 fn decapsulate(
-    rig: &Rig,
     kem: &mut Driver<'_>,
     key: &Key<'_, Port>,
     case: &Case,
 ) -> Result<(), Error> {
-    let secret = kem.decapsulate(key, &case.c, &mut rig.wait())?;
+    let secret = kem.decapsulate(key, &case.c)?;
     assert_eq!(secret.as_bytes(), &case.secret);
     Ok(())
 }

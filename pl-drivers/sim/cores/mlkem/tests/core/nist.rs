@@ -7,7 +7,7 @@ use pl_sim_mlkem::{Driver, Rig, SETS};
 use serde_json::Value;
 
 /// Runs `test` on every case of a file, which must cover all three parameter sets.
-fn each_case(name: &str, test: impl Fn(&Rig, &mut Driver<'_>, ParameterSet, &Value) -> bool) {
+fn each_case(name: &str, test: impl Fn(&mut Driver<'_>, ParameterSet, &Value) -> bool) {
     let path = pl_sim::data_dir().join(format!("kat/ml-kem-{name}.json"));
     let text = std::fs::read(&path).unwrap_or_else(|e| panic!("{}: {e}", path.display()));
     let file: Value = serde_json::from_slice(&text).unwrap();
@@ -20,7 +20,7 @@ fn each_case(name: &str, test: impl Fn(&Rig, &mut Driver<'_>, ParameterSet, &Val
         let before = passed;
         for case in cases {
             if case["parameterSet"] == format!("ML-KEM-{number}") {
-                assert!(test(&rig, kem, set, case), "{name}, case {}", case["tcId"]);
+                assert!(test(kem, set, case), "{name}, case {}", case["tcId"]);
                 passed += 1;
             }
         }
@@ -36,27 +36,27 @@ fn bytes(case: &Value, field: &str) -> Vec<u8> {
 
 #[test]
 fn key_generation() {
-    each_case("keygen", |rig, kem, set, case| {
+    each_case("keygen", |kem, set, case| {
         let seed = [bytes(case, "d"), bytes(case, "z")]
             .concat()
             .try_into()
             .unwrap();
         let mut ek = vec![0; set.encapsulation_key_len()];
         let mut dk = vec![0; set.decapsulation_key_len()];
-        kem.generate(set, &seed, &mut ek, &mut rig.wait()).unwrap();
+        kem.generate(set, &seed, &mut ek).unwrap();
         kem.submit(Request::GenerateAndExport(set, &seed)).unwrap();
-        kem.finish(&mut dk, &mut rig.wait()).unwrap();
+        kem.finish(&mut dk).unwrap();
         ek == bytes(case, "ek") && dk == bytes(case, "dk")
     });
 }
 
 #[test]
 fn encapsulation() {
-    each_case("encaps", |rig, kem, set, case| {
+    each_case("encaps", |kem, set, case| {
         let (ek, m) = (bytes(case, "ek"), bytes(case, "m").try_into().unwrap());
         let mut c = vec![0; set.ciphertext_len()];
         let secret = kem
-            .encapsulate(set, &ek, &m, &mut c, &mut rig.wait())
+            .encapsulate(set, &ek, &m, &mut c)
             .unwrap();
         c == bytes(case, "c") && secret.as_bytes()[..] == bytes(case, "k")
     });
@@ -64,23 +64,21 @@ fn encapsulation() {
 
 #[test]
 fn decapsulation() {
-    each_case("decaps", |rig, kem, set, case| {
-        let wait = &mut rig.wait();
-        let key = kem.load(set, &bytes(case, "dk"), wait).unwrap();
-        let secret = kem.decapsulate(&key, &bytes(case, "c"), wait).unwrap();
+    each_case("decaps", |kem, set, case| {
+        let key = kem.load(set, &bytes(case, "dk")).unwrap();
+        let secret = kem.decapsulate(&key, &bytes(case, "c")).unwrap();
         secret.as_bytes()[..] == bytes(case, "k")
     });
 }
 
 #[test]
 fn key_checks() {
-    each_case("keycheck", |rig, kem, set, case| {
-        let wait = &mut rig.wait();
+    each_case("keycheck", |kem, set, case| {
         let result = match case["function"].as_str().unwrap() {
-            "decapsulationKeyCheck" => kem.load(set, &bytes(case, "dk"), wait).map(drop),
+            "decapsulationKeyCheck" => kem.load(set, &bytes(case, "dk")).map(drop),
             "encapsulationKeyCheck" => {
                 let c = &mut vec![0; set.ciphertext_len()];
-                kem.encapsulate(set, &bytes(case, "ek"), &[0; 32], c, wait)
+                kem.encapsulate(set, &bytes(case, "ek"), &[0; 32], c)
                     .map(drop)
             }
             other => panic!("unknown function {other}"),

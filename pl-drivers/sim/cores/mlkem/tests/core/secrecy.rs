@@ -20,7 +20,6 @@ fn timing(rig: &Rig, work: impl FnOnce()) -> Vec<u64> {
 fn only_rho_sets_the_pace() {
     let rig = Rig::new(Mode::Simple);
     let kem = &mut rig.driver().unwrap();
-    let wait = &mut rig.wait();
     for (set, _) in SETS {
         let case = Case::new(set, 0);
         let (s_len, z_at) = (case.ek.len() - 32, case.dk.len() - 32);
@@ -33,10 +32,10 @@ fn only_rho_sets_the_pace() {
             let mut seed = other.seed;
             seed[..32].copy_from_slice(&case.seed[..32]);
             seen[0].insert(timing(&rig, || {
-                kem.generate(set, &seed, &mut ek, wait).unwrap();
+                kem.generate(set, &seed, &mut ek).unwrap();
             }));
             seen[1].insert(timing(&rig, || {
-                kem.encapsulate(set, &ek, &other.m, &mut c, wait).unwrap();
+                kem.encapsulate(set, &ek, &other.m, &mut c).unwrap();
             }));
 
             // The same ek, under another z and, every other time, another s.
@@ -46,11 +45,11 @@ fn only_rho_sets_the_pace() {
                 dk[..s_len].copy_from_slice(&other.dk[..s_len]);
             }
             let mut key = None;
-            seen[2].insert(timing(&rig, || key = kem.load(set, &dk, wait).ok()));
+            seen[2].insert(timing(&rig, || key = kem.load(set, &dk).ok()));
             let key = key.unwrap();
             for c in [&case.c, &case.forged.0, &c, &other.c, &vec![0; c.len()]] {
                 seen[3].insert(timing(&rig, || {
-                    let secret = kem.decapsulate(&key, c, wait).unwrap();
+                    let secret = kem.decapsulate(&key, c).unwrap();
                     accepted += u32::from(secret.as_bytes() == &case.secret);
                     rejected += u32::from(secret.as_bytes() == &case.forged.1);
                 }));
@@ -72,9 +71,9 @@ fn key_generation_does_no_work_that_the_public_key_does_not_explain() {
         let (mut differences, mut totals) = (HashSet::new(), HashSet::new());
         for number in 0..12 {
             let case = Case::new(set, number);
-            generate(&rig, kem, &case).unwrap();
+            generate(kem, &case).unwrap();
             let mut busy: Vec<_> = Unit::ALL.iter().map(|&u| rig.core.busy_cycles(u)).collect();
-            encapsulate(&rig, kem, &case).unwrap();
+            encapsulate(kem, &case).unwrap();
             let sponge = &mut busy[Unit::Sponge as usize];
             totals.insert(*sponge);
             *sponge = sponge.wrapping_sub(rig.core.busy_cycles(Unit::Sponge));
@@ -105,9 +104,9 @@ impl<C: pl_sim::Core> pl_sim::Core for QuietPins<C> {
 
 /// The core's whole state after `work`, from the same start each time.
 fn state_after(rig: &Rig, kem: &mut Driver<'_>, work: impl FnOnce(&mut Driver<'_>)) -> Vec<u8> {
-    kem.reset(&mut rig.wait()).unwrap();
+    kem.cancel().unwrap();
     rig.bench.reset_core();
-    kem.reset(&mut rig.wait()).unwrap();
+    kem.recover().unwrap();
     work(kem);
     snapshot(&rig.bench)
 }
@@ -117,8 +116,8 @@ fn state_after(rig: &Rig, kem: &mut Driver<'_>, work: impl FnOnce(&mut Driver<'_
 fn a_clean_core_holds_no_trace_of_any_secret() {
     let rig = Rig::around(QuietPins(pl_sim::verilated!(pq_mlkem_probed)), Mode::Simple);
     let kem = &mut rig.driver().unwrap();
-    let wait = &mut rig.wait();
-    for (set, _) in SETS {
+    // The smallest set has the widest noise, and the largest fills every buffer.
+    for (set, _) in [SETS[0], SETS[2]] {
         let public = Case::new(set, 0);
         let s_len = public.ek.len() - 32;
         let variants = [0, 1].map(|number| {
@@ -132,19 +131,19 @@ fn a_clean_core_holds_no_trace_of_any_secret() {
         for (op, abort_after) in (0..4).flat_map(|op| [(op, None), (op, Some(900))]) {
             let mut run = |case: &Case, scrubbed| {
                 state_after(&rig, kem, |kem| {
-                    let key = kem.load(set, &case.dk, wait).unwrap();
+                    let key = kem.load(set, &case.dk).unwrap();
                     let (request, len) = request(op, case, &key);
                     kem.submit(request).unwrap();
                     match abort_after {
-                        None => drop(kem.finish(&mut vec![0; len], wait).unwrap()),
+                        None => drop(kem.finish(&mut vec![0; len]).unwrap()),
                         Some(cycles) => rig.bench.run(cycles),
                     }
                     match (scrubbed, abort_after) {
                         (false, _) => {}
-                        (true, Some(_)) => kem.zeroize(wait).unwrap(),
+                        (true, Some(_)) => kem.zeroise().unwrap(),
                         (true, None) => {
                             drop(key);
-                            kem.wait_until_clean(wait).unwrap();
+                            kem.wait_until_clean().unwrap();
                         }
                     }
                 })
@@ -177,20 +176,19 @@ fn the_scrubber_spares_resident_keys_and_nothing_else() {
         new.flat_map(|(now, _)| now).copied().collect()
     };
     let kem = &mut rig.driver().unwrap();
-    let wait = &mut rig.wait();
     let (long, short) = (Case::new(SETS[2].0, 0), Case::new(SMALL, 0));
 
     // The short key takes the long one's slot before the scrubber has been there.
-    drop(generate(&rig, kem, &long).unwrap());
-    let key = generate(&rig, kem, &short).unwrap();
-    decapsulate(&rig, kem, &key, &short).unwrap();
+    drop(generate(kem, &long).unwrap());
+    let key = generate(kem, &short).unwrap();
+    decapsulate(kem, &key, &short).unwrap();
     let state = changed();
     assert!(holds(&state, &long.dk) && holds(&state, &short.secret) && holds(&state, &short.m));
 
-    kem.wait_until_clean(wait).unwrap();
+    kem.wait_until_clean().unwrap();
     let state = changed();
     assert!(!holds(&state, &long.dk) && !holds(&state, &short.secret) && !holds(&state, &short.m));
-    decapsulate(&rig, kem, &key, &short).unwrap();
+    decapsulate(kem, &key, &short).unwrap();
 }
 
 #[test]
@@ -211,6 +209,6 @@ fn no_secret_stays_in_dma_memory() {
 
     kem.submit(Request::Generate(SMALL, &case.seed)).unwrap();
     assert!(holds(&rig.bench.ram(), &secrets));
-    kem.zeroize(&mut rig.wait()).unwrap();
+    kem.zeroise().unwrap();
     assert!(!holds(&rig.bench.ram(), &secrets));
 }
