@@ -46,10 +46,14 @@ module pq_mlkem_sponge (
   logic [23:0] suffix;
   logic unused_last, unused_active;
 
-  wire offering = phase == Squeeze && !block_done && may_squeeze_i;
+  // Registered, because the store's arbitration hangs on them.
+  logic may_squeeze, to_sampler;
+  always_ff @(posedge clk) {may_squeeze, to_sampler} <= {may_squeeze_i, to_sampler_i};
+
+  wire offering = phase == Squeeze && !block_done && may_squeeze;
   assign read_o = phase == Absorb && !block_done && input_left && read_addr_o < frontier_i;
-  assign write_o = offering && !to_sampler_i;
-  assign sample_o = offering && to_sampler_i;
+  assign write_o = offering && !to_sampler;
+  assign sample_o = offering && to_sampler;
 
   wire read = read_o && read_granted_i;
   wire wrote = write_o && write_granted_i;
