@@ -84,7 +84,7 @@ impl<'a, R: Registers, M: DmaMemory, W: Wait> CipherBackend for Backend<'a, R, M
 impl From<Error> for BackendError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Tag | Error::Length => Self::Rejected,
+            Error::Tag | Error::InvalidKey | Error::Length => Self::Rejected,
             Error::NoKeySlot => Self::NoKeySlot,
             _ => Self::Fault,
         }

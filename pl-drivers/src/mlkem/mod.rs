@@ -144,7 +144,8 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
         seed: &[u8; 64],
         public: &mut [u8],
     ) -> Result<Key<'c, R>, Error> {
-        self.run(Request::Generate(set, seed), public).map(Reply::key)
+        self.run(Request::Generate(set, seed), public)
+            .map(Reply::key)
     }
 
     /// Checks an expanded decapsulation key, and keeps it in the core.
@@ -166,15 +167,21 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
         m: &[u8; 32],
         ciphertext: &mut [u8],
     ) -> Result<SharedSecret, Error> {
-        self.run(Request::Encapsulate(set, public, m), ciphertext).map(Reply::secret)
+        self.run(Request::Encapsulate(set, public, m), ciphertext)
+            .map(Reply::secret)
     }
 
     /// Decapsulates. A forged ciphertext is no error: it gives an unrelated secret.
     ///
     /// # Errors
     /// See [the type](Self#errors).
-    pub fn decapsulate(&mut self, key: &Key<'_, R>, ciphertext: &[u8]) -> Result<SharedSecret, Error> {
-        self.run(Request::Decapsulate(key, ciphertext), &mut []).map(Reply::secret)
+    pub fn decapsulate(
+        &mut self,
+        key: &Key<'_, R>,
+        ciphertext: &[u8],
+    ) -> Result<SharedSecret, Error> {
+        self.run(Request::Decapsulate(key, ciphertext), &mut [])
+            .map(Reply::secret)
     }
 
     /// Starts an operation, without waiting. The request's bytes are copied.
@@ -238,7 +245,8 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
     /// See [the type](Self#errors).
     pub fn wait_until_clean(&mut self) -> Result<(), Error> {
         self.device.check_idle()?;
-        self.await_scrubber().map_err(|fault| self.device.fail(fault))
+        self.await_scrubber()
+            .map_err(|fault| self.device.fail(fault))
     }
 
     /// Abandons any operation, erases every key, and waits until the core and the DMA memory are

@@ -76,13 +76,9 @@ impl Case {
         let name = format!("{set:?}, case {number}");
         let (mut ek, mut c) = (vec![0; self.ek.len()], vec![0; self.c.len()]);
 
-        let (key, keygen) =
-            rig.timed(|| kem.generate(set, &self.seed, &mut ek).expect(&name));
+        let (key, keygen) = rig.timed(|| kem.generate(set, &self.seed, &mut ek).expect(&name));
         assert!(ek == self.ek, "{name}: ek");
-        let (sent, encaps) = rig.timed(|| {
-            kem.encapsulate(set, &ek, &self.m, &mut c)
-                .expect(&name)
-        });
+        let (sent, encaps) = rig.timed(|| kem.encapsulate(set, &ek, &self.m, &mut c).expect(&name));
         assert!(c == self.c, "{name}: c");
         assert_eq!(sent.as_bytes(), &self.secret, "{name}: Encaps");
         let (received, decaps) = rig.timed(|| kem.decapsulate(&key, &c).expect(&name));

@@ -72,9 +72,7 @@ fn trace<'c>(
         }
         samples.push(sample);
     }
-    let reply = kem
-        .finish(&mut vec![0; output_len])
-        .expect(name);
+    let reply = kem.finish(&mut vec![0; output_len]).expect(name);
     let counts = |&unit| {
         (
             unit,

@@ -14,10 +14,7 @@ fn eight_keys_of_mixed_sets_are_resident_at_once() {
     let rig = Rig::new(Mode::Simple);
     let kem = &mut rig.driver().unwrap();
     let cases: Vec<_> = (0..8).map(|n| Case::new(SETS[n % 3].0, n as u64)).collect();
-    let mut keys: Vec<_> = cases
-        .iter()
-        .map(|c| generate(kem, c).unwrap())
-        .collect();
+    let mut keys: Vec<_> = cases.iter().map(|c| generate(kem, c).unwrap()).collect();
     assert_eq!(generate(kem, &cases[0]).err(), Some(Error::NoKeySlot));
     encapsulate(kem, &cases[2]).unwrap();
     kem.recover().unwrap();
@@ -30,10 +27,7 @@ fn eight_keys_of_mixed_sets_are_resident_at_once() {
     assert_eq!(rig.core.free_slots(), 1);
     keys.push(generate(kem, &cases[3]).unwrap());
     kem.zeroise().unwrap();
-    assert_eq!(
-        decapsulate(kem, &keys[0], &cases[0]),
-        Err(Error::KeyLost)
-    );
+    assert_eq!(decapsulate(kem, &keys[0], &cases[0]), Err(Error::KeyLost));
     encapsulate(kem, &cases[0]).unwrap();
 }
 
@@ -64,7 +58,10 @@ fn wrong_lengths_and_foreign_keys_are_refused_and_harmless() {
 fn short_dma_buffers_are_refused() {
     let rig = Rig::new(Mode::Simple);
     let config = Config::new(1, 2_048);
-    let (dma, memory) = (rig.bench.dma_registers(), rig.bench.memory(config.memory_len()));
+    let (dma, memory) = (
+        rig.bench.dma_registers(),
+        rig.bench.memory(config.memory_len()),
+    );
     let kem = MlKem::new(&rig.core, dma, memory, config, rig.wait());
     assert_eq!(kem.err(), Some(Error::Config));
 }

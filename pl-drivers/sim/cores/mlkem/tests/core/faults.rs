@@ -39,10 +39,7 @@ fn a_hardware_reset_is_reported_and_the_core_restarts_without_its_keys() {
             kem.submit(request).unwrap();
             rig.bench.run(cycles);
             rig.bench.reset_core();
-            assert_eq!(
-                kem.finish(&mut vec![0; len]).err(),
-                Some(Error::Reset)
-            );
+            assert_eq!(kem.finish(&mut vec![0; len]).err(), Some(Error::Reset));
             assert_eq!(encapsulate(kem, &case), Err(Error::Reset));
 
             assert_eq!(kem.cancel(), Err(Error::Reset));

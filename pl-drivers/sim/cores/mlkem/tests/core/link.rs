@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use hybrid_kem::provider::{Algorithms, BackendError, ChaCha, KemBackend, Pinned, Provider, Software};
+use hybrid_kem::provider::{
+    Algorithms, BackendError, ChaCha, KemBackend, Pinned, Provider, Software,
+};
 use hybrid_kem::sim::{Network, Node, address};
 use hybrid_kem::{Config, Event, Kem, KeySet, Link, NodeId, Pattern, Peer, Root, StaticKey, Suite};
 use pl_drivers::Error;
@@ -40,8 +42,10 @@ fn converse(rig: &Rig, suite: Suite, hardware_dials: bool) {
         false => (Peer::accept(b), Peer::dial(a, address(0))),
     };
     let (mut node, mut peer): (Link<_>, Link<_>) = (Link::new(hardware), Link::new(software));
-    node.configure(config(a), our_peer, [our_keys.unwrap()]).unwrap();
-    peer.configure(config(b), their_peer, [their_keys.unwrap()]).unwrap();
+    node.configure(config(a), our_peer, [our_keys.unwrap()])
+        .unwrap();
+    peer.configure(config(b), their_peer, [their_keys.unwrap()])
+        .unwrap();
 
     let mut network = Network::<Box<dyn Node + '_>>::new(1);
     let node = network.add(address(0), Box::new(node));
@@ -52,16 +56,28 @@ fn converse(rig: &Rig, suite: Suite, hardware_dials: bool) {
         network.send(peer, a, &[second]).unwrap();
     }
     network.run_for(Duration::from_secs(1));
-    assert_eq!([node, peer].map(|n| network.take_data(n).len()), [30; 2], "{suite}");
+    assert_eq!(
+        [node, peer].map(|n| network.take_data(n).len()),
+        [30; 2],
+        "{suite}"
+    );
     let events = network.take_events(node);
-    let rekeys = events.iter().filter(|(_, event)| matches!(event, Event::Rekeyed { .. }));
-    assert!(events[0].1 == Event::Up(suite) && rekeys.count() >= 2, "{events:?}");
+    let rekeys = events
+        .iter()
+        .filter(|(_, event)| matches!(event, Event::Rekeyed { .. }));
+    assert!(
+        events[0].1 == Event::Up(suite) && rekeys.count() >= 2,
+        "{events:?}"
+    );
 }
 
 #[test]
 fn the_core_keys_and_rekeys_with_software_in_both_roles() {
     let rig = Rig::new(Mode::ScatterGather);
-    for (pattern, size) in ["psk", "pinned"].into_iter().flat_map(|p| [512, 768, 1024].map(|s| (p, s))) {
+    for (pattern, size) in ["psk", "pinned"]
+        .into_iter()
+        .flat_map(|p| [512, 768, 1024].map(|s| (p, s)))
+    {
         for hardware_dials in [true, false] {
             let suite = format!("{pattern}-mlkem{size}-chacha").parse().unwrap();
             converse(&rig, suite, hardware_dials);
@@ -82,12 +98,24 @@ fn the_back_end_tells_a_bad_key_from_bad_hardware() {
     };
     let mut bad = case.ek.clone();
     set_coefficient(&mut bad, 0, 0xFFF);
-    assert_eq!(encapsulate(&mut provider, Kem::MlKem512, &bad), Err(BackendError::Rejected));
-    assert_eq!(encapsulate(&mut provider, Kem::XWing, &bad), Err(BackendError::Unsupported));
+    assert_eq!(
+        encapsulate(&mut provider, Kem::MlKem512, &bad),
+        Err(BackendError::Rejected)
+    );
+    assert_eq!(
+        encapsulate(&mut provider, Kem::XWing, &bad),
+        Err(BackendError::Unsupported)
+    );
 
     rig.bench.fail_access(Access::Read, 0);
-    assert_eq!(encapsulate(&mut provider, Kem::MlKem512, &case.ek), Err(BackendError::Fault));
+    assert_eq!(
+        encapsulate(&mut provider, Kem::MlKem512, &case.ek),
+        Err(BackendError::Fault)
+    );
     assert_eq!(provider.kem().fault(), Some(Error::Bus));
     provider.kem().recover().unwrap();
-    assert_eq!(encapsulate(&mut provider, Kem::MlKem512, &case.ek), Ok(case.secret));
+    assert_eq!(
+        encapsulate(&mut provider, Kem::MlKem512, &case.ek),
+        Ok(case.secret)
+    );
 }

@@ -31,11 +31,7 @@ fn encapsulate(kem: &mut Driver<'_>, case: &Case) -> Result<(), Error> {
     Ok(())
 }
 
-fn decapsulate(
-    kem: &mut Driver<'_>,
-    key: &Key<'_, Port>,
-    case: &Case,
-) -> Result<(), Error> {
+fn decapsulate(kem: &mut Driver<'_>, key: &Key<'_, Port>, case: &Case) -> Result<(), Error> {
     let secret = kem.decapsulate(key, &case.c)?;
     assert_eq!(secret.as_bytes(), &case.secret);
     Ok(())

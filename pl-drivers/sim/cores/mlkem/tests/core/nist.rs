@@ -55,9 +55,7 @@ fn encapsulation() {
     each_case("encaps", |kem, set, case| {
         let (ek, m) = (bytes(case, "ek"), bytes(case, "m").try_into().unwrap());
         let mut c = vec![0; set.ciphertext_len()];
-        let secret = kem
-            .encapsulate(set, &ek, &m, &mut c)
-            .unwrap();
+        let secret = kem.encapsulate(set, &ek, &m, &mut c).unwrap();
         c == bytes(case, "c") && secret.as_bytes()[..] == bytes(case, "k")
     });
 }
