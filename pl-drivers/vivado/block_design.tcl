@@ -19,6 +19,7 @@ set rtl [file dirname $here]/rtl
 set cores {
     gcm  {gcm}                  0xA4000000 32
     trng {trng ring/ultrascale} 0xA4020000 0
+    mlkem {mlkem}               0xA4030000 64
 }
 
 # A block design cannot refer to a SystemVerilog module, so this wraps one in Verilog.

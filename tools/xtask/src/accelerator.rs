@@ -3,14 +3,22 @@
 use anyhow::{Context, Result};
 
 use crate::figures::Figures;
-use crate::pl::{sim, synthesise};
+use crate::pl::{GCM, MLKEM, TRNG, sim, synthesise};
 use crate::shell;
 
 const PICTURE: &str = "docs/accelerator-timeline.svg";
 
+/// The chip's resources.
+const XCZU4EV: [(&str, f64); 4] = [
+    ("luts", 87_840.0),
+    ("flip_flops", 175_680.0),
+    ("bram36", 128.0),
+    ("dsps", 728.0),
+];
+
 fn run(program: &str) -> Result<String> {
     shell::output(&mut sim(&format!(
-        "run --locked --package pl-sim-mlkem --bin {program}"
+        "run --locked --bin {program}"
     ))?)
 }
 
@@ -29,8 +37,28 @@ pub(crate) fn soak() -> Result<()> {
 }
 
 pub(crate) fn figures() -> Result<Figures> {
-    let mut figures = synthesise("mlkem", "pq_mlkem", &["common", "mlkem"])?;
-    let cycles = serde_json::from_str::<Figures>(&run("mlkem-figures")?);
-    figures.extend(cycles.context("the simulator printed no figures")?);
+    let cores = [("mlkem", MLKEM), ("gcm", GCM), ("trng", TRNG)];
+    let areas = cores.map(|(core, dirs)| {
+        std::thread::spawn(move || synthesise(core, &format!("pq_{core}"), dirs))
+    });
+    let cycles = run("mlkem-figures");
+    let mut area = Figures::new();
+    for thread in areas {
+        area.extend(thread.join().expect("synthesis does not panic")?);
+    }
+    let mut figures: Figures =
+        serde_json::from_str(&cycles?).context("the simulator printed no figures")?;
+
+    for (resource, available) in XCZU4EV {
+        let each = cores.map(|(core, _)| area[&format!("{core}_{resource}")]);
+        let total: f64 = each.iter().sum();
+        figures.insert(format!("three_cores_{resource}"), total);
+        figures.insert(
+            format!("three_cores_{resource}_percent"),
+            100.0 * total / available,
+        );
+    }
+    area.retain(|key, _| key.starts_with("mlkem_"));
+    figures.extend(area);
     Ok(figures)
 }

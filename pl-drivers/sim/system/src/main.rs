@@ -2,7 +2,6 @@
 
 use std::error::Error;
 
-use hybrid_kem::provider::MlKem768;
 use hybrid_kem::{Event, OVERHEAD};
 use pl_sim::Mode;
 use pl_sim_system::{Pl, SUITE, System};
@@ -13,8 +12,10 @@ const RECORDS: usize = 50;
 fn main() -> Result<(), Box<dyn Error>> {
     let pl = Pl::new(Mode::ScatterGather)?;
     let policy = fa_kyber::Config::DEFAULT.with_fixed_volume(400_000);
-    let mut system = System::new(&pl, MlKem768, policy)?;
-    println!("the AES-GCM core and the TRNG passed their self-tests; dialling under {SUITE}");
+    let mlkem = pl_sim_mlkem::Rig::new(Mode::ScatterGather);
+    let mut system = System::new(&pl, mlkem.driver()?, policy)?;
+    let self_tested = mlkem.bench.cycles();
+    println!("the ML-KEM, AES-GCM and TRNG cores passed their self-tests; dialling under {SUITE}");
     for source in system.node.entropy().sources() {
         let (ring, state) = (source.noise(), source.status().state);
         let megahertz = ring.frequency(100).unwrap_or(0);
@@ -56,7 +57,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         "{bytes} bytes sealed or opened in {cycles} simulated cycles: {:.2} a block",
         16.0 * cycles as f64 / bytes as f64
     );
-    if system.echoes != expected || rekeys == 0 || system.peak_in_flight < 2 {
+    let keying = mlkem.bench.cycles() - self_tested;
+    println!("the handshake and rekeys took {keying} simulated cycles of the ML-KEM core");
+    if keying == 0 || system.echoes != expected || rekeys == 0 || system.peak_in_flight < 2 {
         return Err("the run failed".into());
     }
     Ok(())

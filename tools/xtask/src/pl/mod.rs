@@ -12,8 +12,9 @@ use crate::figures::Figures;
 use crate::{cross, shell};
 
 /// The directories under `pl-drivers/rtl` that hold each core, as it goes into a chip.
-const GCM: &[&str] = &["common", "gcm"];
-const TRNG: &[&str] = &["common", "trng", "ring/ultrascale"];
+pub(crate) const GCM: &[&str] = &["common", "gcm"];
+pub(crate) const TRNG: &[&str] = &["common", "trng", "ring/ultrascale"];
+pub(crate) const MLKEM: &[&str] = &["common", "mlkem"];
 
 /// `cargo` in the simulator's workspace. Building a core there also lints its RTL.
 pub(crate) fn sim(args: &str) -> Result<Command> {
@@ -64,10 +65,12 @@ fn check_vivado_files() -> Result<()> {
             .arg("pl-drivers/vivado/dry_run.tcl")
             .arg(scratch.path()),
     )?;
-    for (core, dirs) in [("gcm", GCM), ("trng", TRNG)] {
+    for (core, dirs) in [("gcm", GCM), ("trng", TRNG), ("mlkem", MLKEM)] {
         let mut lint = shell::tool("verilator", "apt-get install verilator")?;
         // A ring is a combinational loop on purpose. The models' builds keep that warning on.
         lint.args(["--lint-only", "-Wall", "-Wno-UNOPTFLAT"]);
+        let sources = synthesis::sources(dirs)?;
+        lint.args(sources.iter().filter(|file| file.ends_with("_pkg.sv")));
         for dir in dirs.iter().chain(&["ring/lint"]) {
             lint.args(["-y", &format!("pl-drivers/rtl/{dir}")]);
         }
