@@ -17,9 +17,7 @@ const XCZU4EV: [(&str, f64); 4] = [
 ];
 
 fn run(program: &str) -> Result<String> {
-    shell::output(&mut sim(&format!(
-        "run --locked --bin {program}"
-    ))?)
+    shell::output(&mut sim(&format!("run --locked --bin {program}"))?)
 }
 
 /// Prints each unit's busy and stall counters, and redraws the manual's timeline.
