@@ -9,7 +9,7 @@ use rand_core::TryCryptoRng;
 
 use super::{Error, Pump};
 use crate::provider::Provider;
-use crate::{Address, Event, HEADER_LEN, Instant, Link, RekeyPolicy};
+use crate::{Address, Event, HEADER_LEN, Instant, Link, RekeyPolicy, SendError};
 
 /// A [`Link`] on a [`Transport`], for any executor.
 ///
@@ -99,8 +99,7 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
     /// If the transport fails, or as for [`Link::seal`].
     pub async fn send(&mut self, data: &[u8]) -> Result<(), Error<T::Error>> {
         self.flush().await.map_err(Error::Medium)?;
-        let record = self.link.seal(self.clock.now(), data, self.pump.tx);
-        self.pump.pending = Some(record.map_err(Error::Send)?);
+        self.seal(data).map_err(Error::Send)?;
         self.flush().await.map_err(Error::Medium)
     }
 
@@ -177,12 +176,23 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
             let receiving = pin!(self.transport.receive(self.pump.rx));
             before(&self.clock, deadline, receiving).await
         };
-        Ok(arrival.transpose()?.and_then(|(from, len)| {
-            let datagram = self.pump.rx.get_mut(..len)?;
-            // The link counts what it drops.
-            let data = self.link.handle_datagram(self.clock.now(), from, datagram);
-            Some(data.ok()??.len())
-        }))
+        let arrival = arrival.transpose()?;
+        Ok(arrival.and_then(|(from, len)| self.open(from, len)))
+    }
+
+    // These two are not inlined, so that their frames do not lie under every KEM operation.
+    #[inline(never)]
+    fn open(&mut self, from: Address, len: usize) -> Option<usize> {
+        let datagram = self.pump.rx.get_mut(..len)?;
+        // The link counts what it drops.
+        let data = self.link.handle_datagram(self.clock.now(), from, datagram);
+        Some(data.ok()??.len())
+    }
+
+    #[inline(never)]
+    fn seal(&mut self, data: &[u8]) -> Result<(), SendError> {
+        self.pump.pending = Some(self.link.seal(self.clock.now(), data, self.pump.tx)?);
+        Ok(())
     }
 
     async fn flush(&mut self) -> Result<(), T::Error> {

@@ -31,7 +31,7 @@ use crate::Address;
 /// The most bytes in one COBS block.
 const LONGEST_RUN: usize = 254;
 /// The reads in one [`Port::try_receive`], so that endless noise cannot hold the caller.
-const READS_A_CALL: usize = 64;
+const READS_A_CALL: usize = 128;
 
 /// A byte stream that carries datagrams. It needs no frame buffer of its own.
 ///
@@ -67,14 +67,14 @@ impl<S> Framed<S> {
             decoder: Decoder {
                 state: DecoderState::Idle,
                 len: 0,
-                input: [0; 32],
+                input: [0; 16],
                 next: 0,
                 end: 0,
             },
         }
     }
 
-    /// Gives the stream back. Up to 32 bytes that were read ahead are lost.
+    /// Gives the stream back. Up to 16 bytes that were read ahead are lost.
     pub fn into_inner(self) -> S {
         self.stream
     }
@@ -206,7 +206,7 @@ struct Decoder {
     /// The length of the frame so far, which may be more than the buffer holds.
     len: usize,
     /// Bytes read from the stream, of which `next..end` are still to be decoded.
-    input: [u8; 32],
+    input: [u8; 16],
     next: usize,
     end: usize,
 }
@@ -218,6 +218,7 @@ impl Decoder {
     }
 
     /// Uses up input until a whole frame that fits is in `buffer`, and returns its length.
+    #[inline(never)]
     fn decode(&mut self, buffer: &mut [u8]) -> Option<usize> {
         for &byte in self.input.get(self.next..self.end)? {
             self.next += 1;

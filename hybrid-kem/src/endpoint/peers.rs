@@ -266,6 +266,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.install(peer, keys)
     }
 
+    #[inline(never)]
     fn check_peer(
         &self,
         own: NodeId,
@@ -315,7 +316,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             if state.session.is_some() {
                 peer.policy.key_changed(now);
             }
-            (state.peer, state.keys) = (peer, keys);
+            state.peer = peer;
+            state.keys = keys;
             // New keys deserve a try at once, but do not undo `close`.
             if state.dial_at != Instant::NEVER {
                 state.dial_at = Instant::ZERO;
@@ -336,10 +338,11 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 .min(<S::Peers<Option<()>>>::CAPACITY)
     }
 
+    #[inline(never)]
     fn add_peer(&mut self, peer: Peer<R>, keys: S::Keys<KeySet<'k, P>>) -> Option<u32> {
         let row = self.has_room_for_peer().then(|| self.peers.acquire())??;
         self.peer_index.insert(Kind::Id, peer.id.into(), row);
-        *self.peers.get_mut(row)? = Some(PeerState {
+        let vacant = self.peers.get_mut(row)?.replace(PeerState {
             peer,
             keys,
             session: None,
@@ -349,6 +352,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             last_cookie: Instant::ZERO,
             filing: Filing::NONE,
         });
+        // With no destructor to run first, the state is built in its row and not on the stack.
+        debug_assert!(vacant.is_none());
+        core::mem::forget(vacant);
         Some(row)
     }
 

@@ -24,6 +24,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     /// Runs every timer that is due, once. It does no KEM work.
+    #[inline(never)]
     pub fn handle_timeout(&mut self, now: Instant) {
         self.context.advance(now);
         let now = self.context.now.as_millis();

@@ -26,6 +26,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     ///
     /// # Errors
     /// [`SendError::BufferTooSmall`] if `out` is shorter than [`MIN_MTU`]. Nothing is lost.
+    #[inline(never)]
     pub fn poll_transmit(
         &mut self,
         now: Instant,
