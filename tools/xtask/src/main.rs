@@ -6,6 +6,7 @@ mod accelerator;
 #[allow(dead_code)]
 mod cross;
 mod figures;
+mod firmware;
 mod fleet;
 mod fuzz;
 mod pl;
@@ -46,6 +47,10 @@ const CHECKS: &[Job] = &[
     ("fleet", fleet::check),
     ("fuzz", fuzz::check),
     ("small", small::check),
+    ("adapters", firmware::check_adapters),
+    ("portable", firmware::check_portable),
+    ("firmware", firmware::check),
+    ("boards", firmware::check_boards),
 ];
 
 /// Campaigns too long for CI.
@@ -56,7 +61,12 @@ const SOAKS: &[Job] = &[
     ("small", small::soak),
 ];
 
-const BOARDS: &[Job] = &[("pl", pl::run), ("mlkem", accelerator::timeline)];
+const BOARDS: &[Job] = &[
+    ("stm32f407", firmware::show_stm32f407),
+    ("esp32c3", firmware::show_esp32c3),
+    ("pl", pl::run),
+    ("mlkem", accelerator::timeline),
+];
 
 fn main() -> Result<()> {
     match Task::parse() {

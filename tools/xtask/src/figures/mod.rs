@@ -11,6 +11,7 @@ use crate::{Job, shell};
 pub(crate) type Figures = BTreeMap<String, f64>;
 
 const GROUPS: &[Job<Figures>] = &[
+    ("firmware", crate::firmware::figures),
     ("link", || bench("link")),
     ("entropy", || assessment::measure(bench("entropy")?)),
     ("policy", || bench("policy")),

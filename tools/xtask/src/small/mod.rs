@@ -85,6 +85,7 @@ pub(crate) fn figures() -> Result<Figures> {
     size.insert("mlkem512_flash".into(), build.flash("sensor")?);
     size.insert("everything_flash".into(), build.flash("everything")?);
     add("size_", size);
+    add("", crate::firmware::devices()?);
     Ok(all)
 }
 

@@ -1,0 +1,63 @@
+//! The application on QEMU's STM32F405, with the USART in place of Ethernet.
+
+#![no_std]
+#![no_main]
+
+use core::pin::pin;
+use core::time::Duration;
+
+use emulator::{HostNoise, Uart, Uptime, report};
+use hybrid_kem::Address;
+use hybrid_kem::adapter::stream::Framed;
+use static_cell::ConstStaticCell;
+use stm32f407_sensor::{Board, Note};
+use trng_pool::{Claim, LeanPool, Pool, Source};
+
+static POOL: ConstStaticCell<LeanPool<Source<HostNoise>>> =
+    ConstStaticCell::new(Pool::new_lean(Source::new(HostNoise, Claim::FULL_ENTROPY)));
+
+struct Emulated;
+
+impl Board for Emulated {
+    const PERIOD: Duration = Duration::from_millis(250);
+    /// Five readings and their echoes, so that a short run sees a rotation.
+    const POLICY: fa_kyber::Config = fa_kyber::Config::BATTERY_SENSOR.with_fixed_volume(600);
+
+    fn sample(&mut self) -> u16 {
+        report("sampled", b"");
+        943
+    }
+
+    fn note(&mut self, note: Note<'_>) {
+        match note {
+            Note::Sent(reading) => report("sent", reading),
+            Note::Received(data) => report("received", data),
+            Note::Link(event) => emulator::report_event(event),
+            Note::TransportFailed => emulator::fail("the line failed"),
+            Note::NoRandomness(_) => emulator::fail("the host gave no noise"),
+        }
+    }
+}
+
+emulator::entry!(main);
+
+fn main() -> ! {
+    emulator::report_image();
+    let pool = POOL.take();
+    if pool.reseed().is_err() {
+        emulator::fail("the host gave no noise");
+    }
+    report("seeded", b"");
+    match stm32f407_sensor::link::<Emulated>(Address::None) {
+        Ok(link) => run(link, pool),
+        Err(why) => emulator::fail(why.name()),
+    }
+}
+
+/// Not inlined, so that the task takes no stack while the link is being set up.
+#[inline(never)]
+fn run(link: &mut stm32f407_sensor::Link, pool: &mut LeanPool<Source<HostNoise>>) -> ! {
+    let (board, line) = (&mut Emulated, Framed::new(Uart::default()));
+    let task = pin!(stm32f407_sensor::run(board, link, line, Uptime, pool));
+    match emulator::block_on(task) {}
+}

@@ -1,0 +1,162 @@
+//! Keys and images for the examples.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{cross, shell};
+
+pub(super) struct Example {
+    name: &'static str,
+    /// The real chip's.
+    target: &'static str,
+    /// The `pqlink` commands that make its keys, as in its README.
+    provisioning: &'static [&'static str],
+    /// How `pqlink listen` is told of them.
+    gateway_keys: &'static str,
+}
+
+pub(super) const STM32F407: Example = Example {
+    name: "stm32f407",
+    target: cross::CORTEX_M4,
+    provisioning: &["keygen device.psk"],
+    gateway_keys: "--suite psk-mlkem512-chacha --psk-file device.psk",
+};
+
+pub(super) const ESP32C3: Example = Example {
+    name: "esp32c3",
+    target: cross::RISCV32,
+    provisioning: &[
+        "ca init ca",
+        "keygen --kem mlkem512 gateway.key",
+        "ca issue ca --id ff00000000000001 --role gateway --public-key gateway.key.pub --out gateway.cred",
+        "keygen --kem mlkem512 device.key",
+        "ca issue ca --id 0000000000000001 --public-key device.key.pub --out device.cred",
+        "ca export device.key --format bytes --out seed.bin",
+        "ca export device.cred --format bytes --out credential.bin",
+        "ca export ca/issuer.pub --format bytes --out issuer.bin",
+        "ca export ca/fleet.root --format bytes --out root.bin",
+    ],
+    gateway_keys: "--key gateway.key --credential gateway.cred --issuer ca/issuer.pub --root-file ca/fleet.root",
+};
+
+const EMULATED: &str = "--no-default-features --features qemu";
+
+/// One for all the examples, which then share what they have in common.
+pub(super) fn target_dir() -> PathBuf {
+    shell::root().join("target/examples")
+}
+
+/// The real command: the one that `$PQLINK_BIN` names, or else this checkout's.
+fn pqlink(directory: &Path, args: &str) -> Result<Command> {
+    let program = match std::env::var_os("PQLINK_BIN") {
+        Some(program) => std::path::absolute(program)?,
+        None => build_pqlink()?,
+    };
+    let mut command = Command::new(program);
+    command.current_dir(directory).args(args.split_whitespace());
+    Ok(command)
+}
+
+fn build_pqlink() -> Result<PathBuf> {
+    let messages = shell::output(&mut shell::cargo(
+        "build --quiet --locked --package pqlink --message-format json-render-diagnostics",
+    ))?;
+    let built = messages.lines().rev().find_map(|line| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["executable"].as_str().map(PathBuf::from)
+    });
+    built.context("cargo built no pqlink")
+}
+
+impl Example {
+    /// Builds a program of the example for the emulator.
+    pub(super) fn emulated(&self, target: &str, program: &str) -> Result<PathBuf> {
+        shell::run(&mut self.cargo(target, &format!("build --bin {program} {EMULATED}"))?)?;
+        // The examples' programs have the same names.
+        let release = target_dir().join(target).join("release");
+        let image = release.join(format!("{}-{program}.elf", self.name));
+        fs::copy(release.join(program), &image)?;
+        ensure!(asks_the_host(&image)?, "{image:?} has no host noise");
+        Ok(image)
+    }
+
+    /// `pqlink listen`, echoing to this example on a serial port.
+    pub(super) fn gateway(&self, port: &str) -> Result<Command> {
+        let ids = "--id ff00000000000001 --peer-id 0000000000000001";
+        let args = format!("listen --echo --serial {port} {ids} {}", self.gateway_keys);
+        pqlink(&self.keys()?, &args)
+    }
+
+    pub(super) fn lint_emulated(&self) -> Result<()> {
+        let manifest = format!("examples/{}/Cargo.toml", self.name);
+        shell::run(shell::cargo("fmt --check --manifest-path").arg(manifest))?;
+        let board_layer = "--manifest-path ../emulator/Cargo.toml";
+        [EMULATED, board_layer].iter().try_for_each(|choice| {
+            let args = format!("clippy {choice} -- -D warnings");
+            shell::run(&mut self.cargo(self.target, &args)?)
+        })
+    }
+
+    /// Without keys there must be no image, and the message must say how to make them.
+    pub(super) fn check_missing_key(&self) -> Result<()> {
+        let empty = tempfile::tempdir()?;
+        let mut build = self.cargo(self.target, &format!("build --lib {EMULATED}"))?;
+        let output = build.env("PQLINK_KEYS", empty.path()).output()?;
+        let message = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            !output.status.success() && message.contains("`pqlink keygen"),
+            "{} did not ask for its key:\n{message}",
+            self.name
+        );
+        Ok(())
+    }
+
+    pub(super) fn link_for_board(&self) -> Result<()> {
+        for args in ["build", "clippy -- -D warnings"] {
+            shell::run(
+                self.cargo(self.target, args)?
+                    // An address that RFC 5737 keeps for documentation. The image is never run.
+                    .env("PQLINK_GATEWAY", "192.0.2.1:4433")
+                    .env("WIFI_SSID", "example")
+                    .env("WIFI_PASSWORD", "not a password"),
+            )?;
+        }
+        let image = target_dir().join(self.target).join("release/board");
+        ensure!(!asks_the_host(&image)?, "{image:?} holds the host's noise");
+        Ok(())
+    }
+
+    fn cargo(&self, target: &str, args: &str) -> Result<Command> {
+        let (subcommand, rest) = args.split_once(' ').unwrap_or((args, ""));
+        let mut command = cross::cargo(target, &format!("{subcommand} --locked --release {rest}"))?;
+        command
+            .current_dir(shell::root().join("examples").join(self.name))
+            .env("CARGO_TARGET_DIR", target_dir())
+            .env("PQLINK_KEYS", self.keys()?);
+        Ok(command)
+    }
+
+    /// Made once and then kept, since new keys mean linking again.
+    fn keys(&self) -> Result<PathBuf> {
+        let all = target_dir().join("keys");
+        let keys = all.join(self.name);
+        if !keys.is_dir() {
+            fs::create_dir_all(&all)?;
+            let draft = tempfile::tempdir_in(&all)?;
+            for args in self.provisioning {
+                shell::run(pqlink(draft.path(), args)?.stdout(Stdio::null()))?;
+            }
+            fs::rename(draft.path(), &keys)?;
+        }
+        Ok(keys)
+    }
+}
+
+fn asks_the_host(image: &Path) -> Result<bool> {
+    const SOURCE: &[u8] = b"/dev/urandom";
+    let bytes = fs::read(image)?;
+    Ok(bytes.windows(SOURCE.len()).any(|window| window == SOURCE))
+}

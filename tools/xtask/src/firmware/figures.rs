@@ -1,0 +1,125 @@
+//! Figures from what the running images report, and the limits that the manual publishes.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::example::STM32F407;
+use super::session::Report;
+use crate::figures::Figures;
+use crate::{cross, qemu, shell};
+
+/// `hybrid_kem::Retained::LEN`, which lies outside the image's sections.
+const RETAINED: f64 = 1024.0;
+/// More than any record takes, and less than any KEM operation.
+const KEM_THRESHOLD: u32 = 150_000;
+
+/// The `firmware` group.
+pub(crate) fn figures() -> Result<Figures> {
+    microcontrollers()
+}
+
+pub(super) fn microcontrollers() -> Result<Figures> {
+    let mut figures = measure("stm32", &super::stream_rekey_and_reset(false)?, 0.0)?;
+    let sleeper = super::sleep_and_resume(cross::RISCV32, false)?;
+    figures.extend(measure("riscv32", &sleeper, RETAINED)?);
+    figures.insert("pool_32_instructions".into(), pool_cost()?);
+    Ok(figures)
+}
+
+/// The whole-device rows of the `small` group, both on the Cortex-M4.
+pub(crate) fn devices() -> Result<Figures> {
+    let psk = measure("psk", &super::stream_rekey_and_reset(false)?, 0.0)?;
+    let fleet = super::sleep_and_resume(cross::CORTEX_M4, false)?;
+    let fleet = measure("fleet", &fleet, RETAINED)?;
+    let rows = [
+        ("psk_device_ram", psk["psk_ram"]),
+        ("psk_device_flash", psk["psk_flash"]),
+        (
+            "psk_handshake_instructions",
+            psk["psk_handshake_instructions"],
+        ),
+        ("fleet_device_ram", fleet["fleet_ram"]),
+        ("fleet_device_flash", fleet["fleet_flash"]),
+    ];
+    Ok(rows.map(|(key, value)| (key.into(), value)).into())
+}
+
+/// Fails if a figure is over the last cell of the row that names it in `docs/firmware.md`.
+pub(super) fn check_limits(figures: &Figures) -> Result<()> {
+    let manual = std::fs::read_to_string(shell::root().join("docs/firmware.md"))?;
+    for key in [
+        "stm32_ram",
+        "stm32_flash",
+        "riscv32_ram",
+        "riscv32_flash",
+        "pool_32_instructions",
+    ] {
+        let limit = published_limit(&manual, key);
+        let limit = limit.with_context(|| format!("docs/firmware.md has no limit for {key}"))?;
+        let value = figures[key];
+        eprintln!("{key}: {value} of {limit}");
+        ensure!(value <= limit, "{key} is over its published limit");
+    }
+    Ok(())
+}
+
+fn published_limit(manual: &str, key: &str) -> Option<f64> {
+    let mut rows = manual.lines().filter_map(|line| line.strip_suffix('|'));
+    let row = rows.find(|row| row.contains(&format!("`{key}`")))?;
+    row.rsplit('|').next()?.trim().replace(',', "").parse().ok()
+}
+
+fn measure(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
+    let stated = |what| {
+        let report = reports.iter().find(|report| report.what == what);
+        let number = report.and_then(|report| report.detail.parse::<f64>().ok());
+        number.with_context(|| format!("the image did not report its {what}"))
+    };
+    let most = |field: fn(&Report) -> u32| f64::from(reports.iter().map(field).max().unwrap_or(0));
+    let (fixed, stack) = (stated("static-ram")? + retained, most(|it| it.stack));
+    let handshake = least(reports, &["seeded"], "up", 0)?;
+    let record = least(reports, &["sampled"], "sent", 0)?;
+    let rekey = least(reports, &["up", "resumed"], "rekeyed", KEM_THRESHOLD)?;
+    let rows = [
+        ("static_ram", fixed),
+        ("stack", stack),
+        ("ram", fixed + stack),
+        ("flash", stated("flash")?),
+        ("handshake_instructions", handshake),
+        ("cipher_instructions", record),
+        ("kem_instructions", rekey),
+        ("both_instructions", handshake + record),
+        ("longest_call_instructions", most(|it| it.longest_call)),
+    ];
+    let named = rows.map(|(key, value)| (format!("{prefix}_{key}"), value));
+    Ok(named.into())
+}
+
+/// The fewest instructions from one of `starts` to `end` within one boot, counting only the gaps
+/// between reports that are longer than `threshold`. A slow host adds resends, never fewer.
+fn least(reports: &[Report], starts: &[&str], end: &str, threshold: u32) -> Result<f64> {
+    let (mut sum, mut sums) = (None, Vec::new());
+    for (before, report) in reports.iter().zip(reports.iter().skip(1)) {
+        let gap = report.instructions.checked_sub(before.instructions);
+        sum = (sum.zip(gap)).map(|(sum, gap)| if gap > threshold { sum + gap } else { sum });
+        if report.what == end {
+            sums.extend(sum.take());
+        } else if starts.contains(&report.what.as_str()) {
+            sum = Some(0);
+        }
+    }
+    let least = sums.into_iter().min().map(f64::from);
+    least.with_context(|| format!("no `{end}` after {starts:?}"))
+}
+
+fn pool_cost() -> Result<f64> {
+    let image = STM32F407.emulated(cross::CORTEX_M4, "pool-cost")?;
+    let mut machine = qemu::machine(cross::CORTEX_M4, &image)?;
+    let output = qemu::output(&mut machine, Duration::from_secs(120))?;
+    let reports: Vec<_> = output.lines().filter_map(Report::parse).collect();
+    let [seeded, drawn] = &reports[..] else {
+        anyhow::bail!("pool-cost printed:\n{output}");
+    };
+    Ok(f64::from(drawn.instructions - seeded.instructions))
+}
