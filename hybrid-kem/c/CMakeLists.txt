@@ -1,0 +1,28 @@
+# Builds the library with cargo, and offers it as the target pqlink::pqlink. See docs/c.md.
+cmake_minimum_required(VERSION 3.16)
+project(pqlink LANGUAGES C)
+
+set(PQLINK_TARGET "" CACHE STRING "The Rust target, such as thumbv7em-none-eabihf; empty for the host")
+set(PQLINK_FEATURES "" CACHE STRING "Any of mlkem768,mlkem1024,aesgcm,pinned,fleet")
+set(PQLINK_CARGO_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
+find_program(PQLINK_CARGO cargo REQUIRED)
+
+if(PQLINK_TARGET)
+    set(target_option --target ${PQLINK_TARGET})
+elseif(CMAKE_CROSSCOMPILING)
+    message(FATAL_ERROR "Set PQLINK_TARGET to the Rust target of your chip")
+endif()
+get_filename_component(library "${PQLINK_CARGO_DIR}/${PQLINK_TARGET}/release/libpqlink.a" ABSOLUTE)
+
+add_custom_target(pqlink_cargo
+    COMMAND ${PQLINK_CARGO} build --locked --release ${target_option}
+        "--features=${PQLINK_FEATURES}" --target-dir "${PQLINK_CARGO_DIR}"
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    BYPRODUCTS "${library}"
+    VERBATIM)
+
+add_library(pqlink::pqlink STATIC IMPORTED GLOBAL)
+add_dependencies(pqlink::pqlink pqlink_cargo)
+set_target_properties(pqlink::pqlink PROPERTIES
+    IMPORTED_LOCATION "${library}"
+    INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_SOURCE_DIR}/include")

@@ -1,0 +1,477 @@
+// pqlink: a post-quantum datagram link, an entropy pool and a rekey policy. See docs/c.md.
+//
+// - Nothing allocates, blocks or keeps global state. Each object lives in bytes that you lend to
+//   its init function. They need no alignment, and must stay put and untouched until you wipe it.
+// - One thread at a time may use an object, and a noise callback may not call the library.
+// - A pointer is valid for the length given, or is NULL, which draws PQLINK_ERR_ARGUMENT unless
+//   the length is 0 or the text allows it. Arguments do not overlap unless the text allows it.
+// - `now` is in milliseconds from any origin. It never wraps: widen a 32-bit tick count.
+//
+// Generated from hybrid-kem/c/src by `cargo xtask run c-header`. Do not edit.
+
+#ifndef PQLINK_H
+#define PQLINK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Bytes enough for a key pair, in any build.
+#define PQLINK_KEY_SIZE 1664
+
+// The bytes before a record's data.
+#define PQLINK_HEADER_LEN 12
+
+// What a record adds to its data.
+#define PQLINK_OVERHEAD 28
+
+// Bytes enough for a policy, on any target.
+#define PQLINK_POLICY_SIZE 512
+
+// A gigabit node: 2 rotations an hour when calm, and 5 under attack.
+#define PQLINK_PRESET_DEFAULT 0
+
+// A device on a battery: 12 rotations a day, and 24 under attack.
+#define PQLINK_PRESET_BATTERY_SENSOR 1
+
+// One of a gateway's many peers: a rotation an hour, and 4 under attack.
+#define PQLINK_PRESET_GATEWAY 2
+
+// No rotation is due.
+#define PQLINK_CAUSE_NONE 0
+
+// The key's age.
+#define PQLINK_CAUSE_AGE 1
+
+// The traffic under the key.
+#define PQLINK_CAUSE_VOLUME 2
+
+// Other traffic on the link.
+#define PQLINK_CAUSE_CONGESTION 3
+
+// Errors, replays, forgeries or a flood.
+#define PQLINK_CAUSE_ANOMALY 4
+
+// A call of pqlink_link_rekey.
+#define PQLINK_CAUSE_APPLICATION 5
+
+// The peer.
+#define PQLINK_CAUSE_PEER 6
+
+// The deadline when there is none.
+#define PQLINK_NEVER UINT64_MAX
+
+// Bytes enough for a pool, on any target.
+#define PQLINK_POOL_SIZE 2048
+
+// Raw one-bit samples, eight to a byte, the earliest highest. The claim is for each bit.
+#define PQLINK_NOISE_BITS 0
+
+// One raw sample in the low `sample_bits` of each byte. The claim is for each sample.
+#define PQLINK_NOISE_SAMPLES 1
+
+// The output of a chip's generator that whitens its noise. The claim is for each byte.
+#define PQLINK_NOISE_WHITENED 2
+
+// From a noise callback: a fault that may clear, such as a clock error or an overflow.
+#define PQLINK_NOISE_TRANSIENT -1
+
+// From a noise callback: the source is dead. Any other negative number means the same.
+#define PQLINK_NOISE_DEAD -2
+
+// A session came up, in place of any earlier one. Data can flow.
+#define PQLINK_EVENT_UP 1
+
+// Records now go out under new keys.
+#define PQLINK_EVENT_REKEYED 2
+
+// The peer has stopped answering. The session stays, and a node that dials does so beside it.
+#define PQLINK_EVENT_UNANSWERED 3
+
+// A handshake failed. A node that dials tries again.
+#define PQLINK_EVENT_HANDSHAKE_FAILED 4
+
+// A rekey failed. The current keys stay in use.
+#define PQLINK_EVENT_REKEY_FAILED 5
+
+// The session ended.
+#define PQLINK_EVENT_DOWN 6
+
+// Bytes enough for a link in a build without features, on any target.
+#define PQLINK_LINK_SIZE 6144
+
+// Bytes enough for a link in any build.
+#define PQLINK_LINK_SIZE_MAX 16384
+
+// The bytes of retained RAM that hold a sleeping link's session.
+#define PQLINK_RETAINED_SIZE 1024
+
+// As a sleep's length: no clock can tell, so the session is erased and the link starts cold.
+#define PQLINK_SLEPT_UNKNOWN UINT64_MAX
+
+// This node's static key pair, for the pinned and fleet patterns.
+typedef struct pqlink_key pqlink_key;
+
+// A link to one peer. After pqlink_link_init and pqlink_link_configure, loop:
+//
+// 1. pqlink_link_work, pqlink_link_transmit and pqlink_link_event, each while it gives PQLINK_OK;
+// 2. wait for a datagram to pqlink_link_receive, data to pqlink_link_seal, or pqlink_link_deadline.
+typedef struct pqlink_link pqlink_link;
+
+// Decides when a key should be rotated. A link has its own; this one is for other channels.
+typedef struct pqlink_policy pqlink_policy;
+
+// Health-tested noise in, random bytes out (HMAC_DRBG on SHA-256).
+typedef struct pqlink_pool pqlink_pool;
+
+// PQLINK_OK, PQLINK_NONE, or an error, which is negative.
+typedef int32_t pqlink_status;
+
+// A datagram to send: the first `len` bytes of your buffer. After a failure, `len` is 0.
+typedef struct pqlink_datagram {
+  // The address that it goes to.
+  uint64_t to;
+  // Its length.
+  size_t len;
+} pqlink_datagram;
+
+// What an interface counted since the previous report: differences, never running totals.
+typedef struct pqlink_counts {
+  // All its bytes, in both directions.
+  uint64_t wire_bytes;
+  // Frames with a bad checksum.
+  uint32_t crc_errors;
+  // Frames of an illegal length.
+  uint32_t length_errors;
+  // Records seen before. A link counts its own.
+  uint32_t replays;
+  // Records that failed authentication. A link counts its own.
+  uint32_t failed_tags;
+  // A counter was full, so that these mean "at least".
+  bool saturated;
+} pqlink_counts;
+
+// When to rotate keys. All zeros is the default preset.
+typedef struct pqlink_rotation {
+  // A PQLINK_PRESET_ value.
+  uint32_t preset;
+  // The age at which a key is always rotated, or 0 for the preset's.
+  uint32_t max_age_ms;
+  // Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
+  uint64_t volume_bytes;
+} pqlink_rotation;
+
+// A noise source, and what is claimed for it.
+typedef struct pqlink_noise {
+  // Writes up to `len` bytes of samples, at most 128, and returns how many: 0 if none is ready.
+  // It is asked 100,000 times before the pool gives up. NULL if you call pqlink_pool_feed.
+  int32_t (*read)(void *context, uint8_t *samples, size_t len);
+  // Passed to `read`.
+  void *context;
+  // The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
+  uint16_t millibits;
+  // PQLINK_NOISE_BITS, PQLINK_NOISE_SAMPLES or PQLINK_NOISE_WHITENED.
+  uint8_t format;
+  // For PQLINK_NOISE_SAMPLES: 1 to 8.
+  uint8_t sample_bits;
+} pqlink_noise;
+
+// A change in the link.
+typedef struct pqlink_event {
+  // A PQLINK_EVENT_ value. Ignore any other.
+  uint32_t kind;
+  // For PQLINK_EVENT_REKEYED, a PQLINK_CAUSE_ value.
+  uint32_t cause;
+} pqlink_event;
+
+// A link as it stands, with its counters since pqlink_link_init.
+typedef struct pqlink_state {
+  // Data records sealed.
+  uint64_t records_sent;
+  // Data records delivered.
+  uint64_t records_received;
+  // Datagrams dropped.
+  uint32_t dropped;
+  // Sessions that came up.
+  uint32_t sessions;
+  // Changes of key within sessions.
+  uint32_t rekeys;
+  // The most data in one record; 0 without a session.
+  uint16_t max_data;
+  // There is a session.
+  bool up;
+  // No handshake or rekey is under way, so the node may sleep.
+  bool idle;
+} pqlink_state;
+
+// A link's settings. A number left at zero takes its default.
+typedef struct pqlink_config {
+  // This node's id: the 16 hex digits of `pqlink --id`.
+  uint64_t id;
+  // The peer's id.
+  uint64_t peer_id;
+  // Where to dial. An address is any number that you can send to, such as an IPv4 address above
+  // a port. The link only compares it and hands it back.
+  uint64_t peer_address;
+  // When to rotate keys.
+  struct pqlink_rotation rotation;
+  // The first wait for a reply (500). Every other protocol time is a multiple of it.
+  uint32_t retry_ms;
+  // Ask for a sign of life after this much silence (never). A node that only listens needs it.
+  uint32_t idle_probe_ms;
+  // A key in use is replaced at this age (30 minutes), whatever `rotation` says.
+  uint32_t soft_key_age_s;
+  // A key ends the session at this age (4 hours): at least twice the soft age.
+  uint32_t hard_key_age_s;
+  // A session ends at this age (24 hours): at least the hard key age.
+  uint32_t session_age_s;
+  // The largest datagram (1200): at least 64.
+  uint16_t mtu;
+  // This node dials the peer. Set this, `accept` or both.
+  bool dial;
+  // The peer may dial this node.
+  bool accept;
+} pqlink_config;
+
+// A suite and its long-term keys. Set the fields that the suite does not use to zero.
+//
+// The link keeps `key`, `peer_key` and `credential` where they are, as in flash: they must stay
+// valid and unchanged until it is configured again or wiped. It copies the rest.
+typedef struct pqlink_keys {
+  // Such as "psk-mlkem512-chacha".
+  const char *suite;
+  // 32 bytes from `pqlink keygen`: the pre-shared key, or the root that filters strangers.
+  const uint8_t *root;
+  // pinned, fleet: only these two nodes know the root. A pre-shared key is always private.
+  bool private_root;
+  // pinned, fleet: this node's key pair.
+  const struct pqlink_key *key;
+  // pinned: the peer's public key.
+  const uint8_t *peer_key;
+  // Its length.
+  size_t peer_key_len;
+  // fleet: this node's credential.
+  const uint8_t *credential;
+  // Its length.
+  size_t credential_len;
+  // fleet: the 8-byte id of the dialled peer's issuer, or NULL for this node's own issuer.
+  const uint8_t *peer_issuer;
+} pqlink_keys;
+
+// Done.
+#define PQLINK_OK 0
+
+// There is nothing to return, or nothing more to do.
+#define PQLINK_NONE 1
+
+// A pointer is NULL, or a value is out of range.
+#define PQLINK_ERR_ARGUMENT -1
+
+// The memory or buffer is too small.
+#define PQLINK_ERR_SIZE -2
+
+// A setting, key, credential or revocation list was refused.
+#define PQLINK_ERR_CONFIG -3
+
+// This build of the library lacks the suite.
+#define PQLINK_ERR_UNSUPPORTED -4
+
+// There is no session.
+#define PQLINK_ERR_NOT_CONNECTED -5
+
+// The data does not fit in one record at the session's MTU.
+#define PQLINK_ERR_TOO_LONG -6
+
+// The datagram was dropped. That is routine on any network.
+#define PQLINK_ERR_DROPPED -7
+
+// The pool has no entropy yet. A later call may succeed.
+#define PQLINK_ERR_NO_ENTROPY -8
+
+// The noise source or the pool has failed for good.
+#define PQLINK_ERR_ENTROPY_FAILED -9
+
+// The cipher failed.
+#define PQLINK_ERR_CIPHER -10
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Trusts what this issuer signs; a link takes two. The key must outlast the link, unchanged.
+pqlink_status pqlink_link_trust_issuer(struct pqlink_link *link,
+                                       const uint8_t *public_key,
+                                       size_t len);
+
+// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. The list
+// must stay valid and unchanged until another has replaced it.
+pqlink_status pqlink_link_load_revocations(struct pqlink_link *link,
+                                           const uint8_t *list,
+                                           size_t len);
+
+// Gives the link trusted calendar time. Until then, no credential expires.
+pqlink_status pqlink_link_set_unix_time(struct pqlink_link *link,
+                                        uint64_t now,
+                                        uint64_t unix_seconds);
+
+// Derives a key pair in `memory` from its 64-byte `seed`, in one KEM operation. `kem` is
+// "mlkem512", "mlkem768" or "mlkem1024".
+pqlink_status pqlink_key_init(struct pqlink_key **key,
+                              void *memory,
+                              size_t size,
+                              const char *kem,
+                              const uint8_t *seed);
+
+// The public key, which lies inside `key`, and its length; NULL if either argument is.
+const uint8_t *pqlink_key_public(const struct pqlink_key *key, size_t *len);
+
+// Erases a key pair that no link uses any longer. NULL is allowed.
+void pqlink_key_wipe(struct pqlink_key *key);
+
+// Decodes a file of `pqlink keygen` into the 32 bytes at `root`, in constant time: 64 hex digits,
+// with any white space around them. Anything else is PQLINK_ERR_CONFIG, and leaves zeros.
+pqlink_status pqlink_root_from_hex(uint8_t *root, const char *text, size_t len);
+
+// Runs the timers, then at most one KEM or signature operation: the only slow call in the loop.
+// PQLINK_NONE once no more is waiting. While the pool fails, records flow and handshakes wait.
+pqlink_status pqlink_link_work(struct pqlink_link *link, uint64_t now, struct pqlink_pool *pool);
+
+// Writes the next handshake or control datagram to `buffer`, best as long as the MTU, or gives
+// PQLINK_NONE.
+pqlink_status pqlink_link_transmit(struct pqlink_link *link,
+                                   uint64_t now,
+                                   uint8_t *buffer,
+                                   size_t size,
+                                   struct pqlink_datagram *datagram);
+
+// Takes a datagram and decrypts it in place. PQLINK_OK: `*data_len` bytes of authentic data lie at
+// `datagram + PQLINK_HEADER_LEN`. PQLINK_NONE: it was the link's own. Or PQLINK_ERR_DROPPED.
+pqlink_status pqlink_link_receive(struct pqlink_link *link,
+                                  uint64_t now,
+                                  uint64_t from,
+                                  uint8_t *datagram,
+                                  size_t len,
+                                  size_t *data_len);
+
+// Seals `data` as one record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
+// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. Nothing is ever resent.
+pqlink_status pqlink_link_seal(struct pqlink_link *link,
+                               uint64_t now,
+                               const void *data,
+                               size_t len,
+                               uint8_t *buffer,
+                               size_t size,
+                               struct pqlink_datagram *datagram);
+
+// When to call pqlink_link_work if nothing else happens, or PQLINK_NEVER. Early is harmless.
+uint64_t pqlink_link_deadline(const struct pqlink_link *link);
+
+// Makes a rekey due. Data flows on meanwhile.
+pqlink_status pqlink_link_rekey(struct pqlink_link *link, uint64_t now);
+
+// As pqlink_policy_observe, for the link's own policy. It is optional.
+pqlink_status pqlink_link_observe(struct pqlink_link *link,
+                                  uint64_t now,
+                                  const struct pqlink_counts *counts);
+
+// Dials the peer at this address from now on, also after pqlink_link_close.
+pqlink_status pqlink_link_dial(struct pqlink_link *link, uint64_t address);
+
+// Stops dialling, and ends the session once pqlink_link_transmit has told the peer.
+pqlink_status pqlink_link_close(struct pqlink_link *link);
+
+// Makes a policy in `memory`. `seed`, such as an id, keeps nodes from rotating in lockstep.
+pqlink_status pqlink_policy_init(struct pqlink_policy **policy,
+                                 void *memory,
+                                 size_t size,
+                                 const struct pqlink_rotation *rotation,
+                                 uint64_t seed);
+
+// Reports that a new key is in use: the first, and every later one.
+pqlink_status pqlink_policy_rotated(struct pqlink_policy *policy, uint64_t now);
+
+// Reports an interface's counters. Once begun, go on every second (default), minute (battery
+// sensor) or ten seconds (gateway).
+pqlink_status pqlink_policy_observe(struct pqlink_policy *policy,
+                                    uint64_t now,
+                                    const struct pqlink_counts *counts);
+
+// Reports `bytes` that the key has protected, if any. Returns PQLINK_OK and a PQLINK_CAUSE_ value
+// if a rotation is due, which it stays until pqlink_policy_rotated; or else PQLINK_NONE.
+pqlink_status pqlink_policy_poll(struct pqlink_policy *policy,
+                                 uint64_t now,
+                                 uint64_t bytes,
+                                 uint32_t *cause);
+
+// When to poll if nothing else happens, or PQLINK_NEVER.
+uint64_t pqlink_policy_deadline(const struct pqlink_policy *policy);
+
+// Makes an unseeded pool in `memory`. It reads the source when it is first asked for bytes.
+// PQLINK_ERR_CONFIG means that the claim is too high for its format, or too low to be tested.
+pqlink_status pqlink_pool_init(struct pqlink_pool **pool,
+                               void *memory,
+                               size_t size,
+                               const struct pqlink_noise *noise);
+
+// Fills `out` with random bytes; if the pool fails, with zeros.
+pqlink_status pqlink_pool_fill(struct pqlink_pool *pool, uint8_t *out, size_t len);
+
+// Gives the pool consecutive samples of its source, as from a DMA buffer. They are tested.
+pqlink_status pqlink_pool_feed(struct pqlink_pool *pool, const uint8_t *samples, size_t len);
+
+// Whether it is time to feed the pool.
+bool pqlink_pool_wants_entropy(const struct pqlink_pool *pool);
+
+// Mixes in bytes that earn no credit, such as a serial number. They cannot weaken the pool.
+pqlink_status pqlink_pool_add_entropy(struct pqlink_pool *pool, const uint8_t *bytes, size_t len);
+
+// Erases the pool and frees its memory for other uses. NULL is allowed.
+void pqlink_pool_wipe(struct pqlink_pool *pool);
+
+// Takes the next event, or gives PQLINK_NONE. The latest eight are kept.
+pqlink_status pqlink_link_event(struct pqlink_link *link, struct pqlink_event *event);
+
+// Reads the link's state.
+pqlink_status pqlink_link_state(const struct pqlink_link *link, struct pqlink_state *state);
+
+// Writes the link's latest error or event in words, with what to check, and returns `text`. The
+// words are cut to fit, end in a NUL, and hold no secret; 200 bytes take any. Without a buffer it
+// returns "".
+const char *pqlink_link_explain(const struct pqlink_link *link, char *text, size_t size);
+
+// The bytes that a link needs in this build.
+size_t pqlink_link_size(void);
+
+// Makes a link in `memory`. It does nothing until it is configured.
+pqlink_status pqlink_link_init(struct pqlink_link **link, void *memory, size_t size);
+
+// Sets the ids, the timers, and one or two key sets; two let old and new keys overlap. Called
+// again, it keeps the session if its ids and key set are still there. An error changes nothing.
+pqlink_status pqlink_link_configure(struct pqlink_link *link,
+                                    const struct pqlink_config *config,
+                                    const struct pqlink_keys *keys,
+                                    size_t key_sets);
+
+// Moves the session into PQLINK_RETAINED_SIZE bytes of retained RAM (never flash), and stops
+// dialling. Wait for `idle` in pqlink_link_state first. PQLINK_NONE if there was no session.
+pqlink_status pqlink_link_suspend(struct pqlink_link *link, uint64_t now, uint8_t *memory);
+
+// After configuring, takes the session back and erases `memory`, which may hold anything.
+// `slept_ms` comes from a clock that ran throughout; `now` may have begun again. PQLINK_NONE means
+// that the link starts cold.
+pqlink_status pqlink_link_resume(struct pqlink_link *link,
+                                 uint64_t now,
+                                 uint8_t *memory,
+                                 uint64_t slept_ms);
+
+// Erases the link's keys without a word to the peer, and frees its memory. NULL is allowed.
+void pqlink_link_wipe(struct pqlink_link *link);
+
+// A status in words. For a link, pqlink_link_explain says more.
+const char *pqlink_status_text(pqlink_status status);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* PQLINK_H */

@@ -1,0 +1,46 @@
+//! Whom a link trusts under the fleet pattern.
+
+use hybrid_kem::Instant;
+
+use crate::link::{Link, with_link};
+use crate::memory;
+use crate::status::Status;
+
+/// Trusts what this issuer signs; a link takes two. The key must outlast the link, unchanged.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_trust_issuer(
+    link: Option<&mut Link>,
+    public_key: *const u8,
+    len: usize,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let public_key = unsafe { memory::slice(public_key, len) };
+    with_link(link, |link| Ok(link.trust_issuer(public_key?).map(drop)?))
+}
+
+/// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. The list
+/// must stay valid and unchanged until another has replaced it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_load_revocations(
+    link: Option<&mut Link>,
+    list: *const u8,
+    len: usize,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let list = unsafe { memory::slice(list, len) };
+    with_link(link, |link| Ok(link.load_revocations(list?)?))
+}
+
+/// Gives the link trusted calendar time. Until then, no credential expires.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_set_unix_time(
+    link: Option<&mut Link>,
+    now: u64,
+    unix_seconds: u64,
+) -> Status {
+    with_link(link, |link| {
+        link.endpoint()
+            .set_unix_time(Instant::from_millis(now), unix_seconds);
+        Ok(())
+    })
+}

@@ -1,0 +1,32 @@
+//! The link, the pool and the policy for C. `include/pqlink.h` is generated from these sources.
+//!
+//! # Safety
+//!
+//! Every function trusts what the top of that header asks of its caller: a pointer is null or valid
+//! for its length, an object came from its `init` function and has not been wiped or moved, one
+//! thread uses it at a time, and arguments do not overlap unless the function allows it.
+//!
+//! No C `enum` crosses the boundary, since compilers for Arm disagree on its size.
+
+#![no_std]
+
+pub mod fleet;
+pub mod keys;
+pub mod link;
+pub mod policy;
+pub mod pool;
+pub mod report;
+pub mod setup;
+pub mod status;
+
+mod memory;
+mod provider;
+
+/// No input is known to reach this. If one does, stopping beats going on with doubtful keys.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe extern "C" {
+        safe fn abort() -> !;
+    }
+    abort()
+}

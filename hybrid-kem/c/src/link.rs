@@ -1,0 +1,230 @@
+//! A link's main loop.
+
+use core::ffi::c_void;
+
+use hybrid_kem::{Address, HEADER_LEN, Instant, OVERHEAD, SendError, Transmit};
+
+use crate::memory;
+use crate::policy::{Counts, PQLINK_NEVER};
+use crate::pool::Pool;
+use crate::provider::Provider;
+use crate::report::Detail;
+use crate::status::*;
+
+/// The bytes before a record's data.
+pub const PQLINK_HEADER_LEN: usize = 12;
+/// What a record adds to its data.
+pub const PQLINK_OVERHEAD: usize = 28;
+const _: () = assert!(PQLINK_HEADER_LEN == HEADER_LEN && PQLINK_OVERHEAD == OVERHEAD);
+
+pub(crate) const KEY_SETS: usize = 2;
+/// cbindgen:ignore
+pub(crate) type Inner = hybrid_kem::Link<'static, Provider, fa_kyber::Policy, KEY_SETS>;
+
+/// A link to one peer. After pqlink_link_init and pqlink_link_configure, loop:
+///
+/// 1. pqlink_link_work, pqlink_link_transmit and pqlink_link_event, each while it gives PQLINK_OK;
+/// 2. wait for a datagram to pqlink_link_receive, data to pqlink_link_seal, or pqlink_link_deadline.
+pub struct Link {
+    pub(crate) inner: Inner,
+    /// The latest error or event.
+    pub(crate) detail: Detail,
+}
+
+impl Link {
+    pub(crate) fn new() -> Self {
+        Self {
+            inner: Inner::default(),
+            detail: Detail::Plain(PQLINK_OK),
+        }
+    }
+}
+
+/// Runs `body`, and keeps its error for `pqlink_link_explain`.
+#[inline(always)]
+pub(crate) fn with_link(
+    link: Option<&mut Link>,
+    body: impl FnOnce(&mut Inner) -> Result<(), Detail>,
+) -> Status {
+    run(|| {
+        let link = given(link)?;
+        body(&mut link.inner).map_err(|detail| {
+            if !matches!(detail, Detail::Plain(PQLINK_NONE)) {
+                link.detail = detail;
+            }
+            detail.status()
+        })
+    })
+}
+
+/// A datagram to send: the first `len` bytes of your buffer. After a failure, `len` is 0.
+#[repr(C)]
+#[derive(Default)]
+pub struct Datagram {
+    /// The address that it goes to.
+    to: u64,
+    /// Its length.
+    len: usize,
+}
+
+impl From<Transmit> for Datagram {
+    fn from(transmit: Transmit) -> Self {
+        let to = match transmit.to {
+            Address::Other(to) => to,
+            _ => 0,
+        };
+        Self {
+            to,
+            len: transmit.len,
+        }
+    }
+}
+
+fn cleared<T: Default>(out: Option<&mut T>) -> Result<&mut T, Status> {
+    let out = given(out)?;
+    *out = T::default();
+    Ok(out)
+}
+
+/// Runs the timers, then at most one KEM or signature operation: the only slow call in the loop.
+/// PQLINK_NONE once no more is waiting. While the pool fails, records flow and handshakes wait.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_work(
+    link: Option<&mut Link>,
+    now: u64,
+    pool: Option<&mut Pool>,
+) -> Status {
+    with_link(link, |link| {
+        let (now, pool) = (Instant::from_millis(now), given(pool)?);
+        link.handle_timeout(now);
+        Ok(link
+            .work(now, &mut pool.0)?
+            .then_some(())
+            .ok_or(PQLINK_NONE)?)
+    })
+}
+
+/// Writes the next handshake or control datagram to `buffer`, best as long as the MTU, or gives
+/// PQLINK_NONE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_transmit(
+    link: Option<&mut Link>,
+    now: u64,
+    buffer: *mut u8,
+    size: usize,
+    datagram: Option<&mut Datagram>,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let (datagram, buffer) = (cleared(datagram), unsafe {
+        memory::bytes_mut(buffer, size)
+    });
+    with_link(link, |link| {
+        let datagram = datagram?;
+        let transmit = link.poll_transmit(Instant::from_millis(now), buffer?)?;
+        *datagram = transmit.ok_or(PQLINK_NONE)?.into();
+        Ok(())
+    })
+}
+
+/// Takes a datagram and decrypts it in place. PQLINK_OK: `*data_len` bytes of authentic data lie at
+/// `datagram + PQLINK_HEADER_LEN`. PQLINK_NONE: it was the link's own. Or PQLINK_ERR_DROPPED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_receive(
+    link: Option<&mut Link>,
+    now: u64,
+    from: u64,
+    datagram: *mut u8,
+    len: usize,
+    data_len: Option<&mut usize>,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let (data_len, datagram) = (cleared(data_len), unsafe {
+        memory::bytes_mut(datagram, len)
+    });
+    with_link(link, |link| {
+        let data_len = data_len?;
+        let data =
+            link.handle_datagram(Instant::from_millis(now), Address::Other(from), datagram?)?;
+        *data_len = data.ok_or(PQLINK_NONE)?.len();
+        Ok(())
+    })
+}
+
+/// Seals `data` as one record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
+/// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. Nothing is ever resent.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_seal(
+    link: Option<&mut Link>,
+    now: u64,
+    data: *const c_void,
+    len: usize,
+    buffer: *mut u8,
+    size: usize,
+    datagram: Option<&mut Datagram>,
+) -> Status {
+    let (datagram, data) = (cleared(datagram), data.cast::<u8>());
+    with_link(link, |link| {
+        let datagram = datagram?;
+        // Refusals come before the copy, so that they leave no plaintext in a network buffer.
+        if buffer.is_null() || data.is_null() && len > 0 {
+            return Err(PQLINK_ERR_ARGUMENT.into());
+        } else if len > link.session().ok_or(SendError::NotConnected)?.max_data {
+            return Err(SendError::TooLong.into());
+        } else if size < len + OVERHEAD {
+            return Err(SendError::BufferTooSmall.into());
+        }
+        // SAFETY: the caller's promise. No reference to `buffer` is made until `data` is read.
+        let buffer = unsafe {
+            let text = buffer.add(HEADER_LEN);
+            if len > 0 && !core::ptr::eq(text, data) {
+                text.copy_from(data, len);
+            }
+            memory::bytes_mut(buffer, size)?
+        };
+        *datagram = link
+            .seal_in_place(Instant::from_millis(now), buffer, len)?
+            .into();
+        Ok(())
+    })
+}
+
+/// When to call pqlink_link_work if nothing else happens, or PQLINK_NEVER. Early is harmless.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_deadline(link: Option<&Link>) -> u64 {
+    let deadline = link.and_then(|link| link.inner.next_deadline());
+    deadline.map_or(PQLINK_NEVER, Instant::as_millis)
+}
+
+/// Makes a rekey due. Data flows on meanwhile.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_rekey(link: Option<&mut Link>, now: u64) -> Status {
+    with_link(link, |link| Ok(link.rekey(Instant::from_millis(now))?))
+}
+
+/// As pqlink_policy_observe, for the link's own policy. It is optional.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_observe(
+    link: Option<&mut Link>,
+    now: u64,
+    counts: Option<&Counts>,
+) -> Status {
+    with_link(link, |link| {
+        let (now, counts) = (Instant::from_millis(now), given(counts)?.into());
+        let observed = link.with_policy(now, |policy| policy.observe(now.into(), counts));
+        Ok(observed
+            .map(drop)
+            .ok_or(hybrid_kem::ConfigError::NotConfigured)?)
+    })
+}
+
+/// Dials the peer at this address from now on, also after pqlink_link_close.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_dial(link: Option<&mut Link>, address: u64) -> Status {
+    with_link(link, |link| Ok(link.dial(Address::Other(address))?))
+}
+
+/// Stops dialling, and ends the session once pqlink_link_transmit has told the peer.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_link_close(link: Option<&mut Link>) -> Status {
+    run(|| given(link).map(|link| link.inner.close()))
+}

@@ -1,0 +1,82 @@
+//! C's pointers as Rust's references, and objects in the caller's bytes.
+
+use core::ffi::{CStr, c_char, c_void};
+use core::mem::MaybeUninit;
+use core::str::FromStr;
+
+use zeroize::Zeroize;
+
+use crate::status::{PQLINK_ERR_ARGUMENT, PQLINK_ERR_SIZE, Status, given};
+
+/// The bytes that hold a `T` wherever they start.
+pub(crate) const fn needed<T>() -> usize {
+    size_of::<T>() + align_of::<T>() - 1
+}
+
+/// Builds a value in `memory` and points `out` at it, or at nothing on an error.
+pub(crate) unsafe fn place<T>(
+    out: Option<&mut *mut T>,
+    memory: *mut c_void,
+    size: usize,
+    build: impl FnOnce() -> Result<T, Status>,
+) -> Result<(), Status> {
+    let out = given(out)?;
+    *out = core::ptr::null_mut();
+    if memory.is_null() {
+        return Err(PQLINK_ERR_ARGUMENT);
+    } else if size < needed::<T>() {
+        return Err(PQLINK_ERR_SIZE);
+    }
+    let object = memory
+        .map_addr(|at| at.next_multiple_of(align_of::<T>()))
+        .cast::<T>();
+    // SAFETY: it is aligned, and `needed` left room for that.
+    unsafe { object.write(build()?) };
+    *out = object;
+    Ok(())
+}
+
+/// Drops the object, if any, and zeroes its bytes.
+pub(crate) unsafe fn wipe<T>(object: *mut T) {
+    if !object.is_null() {
+        // SAFETY: it came from `place`, and the caller gives it up.
+        unsafe {
+            object.drop_in_place();
+            (*object.cast::<MaybeUninit<T>>()).zeroize();
+        }
+    }
+}
+
+/// A negative length that C has converted to `size_t` fails here.
+fn check<T>(start: *const T, len: usize) -> Result<(), Status> {
+    let valid = !start.is_null() && len <= isize::MAX as usize / size_of::<T>();
+    valid.then_some(()).ok_or(PQLINK_ERR_ARGUMENT)
+}
+
+pub(crate) unsafe fn slice<'a, T>(start: *const T, len: usize) -> Result<&'a [T], Status> {
+    if len == 0 {
+        return Ok(&[]);
+    }
+    // SAFETY: the caller's promise.
+    check(start, len).map(|()| unsafe { core::slice::from_raw_parts(start, len) })
+}
+
+pub(crate) unsafe fn bytes_mut<'a>(start: *mut u8, len: usize) -> Result<&'a mut [u8], Status> {
+    if len == 0 {
+        return Ok(&mut []);
+    }
+    // SAFETY: the caller's promise.
+    check(start, len).map(|()| unsafe { core::slice::from_raw_parts_mut(start, len) })
+}
+
+pub(crate) unsafe fn array<'a, const N: usize>(start: *const u8) -> Result<&'a [u8; N], Status> {
+    // SAFETY: the caller's promise.
+    given(unsafe { start.cast::<[u8; N]>().as_ref() })
+}
+
+pub(crate) unsafe fn parse<T: FromStr>(name: *const c_char) -> Result<Result<T, T::Err>, Status> {
+    check(name, 1)?;
+    // SAFETY: the caller's promise.
+    let name = unsafe { CStr::from_ptr(name) };
+    Ok(name.to_str().unwrap_or_default().parse())
+}

@@ -1,0 +1,65 @@
+//! What functions return.
+
+use core::ffi::{CStr, c_char};
+
+/// PQLINK_OK, PQLINK_NONE, or an error, which is negative.
+pub type Status = i32;
+
+/// Done.
+pub const PQLINK_OK: Status = 0;
+/// There is nothing to return, or nothing more to do.
+pub const PQLINK_NONE: Status = 1;
+/// A pointer is NULL, or a value is out of range.
+pub const PQLINK_ERR_ARGUMENT: Status = -1;
+/// The memory or buffer is too small.
+pub const PQLINK_ERR_SIZE: Status = -2;
+/// A setting, key, credential or revocation list was refused.
+pub const PQLINK_ERR_CONFIG: Status = -3;
+/// This build of the library lacks the suite.
+pub const PQLINK_ERR_UNSUPPORTED: Status = -4;
+/// There is no session.
+pub const PQLINK_ERR_NOT_CONNECTED: Status = -5;
+/// The data does not fit in one record at the session's MTU.
+pub const PQLINK_ERR_TOO_LONG: Status = -6;
+/// The datagram was dropped. That is routine on any network.
+pub const PQLINK_ERR_DROPPED: Status = -7;
+/// The pool has no entropy yet. A later call may succeed.
+pub const PQLINK_ERR_NO_ENTROPY: Status = -8;
+/// The noise source or the pool has failed for good.
+pub const PQLINK_ERR_ENTROPY_FAILED: Status = -9;
+/// The cipher failed.
+pub const PQLINK_ERR_CIPHER: Status = -10;
+
+/// A status in words. For a link, pqlink_link_explain says more.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_status_text(status: Status) -> *const c_char {
+    text(status).as_ptr()
+}
+
+pub(crate) fn text(status: Status) -> &'static CStr {
+    match status {
+        PQLINK_OK => c"done",
+        PQLINK_NONE => c"nothing to return",
+        PQLINK_ERR_ARGUMENT => c"a pointer is NULL, or a value is out of range",
+        PQLINK_ERR_SIZE => c"the memory or buffer is too small",
+        PQLINK_ERR_CONFIG => c"a setting or key was refused",
+        PQLINK_ERR_UNSUPPORTED => c"this build of the library lacks the suite",
+        PQLINK_ERR_NOT_CONNECTED => c"there is no session",
+        PQLINK_ERR_TOO_LONG => c"the data does not fit in one record",
+        PQLINK_ERR_DROPPED => c"the datagram was dropped",
+        PQLINK_ERR_NO_ENTROPY => c"the pool has no entropy yet",
+        PQLINK_ERR_ENTROPY_FAILED => c"the noise source has failed for good",
+        PQLINK_ERR_CIPHER => c"the cipher failed",
+        _ => c"unknown status",
+    }
+}
+
+/// Lets a function's body use `?`.
+#[inline(always)]
+pub(crate) fn run(body: impl FnOnce() -> Result<(), Status>) -> Status {
+    body().err().unwrap_or(PQLINK_OK)
+}
+
+pub(crate) fn given<T>(pointer: Option<T>) -> Result<T, Status> {
+    pointer.ok_or(PQLINK_ERR_ARGUMENT)
+}
