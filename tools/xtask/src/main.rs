@@ -3,6 +3,7 @@
 //! A task that lacks a tool names it and fails; none skips.
 
 mod accelerator;
+mod c;
 #[allow(dead_code)]
 mod cross;
 mod figures;
@@ -16,6 +17,8 @@ mod pool;
 mod qemu;
 mod shell;
 mod small;
+mod watch;
+mod zynqmp;
 
 use anyhow::Result;
 use clap::Parser;
@@ -51,6 +54,8 @@ const CHECKS: &[Job] = &[
     ("portable", firmware::check_portable),
     ("firmware", firmware::check),
     ("boards", firmware::check_boards),
+    ("zynqmp", zynqmp::check),
+    ("c", c::check),
 ];
 
 /// Campaigns too long for CI.
@@ -64,6 +69,9 @@ const SOAKS: &[Job] = &[
 const BOARDS: &[Job] = &[
     ("stm32f407", firmware::show_stm32f407),
     ("esp32c3", firmware::show_esp32c3),
+    ("zynqmp", zynqmp::show),
+    ("c", c::show),
+    ("c-header", c::write_header),
     ("pl", pl::run),
     ("mlkem", accelerator::timeline),
 ];

@@ -45,12 +45,12 @@ pub(super) const ESP32C3: Example = Example {
 const EMULATED: &str = "--no-default-features --features qemu";
 
 /// One for all the examples, which then share what they have in common.
-pub(super) fn target_dir() -> PathBuf {
+pub(crate) fn target_dir() -> PathBuf {
     shell::root().join("target/examples")
 }
 
 /// The real command: the one that `$PQLINK_BIN` names, or else this checkout's.
-fn pqlink(directory: &Path, args: &str) -> Result<Command> {
+pub(crate) fn pqlink(directory: &Path, args: &str) -> Result<Command> {
     let program = match std::env::var_os("PQLINK_BIN") {
         Some(program) => std::path::absolute(program)?,
         None => build_pqlink()?,
@@ -155,7 +155,7 @@ impl Example {
     }
 }
 
-fn asks_the_host(image: &Path) -> Result<bool> {
+pub(crate) fn asks_the_host(image: &Path) -> Result<bool> {
     const SOURCE: &[u8] = b"/dev/urandom";
     let bytes = fs::read(image)?;
     Ok(bytes.windows(SOURCE.len()).any(|window| window == SOURCE))

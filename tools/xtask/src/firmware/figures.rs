@@ -16,7 +16,10 @@ const KEM_THRESHOLD: u32 = 150_000;
 
 /// The `firmware` group.
 pub(crate) fn figures() -> Result<Figures> {
-    microcontrollers()
+    let mut figures = microcontrollers()?;
+    figures.extend(crate::zynqmp::figures()?);
+    figures.extend(crate::c::figures()?);
+    Ok(figures)
 }
 
 pub(super) fn microcontrollers() -> Result<Figures> {
@@ -46,15 +49,9 @@ pub(crate) fn devices() -> Result<Figures> {
 }
 
 /// Fails if a figure is over the last cell of the row that names it in `docs/firmware.md`.
-pub(super) fn check_limits(figures: &Figures) -> Result<()> {
+pub(crate) fn check_limits(figures: &Figures, keys: &[&str]) -> Result<()> {
     let manual = std::fs::read_to_string(shell::root().join("docs/firmware.md"))?;
-    for key in [
-        "stm32_ram",
-        "stm32_flash",
-        "riscv32_ram",
-        "riscv32_flash",
-        "pool_32_instructions",
-    ] {
+    for &key in keys {
         let limit = published_limit(&manual, key);
         let limit = limit.with_context(|| format!("docs/firmware.md has no limit for {key}"))?;
         let value = figures[key];

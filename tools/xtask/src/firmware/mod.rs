@@ -8,7 +8,8 @@ mod session;
 use anyhow::{Result, ensure};
 
 use self::example::{ESP32C3, Example, STM32F407};
-pub(crate) use self::figures::{devices, figures};
+pub(crate) use self::example::{asks_the_host, pqlink, target_dir};
+pub(crate) use self::figures::{check_limits, devices, figures};
 pub(crate) use self::portable::{check_adapters, check_portable};
 use self::session::{Session, Transcript};
 use crate::{cross, shell};
@@ -22,7 +23,14 @@ pub(crate) fn check() -> Result<()> {
         example.check_missing_key()?;
         example.lint_emulated()?;
     }
-    figures::check_limits(&figures::microcontrollers()?)
+    let limited = [
+        "stm32_ram",
+        "stm32_flash",
+        "riscv32_ram",
+        "riscv32_flash",
+        "pool_32_instructions",
+    ];
+    check_limits(&figures::microcontrollers()?, &limited)
 }
 
 /// Lints and links the images for the real boards, which nothing here can run.
