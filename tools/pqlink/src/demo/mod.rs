@@ -111,7 +111,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         println!(
             "latency      {p50} µs median, {p99} µs at the 99th percentile, one way with queueing"
         );
-        println!("longest gap  {gap:.1} ms between two deliveries");
+        println!("longest gap  {gap:.1} ms between two deliveries at full speed");
     }
     Ok(if sent > 0 && delivered == sent && rekeys >= 5 {
         ExitCode::SUCCESS

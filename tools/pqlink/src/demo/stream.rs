@@ -100,10 +100,12 @@ pub(super) fn receive(node: &mut Node) -> Result<Received> {
             received
                 .latencies_us
                 .push((now.as_micros() as u64).saturating_sub(stamp));
-            received.longest_gap = received
-                .longest_gap
-                .max(now - last.replace(now).unwrap_or(now));
-            received.at_full_speed += usize::from(now < FULL_SPEED_UNTIL);
+            // In the trickle the gaps are the sender's own pauses.
+            if now < FULL_SPEED_UNTIL {
+                let gap = now - last.replace(now).unwrap_or(now);
+                received.longest_gap = received.longest_gap.max(gap);
+                received.at_full_speed += 1;
+            }
             received.first.get_or_insert(now);
         }
         let quiet = fields.is_none() && highest > receipted;
