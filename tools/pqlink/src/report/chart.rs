@@ -216,7 +216,7 @@ impl Axis {
         let decimals = (-(step / unit).log10().floor()).clamp(0.0, 9.0) as usize;
         (0..=8)
             .map(move |index| (first + f64::from(index)) * step)
-            .filter(|value| value - self.low <= self.span * 1.000_001)
+            .filter(|value| value.is_finite() && value - self.low <= self.span * 1.000_001)
             .map(move |value| match value {
                 0.0 => (self.place(value), "0".to_owned()),
                 _ => (
