@@ -4,7 +4,6 @@
 
 mod accelerator;
 mod c;
-#[allow(dead_code)]
 mod cross;
 mod figures;
 mod firmware;
@@ -13,7 +12,6 @@ mod fuzz;
 mod pl;
 mod policy;
 mod pool;
-#[allow(dead_code)]
 mod qemu;
 mod shell;
 mod small;
@@ -43,6 +41,7 @@ type Job<T = ()> = (&'static str, fn() -> Result<T>);
 const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
+    ("bench", figures::check),
     ("targets", cross::prepare),
     ("policy", policy::check),
     ("pool", pool::check),

@@ -1,4 +1,4 @@
-//! `fa-kyber` with its optional features and on bare metal, and the program behind its figures.
+//! `fa-kyber` with its optional features and on bare metal.
 
 use anyhow::{Result, ensure};
 
@@ -18,11 +18,7 @@ pub(crate) fn check() -> Result<()> {
     for target in [cross::CORTEX_M0, cross::RISCV32] {
         shell::run(&mut cross::cargo(target, &format!("build {CRATE}"))?)?;
     }
-    const BENCH: &str = "--manifest-path tools/bench/Cargo.toml";
-    run(format!("fmt {BENCH} --check"))?;
-    run(format!(
-        "clippy --locked {BENCH} --features policy --bin policy -- -D warnings"
-    ))
+    Ok(())
 }
 
 /// A billion samples through the window, and the detector against its targets.
