@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::command::pqlink;
 use crate::figures::Figures;
-use crate::firmware::{check_limits, pqlink};
+use crate::firmware::check_limits;
 use crate::watch::Watch;
 use crate::{cross, qemu, shell};
 

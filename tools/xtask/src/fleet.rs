@@ -1,13 +1,12 @@
 //! Runs the commands of `docs/fleet.md`, as they are printed, in an empty folder.
 
 use std::net::{TcpListener, UdpSocket};
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::shell;
+use crate::{command, shell};
 
 /// The page's ports, which are replaced by free ones.
 const TCP_PORTS: [&str; 2] = ["18830", "19100"];
@@ -21,20 +20,7 @@ pub(crate) fn check() -> Result<()> {
         "mosquitto_sub",
         "apt-get install mosquitto mosquitto-clients",
     )?;
-    // With the workspace's features, the tests' build of the dependencies serves again.
-    let build =
-        "build --locked --workspace --bins --tests --message-format json-render-diagnostics";
-    let messages = shell::output(&mut shell::cargo(build))?;
-    let program = messages.lines().find_map(|line| {
-        let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        let wanted = message["target"]["name"] == "pqlink" && message["profile"]["test"] == false;
-        message["executable"]
-            .as_str()
-            .filter(|_| wanted)
-            .map(PathBuf::from)
-    });
-    let mut programs = program.context("cargo built no pqlink")?;
-    programs.pop();
+    let programs = command::program()?.with_file_name("");
     let path = env::var_os("PATH").unwrap_or_default();
     let path = [programs]
         .into_iter()

@@ -18,7 +18,7 @@ pub(crate) fn check() -> Result<()> {
     shell::run(&mut shell::cargo(&format!("fmt {MANIFEST} --check")))?;
     // Linting links nothing, so it need not compile libFuzzer's C++ a second time.
     shell::run(
-        shell::cargo(&format!("clippy --locked {MANIFEST} -- -D warnings"))
+        shell::cargo_outside(&format!("clippy --locked {MANIFEST} -- -D warnings"))
             .env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a"),
     )?;
     // A fixed seed makes a failure in CI one that the next run finds too.

@@ -4,6 +4,7 @@
 
 mod accelerator;
 mod c;
+mod command;
 mod cross;
 mod figures;
 mod firmware;

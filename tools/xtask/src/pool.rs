@@ -17,7 +17,7 @@ pub(crate) fn check() -> Result<()> {
         )))?;
     }
     shell::run(&mut shell::cargo(
-        "test --locked -p trng-pool --test all nist_ring -- --ignored",
+        "test --locked --workspace --test all nist_ring -- --ignored",
     ))?;
 
     shell::run(&mut shell::cargo(&format!("fmt --check {LINK_TEST}")))?;

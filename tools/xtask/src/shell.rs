@@ -15,6 +15,24 @@ pub(crate) fn root() -> &'static Path {
 pub(crate) fn cargo(args: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root()).args(args.split_whitespace());
+    // `cargo run` describes xtask in these. Some build scripts, `ring`'s among them, watch them,
+    // and would compile their C again whenever a build here follows one from the shell.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+/// Like [`cargo`], for a host package outside the workspace. It builds in the workspace's target
+/// directory, where the dependencies that they have in common already are.
+pub(crate) fn cargo_outside(args: &str) -> Command {
+    let mut command = cargo(args);
+    if std::env::var_os("CARGO_TARGET_DIR").is_none() {
+        command.env("CARGO_TARGET_DIR", root().join("target"));
+    }
     command
 }
 

@@ -45,11 +45,11 @@ pub(crate) fn bench(name: &str) -> Result<Figures> {
     serde_json::from_str(&json).with_context(|| format!("bench `{name}` printed no figures"))
 }
 
-/// Lints the benchmarks, in the profile that runs them so that the peers' C is built only once.
+/// Lints the benchmarks. Nothing runs, so the peers' C need not be optimised.
 pub(crate) fn check() -> Result<()> {
     const BENCH: &str = "--manifest-path tools/bench/Cargo.toml";
     shell::run(&mut shell::cargo(&format!("fmt {BENCH} --check")))?;
-    shell::run(&mut shell::cargo(&format!(
-        "clippy --locked --release {BENCH} --all-features -- -D warnings"
+    shell::run(&mut shell::cargo_outside(&format!(
+        "clippy --locked {BENCH} --all-features -- -D warnings"
     )))
 }

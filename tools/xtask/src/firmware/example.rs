@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
+use crate::command::pqlink;
 use crate::{cross, shell};
 
 pub(super) struct Example {
@@ -47,28 +48,6 @@ const EMULATED: &str = "--no-default-features --features qemu";
 /// One for all the examples, which then share what they have in common.
 pub(crate) fn target_dir() -> PathBuf {
     shell::root().join("target/examples")
-}
-
-/// The real command: the one that `$PQLINK_BIN` names, or else this checkout's.
-pub(crate) fn pqlink(directory: &Path, args: &str) -> Result<Command> {
-    let program = match std::env::var_os("PQLINK_BIN") {
-        Some(program) => std::path::absolute(program)?,
-        None => build_pqlink()?,
-    };
-    let mut command = Command::new(program);
-    command.current_dir(directory).args(args.split_whitespace());
-    Ok(command)
-}
-
-fn build_pqlink() -> Result<PathBuf> {
-    let messages = shell::output(&mut shell::cargo(
-        "build --quiet --locked --package pqlink --message-format json-render-diagnostics",
-    ))?;
-    let built = messages.lines().rev().find_map(|line| {
-        let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        message["executable"].as_str().map(PathBuf::from)
-    });
-    built.context("cargo built no pqlink")
 }
 
 impl Example {

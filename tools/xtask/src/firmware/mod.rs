@@ -8,7 +8,7 @@ mod session;
 use anyhow::{Result, ensure};
 
 use self::example::{ESP32C3, Example, STM32F407};
-pub(crate) use self::example::{asks_the_host, pqlink, target_dir};
+pub(crate) use self::example::{asks_the_host, target_dir};
 pub(crate) use self::figures::{check_limits, devices, figures};
 pub(crate) use self::portable::{check_adapters, check_portable};
 use self::session::{Session, Transcript};

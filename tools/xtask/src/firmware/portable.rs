@@ -53,7 +53,7 @@ pub(crate) fn check_adapters() -> Result<()> {
         format!("test --locked {TESTS}"),
         format!("clippy --locked --all-targets {TESTS} -- -D warnings"),
     ] {
-        shell::run(&mut shell::cargo(&args))?;
+        shell::run(&mut shell::cargo_outside(&args))?;
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 pub(crate) use self::synthesis::synthesise;
+use crate::command::pqlink;
 use crate::figures::Figures;
 use crate::{cross, shell};
 
@@ -100,9 +101,8 @@ fn check_statistics() -> Result<()> {
             .arg("2500000")
             .stdout(File::create(&path)?),
     )?;
-    let sts =
-        "run --locked --quiet --package pqlink -- entropy sts --sequences 20 --length 1000000";
-    shell::run(shell::cargo(sts).arg(path))
+    let sts = "entropy sts conditioned.bin --sequences 20 --length 1000000";
+    shell::run(&mut pqlink(scratch.path(), sts)?)
 }
 
 pub(crate) fn run() -> Result<()> {

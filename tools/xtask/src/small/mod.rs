@@ -14,7 +14,8 @@ use crate::figures::Figures;
 use crate::shell;
 
 const VALGRIND: &str = "--manifest-path hybrid-kem/small/valgrind/Cargo.toml";
-const TEST: &str = "test --locked --package hybrid-kem-small";
+/// With the whole workspace selected, what `cargo test --workspace` built serves again.
+const TEST: &str = "test --locked --workspace";
 
 /// The Cortex-M4 figures that no change may exceed, whether optimising for speed or for size.
 const LIMITS: [(&str, f64); 5] = [
@@ -55,7 +56,8 @@ pub(crate) fn check() -> Result<()> {
 }
 
 pub(crate) fn soak() -> Result<()> {
-    let mut test = shell::cargo(&format!("{TEST} --release --test suite agrees_with"));
+    let mut test =
+        shell::cargo("test --locked --release --package hybrid-kem-small --test suite agrees_with");
     shell::run(test.env("PQLINK_SMALL_CASES", "100000"))
 }
 

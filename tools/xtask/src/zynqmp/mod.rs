@@ -11,8 +11,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use self::hub::Hub;
+use crate::command::pqlink;
 use crate::figures::Figures;
-use crate::firmware::{asks_the_host, check_limits, pqlink, target_dir};
+use crate::firmware::{asks_the_host, check_limits, target_dir};
 use crate::watch::Watch;
 use crate::{cross, qemu, shell};
 

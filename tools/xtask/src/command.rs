@@ -1,0 +1,46 @@
+//! The `pqlink` command, for the checks that talk to it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result};
+
+use crate::shell;
+
+/// `pqlink` with these space-separated arguments, run from `directory`.
+pub(crate) fn pqlink(directory: &Path, args: &str) -> Result<Command> {
+    let mut command = Command::new(program()?);
+    command.current_dir(directory).args(args.split_whitespace());
+    Ok(command)
+}
+
+/// Where the program is. It is built from this checkout, once a run, unless `$PQLINK_BIN` names
+/// a file called `pqlink` to test in its place, such as an installed one or an older release.
+pub(crate) fn program() -> Result<&'static Path> {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    if let Some(program) = PROGRAM.get() {
+        return Ok(program);
+    }
+    let program = match std::env::var_os("PQLINK_BIN") {
+        Some(program) => std::path::absolute(program)?,
+        None => build()?,
+    };
+    Ok(PROGRAM.get_or_init(|| program))
+}
+
+fn build() -> Result<PathBuf> {
+    // With the workspace's features, the tests' build of the dependencies serves again.
+    let messages = shell::output(&mut shell::cargo(
+        "build --quiet --locked --workspace --bins --tests --message-format json-render-diagnostics",
+    ))?;
+    let program = messages.lines().find_map(|line| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        let wanted = message["target"]["name"] == "pqlink" && message["profile"]["test"] == false;
+        message["executable"]
+            .as_str()
+            .filter(|_| wanted)
+            .map(PathBuf::from)
+    });
+    program.context("cargo built no pqlink")
+}
