@@ -101,7 +101,7 @@ impl Counts {
     }
 
     /// Whether a counter was full.
-    pub const fn saturated(&self) -> bool {
+    pub const fn is_saturated(&self) -> bool {
         self.saturated
     }
 
@@ -120,7 +120,7 @@ impl Counts {
 /// [`Policy::observe`]: crate::Policy::observe
 pub trait CounterSource {
     /// Why a read failed; `core::convert::Infallible` for memory-mapped registers.
-    type Error;
+    type Error: core::fmt::Debug;
 
     /// What has been counted since the previous successful read.
     ///

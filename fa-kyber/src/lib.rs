@@ -8,7 +8,7 @@
 //! use fa_kyber::{Config, Instant, Policy, Reason};
 //!
 //! let mut policy = Policy::new(Config::DEFAULT);
-//! policy.rotated(Instant::from_millis(0)); // the first key
+//! policy.rotated(Instant::ZERO); // the first key
 //!
 //! // For every record. `true` means that a rotation is due.
 //! assert!(!policy.count_bytes(Instant::from_millis(40), 1200));
@@ -19,7 +19,7 @@
 //!     now = policy.next_deadline().unwrap();
 //! }
 //! assert_eq!(policy.poll(now), Some(Reason::Age));
-//! assert_eq!(now.as_millis(), 30 * 60 * 1000);
+//! assert_eq!((now - Instant::ZERO).as_secs(), 30 * 60);
 //! policy.rotated(now); // once the channel has its new key
 //! ```
 //!
@@ -39,6 +39,7 @@
 
 #![no_std]
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 #[cfg(any(test, feature = "std"))]
 extern crate std;
@@ -59,3 +60,7 @@ pub use counts::{Counter, CounterSource, Counts};
 pub use policy::Policy;
 pub use reason::{Cause, Reason};
 pub use time::Instant;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -11,7 +11,7 @@
 //! let start = std::time::Instant::now();
 //! loop {
 //!     std::thread::sleep(policy.config().sample_interval());
-//!     let now = Instant::from_millis(0) + start.elapsed();
+//!     let now = Instant::ZERO + start.elapsed();
 //!     if let Some(reason) = policy.observe(now, eth0.read()?) {
 //!         println!("rotate: {reason}");
 //!         policy.rotated(now);

@@ -1,6 +1,6 @@
 //! Time as an argument.
 
-use core::ops::Add;
+use core::ops::{Add, Sub};
 use core::time::Duration;
 
 /// Milliseconds from any origin, on a clock that never steps back and keeps running in sleep.
@@ -9,6 +9,9 @@ use core::time::Duration;
 pub struct Instant(u64);
 
 impl Instant {
+    /// The clock's origin.
+    pub const ZERO: Self = Self(0);
+
     /// The instant this many milliseconds after the origin.
     pub const fn from_millis(millis: u64) -> Self {
         Self(millis)
@@ -31,6 +34,15 @@ impl Add<Duration> for Instant {
     fn add(self, span: Duration) -> Self {
         let millis = u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
         Self(self.0.saturating_add(millis))
+    }
+}
+
+/// Zero if `earlier` is in fact later.
+impl Sub for Instant {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 }
 

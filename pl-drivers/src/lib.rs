@@ -17,7 +17,21 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! The drivers and cores have run in Verilator and QEMU, and never on a board.
+//!
+//! # Features
+//!
+//! - `hybrid-kem`: the [`gcm`] and [`mlkem`] cores as back ends of a link.
+//! - `trng-pool`: each [`trng::Ring`] as a noise source of a pool.
+//! - `fa-kyber`: a [`gem::Gem`]'s statistics as a policy's counter source.
+//! - `smoltcp`: a [`gem::Gem`] as a network device. It needs Rust 1.91.
+//! - `async`: waiting through `embedded-hal-async`.
+//! - `linux`: UIO and u-dma-buf back ends, which need `std`.
+//! - `defmt`: `defmt::Format` for the small public types.
+
 #![no_std]
+#![warn(missing_debug_implementations)]
 
 #[cfg(all(feature = "linux", target_os = "linux"))]
 extern crate std;
@@ -38,3 +52,7 @@ pub use error::Error;
 pub use memory::DmaMemory;
 pub use registers::Registers;
 pub use wait::Wait;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

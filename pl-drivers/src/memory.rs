@@ -1,6 +1,7 @@
 //! Memory that a device reads and writes by DMA.
 #![allow(unsafe_code)]
 
+use core::fmt;
 use core::ops::Range;
 use core::ptr::NonNull;
 
@@ -181,4 +182,12 @@ pub(crate) fn read_word(memory: &impl DmaMemory, offset: usize) -> u32 {
 pub(crate) fn write_word(memory: &mut impl DmaMemory, offset: usize, value: u32) {
     // SAFETY: `word` checked the bounds and the alignment.
     unsafe { word(memory, offset).write_volatile(value.to_le()) }
+}
+
+impl<const N: usize> fmt::Debug for Aligned<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Aligned")
+            .field("len", &N)
+            .finish_non_exhaustive()
+    }
 }

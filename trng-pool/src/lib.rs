@@ -27,9 +27,16 @@
 //!
 //! Health tests can refute a claim, never prove one: a deterministic generator passes them all.
 //! This crate has not been audited or validated by a laboratory.
+//!
+//! # Features
+//!
+//! - `rand_core_0_6`, `rand_core_0_9`: those versions, as sources and as consumers, beside 0.10.
+//! - `model`: a ring-oscillator model for tests. It needs `std`.
+//! - `defmt`: `defmt::Format` for errors and reports.
 
 #![no_std]
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 mod asynch;
 mod binomial;

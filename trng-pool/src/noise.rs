@@ -20,10 +20,18 @@
 //! }
 //! ```
 
+use core::fmt;
+
 use crate::{Claim, Noise, NoiseError, Source};
 
 /// A closure or function; see [`Source::from_fn`].
 pub struct FromFn<F>(F);
+
+impl<F> fmt::Debug for FromFn<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FromFn").finish_non_exhaustive()
+    }
+}
 
 impl<F: FnMut(&mut [u8]) -> Result<usize, NoiseError>> Noise for FromFn<F> {
     fn read(&mut self, samples: &mut [u8]) -> Result<usize, NoiseError> {
@@ -39,6 +47,7 @@ impl<F: FnMut(&mut [u8]) -> Result<usize, NoiseError>> Source<FromFn<F>> {
 }
 
 /// No driver: the application brings the samples; see [`Source::fed`].
+#[derive(Debug)]
 pub struct Fed(());
 
 impl Noise for Fed {
@@ -60,6 +69,13 @@ macro_rules! adapter {
     ($version:literal, $name:ident, $any:path, $crypto:path, $credited:ident, $weak:ident) => {
         #[doc = concat!("A `rand_core` ", $version, " generator; see [`Source::", stringify!($credited), "`].")]
         pub struct $name<R>(R);
+
+        // A generator's own `Debug` may show its state.
+        impl<R> fmt::Debug for $name<R> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
 
         impl<R: $any> Noise for $name<R> {
             fn read(&mut self, samples: &mut [u8]) -> Result<usize, NoiseError> {

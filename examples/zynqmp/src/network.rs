@@ -139,7 +139,7 @@ impl Network {
         self.upkeep.is_due(now).then_some(())?;
         if let Err(why) = self.gem.check() {
             log!("restarting the GEM: {why}");
-            self.gem.restart().or_halt("GEM");
+            self.gem.recover().or_halt("GEM");
         }
         let speed = self.gem.link_speed(self.phy, &mut Delay);
         let speed = speed.inspect_err(|why| log!("PHY: {why}")).unwrap_or(None);

@@ -13,7 +13,7 @@
 //!
 //! let us = Station::new(Mac::new([2, 0, 0, 0, 0, 1]), [10, 0, 0, 1].into());
 //! let them = Station::new(Mac::new([2, 0, 0, 0, 0, 2]), [10, 0, 0, 2].into());
-//! let now = Instant::from_millis(0);
+//! let now = Instant::ZERO;
 //! let mut table = PeerTable::<8>::new(us);
 //!
 //! let question = Arp::request(us, them.ip()).to_frame();

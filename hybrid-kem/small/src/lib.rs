@@ -23,9 +23,14 @@
 //! assert_eq!(sent, received);
 //! # Ok::<(), hybrid_kem_small::Error>(())
 //! ```
+//!
+//! # Features
+//!
+//! - `defmt`: `defmt::Format` for [`Error`].
 
 #![no_std]
 #![cfg_attr(not(any(armv7em, pqlink_valgrind)), forbid(unsafe_code))]
+#![warn(missing_debug_implementations)]
 
 #[cfg(armv7em)]
 mod armv7em;
@@ -46,3 +51,7 @@ pub use dsa::MlDsa44;
 pub use error::Error;
 pub use kem::{MlKem, MlKem512, MlKem768, MlKem1024};
 pub use sha3::{sha3_256, shake256};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

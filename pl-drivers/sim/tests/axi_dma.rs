@@ -99,9 +99,9 @@ fn configurations_that_do_not_fit_are_refused() {
         Config::new(1, 0),
         Config::new(usize::MAX, usize::MAX),
         Config::new(1, 1 << 16),
-        Config::new(1, 1 << 14).length_bits(14),
-        Config::new(1, 64).length_bits(64),
-        Config::new(1, 64).narrow_addresses(),
+        Config::new(1, 1 << 14).with_length_bits(14),
+        Config::new(1, 64).with_length_bits(64),
+        Config::new(1, 64).with_narrow_addresses(),
     ] {
         assert_eq!(
             open(&bench, config).err(),

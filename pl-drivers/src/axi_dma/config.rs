@@ -31,14 +31,14 @@ impl Config {
 
     /// The engine's "width of buffer length register", 8 to 26. Vivado's default is 14.
     #[must_use]
-    pub const fn length_bits(mut self, bits: u8) -> Self {
+    pub const fn with_length_bits(mut self, bits: u8) -> Self {
         self.length_bits = bits;
         self
     }
 
     /// For an engine built with 32-bit addresses, as on the Zynq-7000.
     #[must_use]
-    pub const fn narrow_addresses(mut self) -> Self {
+    pub const fn with_narrow_addresses(mut self) -> Self {
         self.wide = false;
         self
     }

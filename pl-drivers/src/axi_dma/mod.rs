@@ -4,6 +4,7 @@ mod config;
 mod map;
 mod queue;
 
+use core::fmt;
 use core::time::Duration;
 
 pub use config::Config;
@@ -400,5 +401,15 @@ impl<R: Registers, M: DmaMemory> Drop for AxiDma<R, M> {
         } else {
             core::mem::forget(self.memory.take());
         }
+    }
+}
+
+impl<R: Registers, M: DmaMemory> fmt::Debug for AxiDma<R, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AxiDma")
+            .field("config", &self.config)
+            .field("scatter_gather", &self.scatter_gather)
+            .field("fault", &self.fault)
+            .finish_non_exhaustive()
     }
 }

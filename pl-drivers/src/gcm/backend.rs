@@ -1,4 +1,5 @@
 use core::cell::RefCell;
+use core::fmt;
 
 use hybrid_kem::Cipher;
 use hybrid_kem::provider::{BackendError, CipherBackend};
@@ -88,5 +89,19 @@ impl From<Error> for BackendError {
             Error::NoKeySlot => Self::NoKeySlot,
             _ => Self::Fault,
         }
+    }
+}
+
+impl<R: Registers, M: DmaMemory, W> fmt::Debug for Backend<'_, R, M, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Backend").field(&self.0).finish()
+    }
+}
+
+impl<R: Registers, M: DmaMemory, W: Wait> fmt::Debug for BackendKey<'_, R, M, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BackendKey")
+            .field("key", &self.key)
+            .finish_non_exhaustive()
     }
 }

@@ -24,6 +24,7 @@ mod jobs;
 mod packet;
 mod queue;
 
+use core::fmt;
 use core::time::Duration;
 
 #[cfg(feature = "hybrid-kem")]
@@ -290,5 +291,14 @@ impl<R: Registers, M: DmaMemory, W> Drop for Gcm<R, M, W> {
     fn drop(&mut self) {
         self.regs.write(CONTROL, HOLD);
         self.regs.write(KEY_WIPE, u32::MAX);
+    }
+}
+
+impl<R: Registers, M: DmaMemory, W> fmt::Debug for Gcm<R, M, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gcm")
+            .field("keys", &self.loaded.count_ones())
+            .field("fault", &self.fault)
+            .finish_non_exhaustive()
     }
 }

@@ -69,6 +69,7 @@ pub enum Mode {
 
 /// The address, ring lengths and [`Mode`] of a [`Gem`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[must_use]
 pub struct Config {
     mac: [u8; 6],
@@ -154,7 +155,7 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
             counters: Counters::default(),
         };
         gem.statistics();
-        gem.restart()?;
+        gem.recover()?;
         Ok(gem)
     }
 
@@ -163,7 +164,7 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
     ///
     /// # Errors
     /// As for [`check`](Self::check).
-    pub fn restart(&mut self) -> Result<(), Error> {
+    pub fn recover(&mut self) -> Result<(), Error> {
         self.regs.write(NWCTRL, 0);
         let [receive, transmit, parked_receive, parked_transmit] = self.rings.get_mut().reset();
         let [a, b, c, d, e, f] = self.config.mac;
@@ -269,7 +270,7 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
     }
 
     /// Keeps the enables as they are: a controller that was reset has lost its ring addresses, and
-    /// must stay off until [`restart`](Self::restart).
+    /// must stay off until [`recover`](Self::recover).
     fn control(&self, command: u32) {
         let enables = self.regs.read(NWCTRL) & RUNNING;
         self.regs.write(NWCTRL, enables | command);

@@ -24,13 +24,13 @@ const COUNTERS: [(usize, u32); 11] = [
 #[non_exhaustive]
 pub struct Statistics {
     /// Bytes in the frames sent.
-    pub sent_bytes: u64,
+    pub bytes_sent: u64,
     /// Frames sent.
-    pub sent_frames: u64,
+    pub frames_sent: u64,
     /// Bytes in the good frames received.
-    pub received_bytes: u64,
+    pub bytes_received: u64,
     /// Good frames received.
-    pub received_frames: u64,
+    pub frames_received: u64,
     /// Frames of a legal length with a bad checksum. A switch drops these, so they tell of the
     /// local cable.
     pub crc_errors: u64,
@@ -38,7 +38,7 @@ pub struct Statistics {
     /// alone would never move for IP or ARP, which have no such field.
     pub length_errors: u64,
     /// Good frames lost for want of a buffer or of bus time.
-    pub dropped_frames: u64,
+    pub frames_dropped: u64,
     /// A counter was full, so these numbers mean "at least".
     pub saturated: bool,
 }
@@ -51,10 +51,10 @@ impl Counters {
     pub(super) fn read(&mut self, regs: &impl Registers, mode: Mode) -> Statistics {
         let mut saturated = false;
         let [
-            sent_bytes,
-            sent_frames,
-            received_bytes,
-            received_frames,
+            bytes_sent,
+            frames_sent,
+            bytes_received,
+            frames_received,
             undersize,
             oversize,
             jabbers,
@@ -83,13 +83,13 @@ impl Counters {
             }
         });
         Statistics {
-            sent_bytes,
-            sent_frames,
-            received_bytes,
-            received_frames,
+            bytes_sent,
+            frames_sent,
+            bytes_received,
+            frames_received,
             crc_errors,
             length_errors: undersize + oversize + jabbers + length_field,
-            dropped_frames: no_buffer + overruns,
+            frames_dropped: no_buffer + overruns,
             saturated,
         }
     }
@@ -99,9 +99,9 @@ impl Counters {
 #[cfg(feature = "fa-kyber")]
 impl From<Statistics> for fa_kyber::Counts {
     fn from(statistics: Statistics) -> Self {
-        let bytes = statistics.sent_bytes;
+        let bytes = statistics.bytes_sent;
         Self::new()
-            .with_wire_bytes(bytes.saturating_add(statistics.received_bytes))
+            .with_wire_bytes(bytes.saturating_add(statistics.bytes_received))
             .with_crc_errors(statistics.crc_errors)
             .with_length_errors(statistics.length_errors)
             .with_saturated(statistics.saturated)

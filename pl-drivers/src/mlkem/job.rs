@@ -100,10 +100,10 @@ impl<'c, R: Registers> Job<'c, R> {
             ),
             Request::GenerateAndExport(set, seed) => {
                 let op = command::KEY_GEN | command::EXPORT;
-                (op, set, [seed, &[]], set.decapsulation_key_len())
+                (op, set, [seed, &[]], set.expanded_key_len())
             }
             Request::Load(set, key) => {
-                let key = sized(key, set.decapsulation_key_len())?;
+                let key = sized(key, set.expanded_key_len())?;
                 (command::LOAD, set, [key, &[]], 0)
             }
             Request::Encapsulate(set, key, m) => {
@@ -153,5 +153,19 @@ impl<'c, R: Registers> Job<'c, R> {
                 Reply::Secret(SharedSecret(secret))
             }
         })
+    }
+}
+
+impl<R: Registers> fmt::Debug for Request<'_, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Seeds, keys and `m` are secret.
+        let (name, set) = match self {
+            Self::Generate(set, _) => ("Generate", set),
+            Self::GenerateAndExport(set, _) => ("GenerateAndExport", set),
+            Self::Load(set, _) => ("Load", set),
+            Self::Encapsulate(set, ..) => ("Encapsulate", set),
+            Self::Decapsulate(key, _) => ("Decapsulate", &key.set),
+        };
+        f.debug_tuple(name).field(set).finish_non_exhaustive()
     }
 }

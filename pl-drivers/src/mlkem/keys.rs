@@ -89,3 +89,11 @@ impl<R: Registers> fmt::Debug for Key<'_, R> {
         write!(f, "Key({:?} in slot {})", self.set, self.slot)
     }
 }
+
+impl<R> fmt::Debug for Core<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Core")
+            .field("keys", &self.claimed.get().count_ones())
+            .finish_non_exhaustive()
+    }
+}

@@ -36,6 +36,7 @@ mod params;
 mod profile;
 mod self_test;
 
+use core::fmt;
 use core::time::Duration;
 
 use self::device::Device;
@@ -50,7 +51,7 @@ use crate::wait::{poll_until, sleep_until};
 use crate::{DmaMemory, Error, Registers, Wait};
 
 /// The longest packet in either direction.
-const MAX_PACKET: usize = ParameterSet::MlKem1024.decapsulation_key_len();
+const MAX_PACKET: usize = ParameterSet::MlKem1024.expanded_key_len();
 
 /// Some forty times what the longest operation takes at 100 MHz.
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(2);
@@ -281,5 +282,14 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
         }
         self.device.start(job, packet)?;
         self.finish(output)
+    }
+}
+
+impl<R: Registers, M: DmaMemory, W> fmt::Debug for MlKem<'_, R, M, W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MlKem")
+            .field("timeout", &self.timeout)
+            .field("fault", &self.device.fault)
+            .finish_non_exhaustive()
     }
 }

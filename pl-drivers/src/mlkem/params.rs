@@ -18,7 +18,7 @@ impl ParameterSet {
     }
 
     /// The bytes of an expanded decapsulation key.
-    pub const fn decapsulation_key_len(self) -> usize {
+    pub const fn expanded_key_len(self) -> usize {
         768 * self as usize + 96
     }
 

@@ -67,7 +67,7 @@ impl<R: Registers, M: DmaMemory, W: Wait> MlKem<'_, R, M, W> {
     }
 
     fn known_answers(&mut self, set: ParameterSet) -> Result<[[u128; 2]; 3], Error> {
-        let private = &mut [0; MAX_PACKET][..set.decapsulation_key_len()];
+        let private = &mut [0; MAX_PACKET][..set.expanded_key_len()];
         let ciphertext = &mut [0; ParameterSet::MlKem1024.ciphertext_len()][..set.ciphertext_len()];
         // dk = s | ek | H(ek) | z
         let public = private.len() - 64 - set.encapsulation_key_len()..private.len() - 64;

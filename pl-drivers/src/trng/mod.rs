@@ -55,14 +55,14 @@ impl Config {
     /// The run of equal samples that raises the total-failure alarm; at least 2. The default of
     /// 256 gives a false alarm less than once in 2^60 samples at 0.25 bits of entropy each.
     #[must_use]
-    pub const fn alarm_run(mut self, samples: u16) -> Self {
+    pub const fn with_alarm_run(mut self, samples: u16) -> Self {
         self.cutoff = samples;
         self
     }
 
     /// Stops the core from lengthening the interval by itself, as a capture for assessment needs.
     #[must_use]
-    pub const fn fixed_interval(mut self) -> Self {
+    pub const fn with_fixed_interval(mut self) -> Self {
         self.adaptive = false;
         self
     }

@@ -78,9 +78,9 @@ fn frames_keep_their_order_and_are_all_accounted_for() {
     model.chip().transmit();
     assert!(model.chip().sent == sent && lost > 0 && refused > 0);
     let counted = gem.statistics();
-    assert_eq!(counted.sent_frames, sent.len() as u64);
+    assert_eq!(counted.frames_sent, sent.len() as u64);
     assert_eq!(
-        (counted.received_bytes, counted.dropped_frames),
+        (counted.bytes_received, counted.frames_dropped),
         (bytes, lost)
     );
 }
@@ -129,7 +129,7 @@ fn qemu_counters_run_on_with_their_halves_swapped() {
     let mut gem = gem.unwrap();
     model.chip().arrive(&frame(60, 0));
     let counted = gem.statistics();
-    assert_eq!((counted.received_bytes, counted.received_frames), (64, 1));
+    assert_eq!((counted.bytes_received, counted.frames_received), (64, 1));
     assert_eq!(gem.statistics(), Statistics::default());
 }
 
@@ -145,7 +145,7 @@ fn only_qemu_mode_drains_qemus_backlog() {
 }
 
 #[test]
-fn faults_are_named_and_a_restart_clears_them() {
+fn faults_are_named_and_recovery_clears_them() {
     for (register, value, error) in [
         (0x14, 1 << 4, Error::Bus),
         (0x14, 1 << 6, Error::Device),
@@ -156,7 +156,7 @@ fn faults_are_named_and_a_restart_clears_them() {
         model.chip().registers.insert(register, value);
         send(&mut gem, &frame(60, 1)).unwrap();
         assert_eq!(gem.check(), Err(error));
-        gem.restart().unwrap();
+        gem.recover().unwrap();
         model.chip().arrive(&frame(60, 2));
         assert_eq!(receive(&mut gem), Some(frame(60, 2)));
         send(&mut gem, &frame(60, 3)).unwrap();
@@ -175,7 +175,7 @@ fn no_frame_passes_a_failed_cache_operation() {
     assert_eq!(send(&mut gem, &frame(60, 1)), Err(Error::Os));
     assert_eq!(gem.check(), Err(Error::Os));
     model.chip().cache_fails = false;
-    assert_eq!(gem.restart(), Ok(()));
+    assert_eq!(gem.recover(), Ok(()));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+#![warn(missing_debug_implementations)]
 
 pub mod non_iid;
 mod special;
@@ -12,6 +13,7 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Error {
     /// There are too few samples for any result to mean something.
+    #[non_exhaustive]
     TooShort {
         /// How many there are.
         found: usize,
@@ -19,6 +21,7 @@ pub enum Error {
         least: usize,
     },
     /// There are more samples than the tests hold in memory.
+    #[non_exhaustive]
     TooLong {
         /// How many there are.
         found: usize,
@@ -26,6 +29,7 @@ pub enum Error {
         most: usize,
     },
     /// The test takes an exact number of samples.
+    #[non_exhaustive]
     WrongLength {
         /// How many there are.
         found: usize,
@@ -33,7 +37,7 @@ pub enum Error {
         expected: usize,
     },
     /// The sample width is not 1 to 8 bits, or a sample does not fit in it.
-    Width,
+    SampleWidth,
     /// The entropy to validate is not between zero and the sample width.
     Claim,
     /// The suffix array could not be allocated.
@@ -52,7 +56,7 @@ impl fmt::Display for Error {
             Self::WrongLength { found, expected } => {
                 write!(f, "{found} samples where exactly {expected} are needed")
             }
-            Self::Width => f.write_str("samples must fit their stated width of 1 to 8 bits"),
+            Self::SampleWidth => f.write_str("samples must fit their stated width of 1 to 8 bits"),
             Self::Claim => f.write_str("the entropy must be between zero and the sample width"),
             Self::OutOfMemory => f.write_str("out of memory"),
         }

@@ -124,9 +124,9 @@ fn one_stuck_sequence_among_good_ones_fails_the_summary() {
 #[test]
 fn bad_arguments_are_refused() {
     let refusal = |samples: &[u8], bits| non_iid::assess(samples, bits, |_, _| {}).unwrap_err();
-    assert_eq!(refusal(&[2; 100], 1), Error::Width);
-    assert_eq!(refusal(&[0; 100], 0), Error::Width);
-    assert_eq!(refusal(&[0; 100], 200), Error::Width);
+    assert_eq!(refusal(&[2; 100], 1), Error::SampleWidth);
+    assert_eq!(refusal(&[0; 100], 0), Error::SampleWidth);
+    assert_eq!(refusal(&[0; 100], 200), Error::SampleWidth);
     assert!(matches!(refusal(&[0; 99], 1), Error::TooShort { .. }));
     let restarts = vec![0; 1_000_000];
     assert_eq!(non_iid::restart(&restarts, 1, f64::NAN), Err(Error::Claim));

@@ -19,9 +19,9 @@ pub(crate) use repeats::fingerprint;
 pub use standard::StandardTests;
 
 /// An intermittent alarm has a probability of 2 to the minus this, at each chance to raise it.
-pub const INTERMITTENT_ALPHA_LOG2: u8 = 30;
+pub(crate) const INTERMITTENT_ALPHA_LOG2: u8 = 30;
 /// A permanent alarm has a probability of 2 to the minus this, at each chance to raise it.
-pub const PERMANENT_ALPHA_LOG2: u8 = 60;
+pub(crate) const PERMANENT_ALPHA_LOG2: u8 = 60;
 
 /// One health test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +63,8 @@ impl fmt::Display for Test {
     }
 }
 
-/// How grave an alarm is.
+/// How grave an alarm is. At each chance to raise one, a source that meets its claim does so with a
+/// probability of at most 2^-30 for the lesser and 2^-60 for the graver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

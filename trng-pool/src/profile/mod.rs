@@ -3,6 +3,8 @@
 mod blake2s;
 mod hmac_drbg;
 
+use core::fmt;
+
 use zeroize::Zeroizing;
 
 pub use blake2s::Blake2sLean;
@@ -66,4 +68,16 @@ pub(crate) fn self_test<P: Profile>() -> bool {
     generator.stir(&*block);
     generator.generate(&mut *block);
     *block == P::KNOWN_ANSWER
+}
+
+impl fmt::Debug for Sha256Drbg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sha256Drbg").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Blake2sLean {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Blake2sLean").finish_non_exhaustive()
+    }
 }

@@ -156,7 +156,10 @@ impl Findings<'_> {
         let row = |name: &str, [a, b]: [Option<f64>; 2]| vec![name.to_owned(), cell(a), cell(b)];
         let rows = estimators.into_iter().map(|estimator| {
             let found = sets.map(|set| set.iter().find(|e| e.estimator() == estimator));
-            row(estimator.key(), found.map(|e| e.map(Estimate::min_entropy)))
+            row(
+                estimator.name(),
+                found.map(|e| e.map(Estimate::min_entropy)),
+            )
         });
         let lowest = [
             Some(self.assessment.h_original()),
@@ -217,7 +220,7 @@ impl Results for Findings<'_> {
                     _ => json!(value),
                 };
             }
-            (estimate.estimator().key().to_owned(), json)
+            (estimate.estimator().name().to_owned(), json)
         };
         let set =
             |estimates: &[Estimate]| Value::Object(Map::from_iter(estimates.iter().map(estimate)));
@@ -269,10 +272,10 @@ impl Results for Findings<'_> {
 
         let mut bars = BarChart::new("Min-entropy, in bits a sample");
         for estimate in found.literal() {
-            bars.bar(estimate.estimator().key(), estimate.min_entropy());
+            bars.bar(estimate.estimator().name(), estimate.min_entropy());
         }
         for estimate in found.bitstring() {
-            let label = format!("{}, on the bits", estimate.estimator().key());
+            let label = format!("{}, on the bits", estimate.estimator().name());
             bars.bar(label, bits * estimate.min_entropy());
         }
         page.heading("SP 800-90B estimates, non-IID track")

@@ -56,7 +56,7 @@ pub enum Estimator {
 
 impl Estimator {
     /// A short name, such as `t_tuple`, that will not change.
-    pub fn key(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::MostCommonValue => "most_common_value",
             Self::Collision => "collision",
@@ -216,7 +216,7 @@ pub fn assess(
 fn check_width(samples: &[u8], bits: u8) -> Result<(), Error> {
     let used = samples.iter().fold(0, |all, sample| all | sample);
     let fits = (1..=8).contains(&bits) && u32::from(used) >> bits == 0;
-    fits.then_some(()).ok_or(Error::Width)
+    fits.then_some(()).ok_or(Error::SampleWidth)
 }
 
 /// The upper end of the 99% confidence interval of a proportion.

@@ -7,6 +7,8 @@ mod spectrum;
 mod summary;
 mod walk;
 
+use std::fmt;
+
 use crate::special::chi_square_tail;
 use crate::{Error, check_length};
 
@@ -213,4 +215,13 @@ fn runs_of_ones(bits: &[bool]) -> impl Iterator<Item = usize> {
         *run = (*run + 1) & usize::from(bit).wrapping_neg();
         Some(*run)
     })
+}
+
+impl fmt::Debug for Suite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Suite")
+            .field("length", &self.length)
+            .field("constants", &self.constants)
+            .finish_non_exhaustive()
+    }
 }

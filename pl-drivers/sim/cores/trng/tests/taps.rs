@@ -40,7 +40,7 @@ fn samples_are_consecutive_and_at_the_interval() {
         let mut model = rings.get(2);
         (model.frequency, model.jitter, model.duty) = (3.0 + 1.0 / 7.0, 0.0, 0.5);
         drop(model);
-        let [_, _, mut tap, _] = taps(&bench, Config::new(interval).fixed_interval());
+        let [_, _, mut tap, _] = taps(&bench, Config::new(interval).with_fixed_interval());
         tap.restart();
         let bytes = gather(2_048, |bits| tap.read(bits));
         let bit = |i: usize| bytes[i / 8] << (i % 8) & 0x80 != 0;
@@ -83,7 +83,10 @@ fn the_alarm_comes_at_the_cutoff_and_not_before() {
         let mut model = rings.get(0);
         (model.frequency, model.jitter, model.duty) = (5.0 + 1.0 / 128.0, 0.0, 0.5);
         drop(model);
-        let [mut tap, ..] = taps(&bench, Config::new(1).fixed_interval().alarm_run(cutoff));
+        let [mut tap, ..] = taps(
+            &bench,
+            Config::new(1).with_fixed_interval().with_alarm_run(cutoff),
+        );
         assert_eq!(tap.read(&mut [0; 4]), expected);
     }
 }
@@ -115,7 +118,7 @@ fn the_divider_slows_until_the_jitter_is_enough() {
     assert_eq!(healthy.interval(), 4);
     assert!((16..=32).contains(&weak.interval()), "{}", weak.interval());
 
-    let [_, mut fixed, ..] = taps(&bench, CONFIG.fixed_interval());
+    let [_, mut fixed, ..] = taps(&bench, CONFIG.with_fixed_interval());
     assert_eq!(fixed.interval(), 4);
     assert_eq!((0..9).filter(|_| fixed.slow_down()).count(), 7);
     assert_eq!(fixed.interval(), 512);
@@ -125,7 +128,7 @@ fn the_divider_slows_until_the_jitter_is_enough() {
 fn pooling_removes_the_rings_bias() {
     let (bench, rings) = bench(7);
     (0..4).for_each(|index| rings.get(index).duty = 0.85);
-    let trng = open(&bench, CONFIG.fixed_interval()).unwrap();
+    let trng = open(&bench, CONFIG.with_fixed_interval()).unwrap();
     let (mut pooled, [mut tap, ..]) = (trng.pooled(), trng.into_rings());
     assert!((0.48..0.52).contains(&ones(&gather(2_048, |bits| pooled.read(bits)))));
     assert!(ones(&gather(256, |bits| tap.read(bits))) > 0.8);

@@ -42,7 +42,7 @@ fn key_generation() {
             .try_into()
             .unwrap();
         let mut ek = vec![0; set.encapsulation_key_len()];
-        let mut dk = vec![0; set.decapsulation_key_len()];
+        let mut dk = vec![0; set.expanded_key_len()];
         kem.generate(set, &seed, &mut ek).unwrap();
         kem.submit(Request::GenerateAndExport(set, &seed)).unwrap();
         kem.finish(&mut dk).unwrap();

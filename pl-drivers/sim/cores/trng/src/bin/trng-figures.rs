@@ -8,7 +8,7 @@ const CYCLES: u64 = 400_000;
 /// Raw bits that reach the caller in a cycle, from all four taps.
 fn bits_per_cycle(interval: u16) -> Result<f64, Error> {
     let (bench, _) = pl_sim_trng::bench(1);
-    let config = Config::new(interval).fixed_interval();
+    let config = Config::new(interval).with_fixed_interval();
     let mut taps = Trng::new(bench.core_registers(), config, &mut bench.delay())?.into_rings();
     let (start, mut bytes) = (bench.cycles(), 0);
     // What gathered during the start-up must not count.
