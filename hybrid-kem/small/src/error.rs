@@ -13,6 +13,8 @@ pub enum Error {
     DecapsulationKey,
     /// The signature is malformed, or was not made by this key over this message and context.
     Signature,
+    /// The tag is not that of this key, nonce, associated data and ciphertext.
+    Tag,
 }
 
 impl fmt::Display for Error {
@@ -22,6 +24,7 @@ impl fmt::Display for Error {
             Self::EncapsulationKey => "encapsulation key has a coefficient out of range",
             Self::DecapsulationKey => "decapsulation key does not match its encapsulation key",
             Self::Signature => "signature is not valid",
+            Self::Tag => "tag is not valid",
         })
     }
 }

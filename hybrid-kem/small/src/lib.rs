@@ -2,8 +2,9 @@
 //!
 //! The matrix and the noise are consumed as the hash produces them, results are packed as they are
 //! finished, and the re-encryption is compared piece by piece. Keys and ciphertexts stay in the
-//! caller's buffers. On `thumbv7em` targets Keccak and the ML-KEM transforms are assembly; all the
-//! rest is safe Rust. The code has not been audited.
+//! caller's buffers. [`ChaCha20Poly1305`] and [`sha256_compress`] give the rest of a link's
+//! cryptography in little flash. On `thumbv7em` targets Keccak, SHA-256 and the ML-KEM transforms
+//! are assembly; all the rest is safe Rust. The code has not been audited.
 //!
 //! ```
 //! use hybrid_kem_small::MlKem512;
@@ -32,6 +33,7 @@
 #![cfg_attr(not(any(armv7em, pqlink_valgrind)), forbid(unsafe_code))]
 #![warn(missing_debug_implementations)]
 
+mod aead;
 #[cfg(armv7em)]
 mod armv7em;
 mod dsa;
@@ -40,6 +42,7 @@ mod kem;
 #[cfg(not(armv7em))]
 mod portable;
 mod secret;
+mod sha256;
 mod sha3;
 
 #[cfg(armv7em)]
@@ -47,10 +50,12 @@ use armv7em as backend;
 #[cfg(not(armv7em))]
 use portable as backend;
 
+pub use aead::ChaCha20Poly1305;
 pub use dsa::MlDsa44;
 pub use error::Error;
 pub use kem::{MlKem, MlKem512, MlKem768, MlKem1024};
 pub use sha3::{sha3_256, shake256};
+pub use sha256::sha256_compress;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

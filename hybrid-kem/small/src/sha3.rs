@@ -80,12 +80,16 @@ impl Sponge {
     pub(crate) fn absorb(&mut self, mut input: &[u8]) {
         while !input.is_empty() {
             let (lane, offset, len) = self.advance(input.len());
-            let (piece, rest) = input.split_at(len);
+            let Some((piece, rest)) = input.split_at_checked(len) else {
+                return;
+            };
             if len >= 8 {
                 self.state.xor_lanes(lane, piece.as_chunks().0);
             } else {
                 let mut padded = [0; 8];
-                padded[offset..][..len].copy_from_slice(piece);
+                for (i, &byte) in piece.iter().enumerate() {
+                    padded[(offset + i) % 8] = byte;
+                }
                 self.state.xor_lanes(lane, &[padded]);
             }
             input = rest;
@@ -106,13 +110,17 @@ impl Sponge {
     pub(crate) fn squeeze(&mut self, mut output: &mut [u8]) {
         while !output.is_empty() {
             let (lane, offset, len) = self.advance(output.len());
-            let (piece, rest) = output.split_at_mut(len);
+            let Some((piece, rest)) = output.split_at_mut_checked(len) else {
+                return;
+            };
             if len >= 8 {
                 self.state.read_lanes(lane, piece.as_chunks_mut().0);
             } else {
                 let mut whole = [[0; 8]];
                 self.state.read_lanes(lane, &mut whole);
-                piece.copy_from_slice(&whole[0][offset..][..len]);
+                for (i, byte) in piece.iter_mut().enumerate() {
+                    *byte = whole[0][(offset + i) % 8];
+                }
             }
             output = rest;
         }
@@ -120,6 +128,8 @@ impl Sponge {
 
     /// Claims up to `wanted` bytes of the block: either whole lanes or a part of one.
     /// Returns the first lane, the offset into it and the number of bytes.
+    ///
+    /// The checks that callers and back ends make on these never fail; they stand in for panics.
     #[inline(always)]
     fn advance(&mut self, wanted: usize) -> (usize, usize, usize) {
         if self.used == self.function.rate {

@@ -30,6 +30,7 @@ core::arch::global_asm!(
     include_str!("keccak.s"),
     include_str!("lanes.s"),
     include_str!("ntt.s"),
+    include_str!("sha256.s"),
     ".purgem pqlink_function",
     ".purgem pqlink_end",
     ".text",
@@ -48,6 +49,7 @@ unsafe extern "C" {
     safe fn pqlink_kem_inverse_butterflies(poly: &mut Poly, zetas: &[Factor; 127]);
     safe fn pqlink_kem_scale(poly: &mut Poly, factor: Factor);
     fn pqlink_kem_multiply_add(sum: &mut Block, a: &Block, b: &Block, zetas: *const Factor);
+    safe fn pqlink_sha256_compress(state: &mut [u32; 8], block: &[u8; 64], k: &[u32; 64]);
 }
 
 /// The state, in the split and rotated form of keccak.s. Zero is the same in any form.
@@ -59,16 +61,18 @@ impl Keccak {
 
     #[inline(always)]
     pub(crate) fn xor_lanes(&mut self, first: usize, input: &[[u8; 8]]) {
-        assert!(first < 25 && (1..=25 - first).contains(&input.len()));
-        // SAFETY: there is at least one lane, and all are inside both the state and `input`.
-        unsafe { pqlink_keccak_xor_lanes(self, first, input.as_ptr(), input.len()) }
+        if first < 25 && input.len().wrapping_sub(1) < 25 - first {
+            // SAFETY: there is at least one lane, and all are inside both the state and `input`.
+            unsafe { pqlink_keccak_xor_lanes(self, first, input.as_ptr(), input.len()) }
+        }
     }
 
     #[inline(always)]
     pub(crate) fn read_lanes(&self, first: usize, output: &mut [[u8; 8]]) {
-        assert!(first < 25 && (1..=25 - first).contains(&output.len()));
-        // SAFETY: there is at least one lane, and all are inside both the state and `output`.
-        unsafe { pqlink_keccak_read_lanes(self, first, output.as_mut_ptr(), output.len()) }
+        if first < 25 && output.len().wrapping_sub(1) < 25 - first {
+            // SAFETY: there is at least one lane, and all are inside both the state and `output`.
+            unsafe { pqlink_keccak_read_lanes(self, first, output.as_mut_ptr(), output.len()) }
+        }
     }
 
     #[inline(always)]
@@ -112,9 +116,15 @@ pub(crate) fn scale(poly: &mut Poly, factor: Factor) {
 
 #[inline(always)]
 pub(crate) fn multiply_add<const N: usize>(sum: &mut Poly, a: &Blocks<N>, b: &Poly, index: usize) {
+    let index = index % 16;
     let (sum, a, b) = (&mut sum.0[index], &a.0[index % N], &b.0[index]);
     // The moduli of a block's pairs are the factors of its last layer.
     let zetas = &ZETAS[15 + 7 * index + 3..][..4];
     // SAFETY: blocks inside `Blocks` are aligned to words, and `zetas` has the four factors read.
     unsafe { pqlink_kem_multiply_add(sum, a, b, zetas.as_ptr()) }
+}
+
+#[inline(always)]
+pub(crate) fn sha256_compress(state: &mut [u32; 8], block: &[u8; 64], k: &[u32; 64]) {
+    pqlink_sha256_compress(state, block, k);
 }

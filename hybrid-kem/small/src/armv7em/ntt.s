@@ -100,26 +100,34 @@
     .endr
 .endm
 
+@ Each transform has two passes of three layers, which share one copy of the butterflies. The
+@ count runs from 31 in the first and from 15 in the second, so its bit 4 tells them apart.
+.macro pqlink_if_second_pass label
+    tst r12, #16 << 16
+    beq \label
+.endm
+
 @ r0: the polynomial, r1: the table of factors.
 pqlink_function pqlink_kem_ntt
     push {r4-r11, lr}
     pqlink_constants
 
     @ Distances 128, 64 and 32.
-    pqlink_repeat 16
-    ldr r2, [r0]
+    movt r12, #31
+2:  ldr r2, [r0]
     pqlink_strided ldr
-    pqlink_forward_three
+3:  pqlink_forward_three
+    pqlink_if_second_pass 5f
     pqlink_strided str
     str r2, [r0], #4
-    pqlink_again
+    sub r12, r12, #1 << 16
+    tst r12, #16 << 16
+    bne 2b
     subs r0, #64
     adds r1, #28
 
-    @ Distance 16.
-    pqlink_repeat 8
-    ldr r10, [r1], #4
-    .rept 2
+    @ Distance 16, in halves of a group of 32: the first at an odd count.
+1:  ldr r10, [r1]
     ldm r0, {r2-r5}
     ldrd r6, r7, [r0, #32]
     ldrd r8, r9, [r0, #40]
@@ -130,16 +138,18 @@ pqlink_function pqlink_kem_ntt
     strd r6, r7, [r0, #32]
     strd r8, r9, [r0, #40]
     stm r0!, {r2-r5}
-    .endr
-    adds r0, #32
+    tst r12, #1 << 16
+    itt eq
+    addeq r0, #32
+    addeq r1, #4
     pqlink_again
     sub r0, r0, #512
 
     @ Distances 8, 4 and 2.
     pqlink_repeat 16
     ldm r0, {r2-r9}
-    pqlink_forward_three
-    stm r0!, {r2-r9}
+    b 3b
+5:  stm r0!, {r2-r9}
     adds r1, #28
     pqlink_again
     pop {r4-r11, pc}
@@ -152,22 +162,23 @@ pqlink_function pqlink_kem_inverse_butterflies
     add r1, r1, #4 * 127
 
     @ Distances 2, 4 and 8.
-    pqlink_repeat 16
-    subs r1, #28
+    movt r12, #31
+2:  subs r1, #28
     ldm r0, {r2-r9}
-    pqlink_inverse_three
+3:  pqlink_inverse_three
+    pqlink_if_second_pass 5f
     stm r0!, {r2-r9}
-    pqlink_again
+    sub r12, r12, #1 << 16
+    tst r12, #16 << 16
+    bne 2b
     sub r0, r0, #512
 
-    @ Distance 16. The sums are then reduced, or the next layer's would pass 2^15.
-    pqlink_repeat 8
-    subs r1, #4
-    .rept 2
+    @ Distance 16, in halves of a group of 32: the first at an odd count. The sums are then
+    @ reduced, or the next layer's would pass 2^15.
+1:  ldr r10, [r1, #-4]
     ldm r0, {r2-r5}
     ldrd r6, r7, [r0, #32]
     ldrd r8, r9, [r0, #40]
-    ldr r10, [r1]
     pqlink_inverse r2, r6
     pqlink_inverse r3, r7
     pqlink_inverse r4, r8
@@ -179,8 +190,10 @@ pqlink_function pqlink_kem_inverse_butterflies
     pqlink_times \sum, \sum, \sum
     .endr
     stm r0!, {r2-r5}
-    .endr
-    adds r0, #32
+    tst r12, #1 << 16
+    itt eq
+    addeq r0, #32
+    subeq r1, #4
     pqlink_again
     sub r0, r0, #512
     subs r1, #28
@@ -189,8 +202,8 @@ pqlink_function pqlink_kem_inverse_butterflies
     pqlink_repeat 16
     ldr r2, [r0]
     pqlink_strided ldr
-    pqlink_inverse_three
-    pqlink_strided str
+    b 3b
+5:  pqlink_strided str
     str r2, [r0], #4
     pqlink_again
     pop {r4-r11, pc}
@@ -251,6 +264,6 @@ pqlink_function pqlink_kem_multiply_add
     pop {r4-r8, r10, r11, pc}
 pqlink_end pqlink_kem_multiply_add
 
-.irp name, constants, repeat, again, times, forward, inverse, forward_three, inverse_three, strided, pair_product
+.irp name, constants, repeat, again, times, forward, inverse, forward_three, inverse_three, strided, if_second_pass, pair_product
 .purgem pqlink_\name
 .endr

@@ -140,7 +140,7 @@ fn recompute(
 fn unpack(vector: &[u8], index: usize, width: usize, poly: &mut Poly) {
     let mut coefficients = poly.iter_mut();
     let (mut bits, mut count) = (0, 0);
-    for &byte in &vector[32 * width * index..][..32 * width] {
+    for &byte in vector.iter().skip(32 * width * index).take(32 * width) {
         bits |= i32::from(byte) << count;
         count += 8;
         if count >= width
@@ -198,8 +198,9 @@ fn absorb_high_bits(w: &Poly, mut hints: &[u8], sponge: &mut Sponge) {
         for (four, bytes) in run.as_chunks::<4>().0.iter().zip(&mut packed) {
             let mut bits = 0;
             for (i, &x) in four.iter().enumerate() {
-                let hinted = hints.first().is_some_and(|&h| usize::from(h) == position);
-                hints = &hints[usize::from(hinted)..];
+                let later = hints.strip_prefix(&[position as u8]);
+                let hinted = later.is_some();
+                hints = later.unwrap_or(hints);
                 bits |= u32::from(hint::high_bits(canonical(x), hinted)) << (6 * i);
                 position += 1;
             }

@@ -42,11 +42,12 @@ fn layer(
     butterfly: impl Fn(i32, i32, i32) -> (i32, i32),
 ) {
     let mut rest = poly.as_mut_slice();
-    for group in 0..128 >> level {
-        let (low, high);
-        (low, rest) = rest.split_at_mut(1 << level);
-        (high, rest) = rest.split_at_mut(1 << level);
+    let mut group = 0;
+    while let Some(low) = rest.split_off_mut(..1 << level)
+        && let Some(high) = rest.split_off_mut(..1 << level)
+    {
         let zeta = zeta(group);
+        group += 1;
         for (a, b) in low.iter_mut().zip(high) {
             (*a, *b) = butterfly(*a, *b, zeta);
         }
@@ -57,7 +58,7 @@ fn layer(
 #[inline(never)]
 pub(super) fn ntt(poly: &mut Poly) {
     for level in (0..8).rev() {
-        let zeta = |group| ZETAS[(128 >> level) + group];
+        let zeta = |group| ZETAS[((128 >> level) + group) % 256];
         layer(poly, level, zeta, |a, b, zeta| {
             let t = multiply(b, zeta);
             (a + t, a - t)
@@ -73,7 +74,7 @@ pub(super) fn inverse_ntt(poly: &mut Poly) {
         *x = multiply(*x, const { montgomery(montgomery(8_347_681) as i64) });
     }
     for level in 0..8 {
-        let zeta = |group| ZETAS[(256 >> level) - 1 - group];
+        let zeta = |group| ZETAS[((256 >> level) - 1 - group) % 256];
         layer(poly, level, zeta, |a, b, zeta| {
             (a + b, multiply(b - a, zeta))
         });

@@ -67,32 +67,37 @@ pub(super) fn compress_into(poly: &Poly, d: u32, bytes: &mut [u8]) {
 
 /// Adds Decompress_d ∘ ByteDecode_d of 32d bytes.
 #[inline(never)]
-pub(super) fn add_decompressed(poly: &mut Poly, d: u32, bytes: &[u8]) {
+pub(super) fn add_decompressed(poly: &mut Poly, d: u32, bytes: &[u8]) -> Option<()> {
     // A compiler that knew d = 1 could choose between 0 and 1665 by branching on the message.
     let d = black_box(d);
     unpack(poly.coefficients_mut(), d, bytes, |x, y| {
         *x = x.wrapping_add(decompress(y, d));
-    });
+    })
 }
 
 /// Zero exactly if [`compress_into`] would write `bytes`. It always reads all of them.
 #[inline(never)]
-pub(super) fn difference(poly: &Poly, d: u32, bytes: &[u8]) -> u32 {
+pub(super) fn difference(poly: &Poly, d: u32, bytes: &[u8]) -> Option<u32> {
     let mut difference = 0;
     unpack(poly.coefficients(), d, bytes, |&x, y| {
         difference |= compress(x, d) ^ y;
-    });
-    difference
+    })?;
+    Some(difference)
 }
 
 /// Pairs each item with the next d bits.
 #[inline(always)]
-fn unpack<I: IntoIterator>(items: I, d: u32, bytes: &[u8], mut each: impl FnMut(I::Item, u32)) {
+fn unpack<I: IntoIterator>(
+    items: I,
+    d: u32,
+    bytes: &[u8],
+    mut each: impl FnMut(I::Item, u32),
+) -> Option<()> {
     let mut pairs = bytes.as_chunks().0.iter();
     let (mut bits, mut count) = (0, 0);
     for item in items {
         if count < d {
-            let pair = pairs.next().expect("32d bytes hold 256 values");
+            let pair = pairs.next()?;
             bits |= u32::from(u16::from_le_bytes(*pair)) << count;
             count += 16;
         }
@@ -100,6 +105,7 @@ fn unpack<I: IntoIterator>(items: I, d: u32, bytes: &[u8], mut each: impl FnMut(
         bits >>= d;
         count -= d;
     }
+    Some(())
 }
 
 #[cfg(test)]
@@ -119,11 +125,11 @@ mod tests {
             add_decompressed(&mut poly, d, &bytes[..len]);
             compress_into(&poly, d, &mut again[..len]);
             assert_eq!(bytes, again);
-            assert_eq!(difference(&poly, d, &bytes[..len]), 0);
+            assert_eq!(difference(&poly, d, &bytes[..len]).unwrap(), 0);
             for bit in 0..8 * len {
                 bytes = again;
                 bytes[bit / 8] ^= 1 << (bit % 8);
-                assert_ne!(difference(&poly, d, &bytes[..len]), 0);
+                assert_ne!(difference(&poly, d, &bytes[..len]).unwrap(), 0);
             }
         }
     }

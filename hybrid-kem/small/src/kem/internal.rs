@@ -1,4 +1,5 @@
-//! The internal algorithms of FIPS 203, section 6. Callers have checked all lengths.
+//! The internal algorithms of FIPS 203, section 6. Callers have checked all lengths; a wrong one
+//! would give `None`, so that nothing here can panic.
 
 use subtle::ConstantTimeEq;
 
@@ -39,41 +40,61 @@ impl<const K: usize> Workspace<[Poly; K]> {
 }
 
 /// An expanded decapsulation key: ŝ, the encapsulation key, its hash, and z (Algorithm 16).
-pub(super) fn split_expanded(bytes: &[u8], k: usize) -> [&[u8]; 4] {
-    let (s, rest) = bytes.split_at(POLY_LEN * k);
-    let (key, rest) = rest.split_at(POLY_LEN * k + 32);
-    let (hash, z) = rest.split_at(32);
-    [s, key, hash, z]
+type Expanded<'a> = (&'a [u8], &'a [u8], &'a [u8; 32], &'a [u8]);
+
+pub(super) fn split_expanded(bytes: &[u8], k: usize) -> Option<Expanded<'_>> {
+    let (s, rest) = bytes.split_at_checked(POLY_LEN * k)?;
+    let (key, rest) = rest.split_at_checked(POLY_LEN * k + 32)?;
+    let (hash, z) = rest.split_first_chunk()?;
+    Some((s, key, hash, z))
 }
 
 // Inlining is pinned here and below to keep the deepest chain of frames short: one step of an
 // algorithm should not sit on the locals of another.
 impl Workspace {
     /// Algorithm 16, as far as the encapsulation key, and ŝ if there is a place for it.
-    pub(super) fn generate(&mut self, seed: &[u8; 64], key: &mut [u8], s: Option<&mut [u8]>) {
+    pub(super) fn generate(
+        &mut self,
+        seed: &[u8; 64],
+        key: &mut [u8],
+        s: Option<&mut [u8]>,
+    ) -> Option<()> {
         self.expand_seed(seed);
         let [rho, sigma] = &self.g;
-        key[POLY_LEN * self.pke.rank()..].copy_from_slice(rho);
-        self.pke.generate(sigma, key, s);
+        *key.last_chunk_mut()? = *rho;
+        self.pke.generate(sigma, key, s)
     }
 
     /// Algorithm 16.
-    pub(super) fn generate_expanded(&mut self, seed: &[u8; 64], key: &mut [u8], out: &mut [u8]) {
-        let (s, rest) = out.split_at_mut(POLY_LEN * self.pke.rank());
-        let (key_copy, rest) = rest.split_at_mut(key.len());
-        let (hash, z) = rest.split_at_mut(32);
-        self.generate(seed, key, Some(s));
+    pub(super) fn generate_expanded(
+        &mut self,
+        seed: &[u8; 64],
+        key: &mut [u8],
+        out: &mut [u8],
+    ) -> Option<()> {
+        let (s, rest) = out.split_at_mut_checked(POLY_LEN * self.pke.rank())?;
+        let (key_copy, rest) = rest.split_at_mut_checked(key.len())?;
+        let (hash, z) = rest.split_at_mut_checked(32)?;
+        self.generate(seed, key, Some(s))?;
         key_copy.copy_from_slice(key);
         self.pke.sponge.hash(SHA3_256, &[key]).squeeze(hash);
-        z.copy_from_slice(&seed[32..]);
+        *z.first_chunk_mut::<32>()? = *seed.last_chunk()?;
+        Some(())
     }
 
     /// Algorithm 17.
-    pub(super) fn encapsulate(&mut self, key: &[u8], m: &[u8; 32], c: &mut [u8], k: &mut [u8; 32]) {
+    pub(super) fn encapsulate(
+        &mut self,
+        key: &[u8],
+        m: &[u8; 32],
+        c: &mut [u8],
+        k: &mut [u8; 32],
+    ) -> Option<()> {
         self.m = *m;
         self.hash_key(key);
-        self.encrypt(key, Ciphertext::Write(c));
+        self.encrypt(key, Ciphertext::Write(c))?;
         *k = self.g[0];
+        Some(())
     }
 
     /// Algorithm 18, with ŝ, h and z derived as Algorithm 16 would.
@@ -86,19 +107,23 @@ impl Workspace {
     ) -> Result<(), Error> {
         self.expand_seed(seed);
         let [rho, sigma] = &self.g;
-        require(rho == pke::rho(key), Error::DecapsulationKey)?;
-        self.pke.decrypt(Secret::Seed(sigma), c, &mut self.m);
+        require(Some(rho) == pke::rho(key), Error::DecapsulationKey)?;
+        (self.pke.decrypt(Secret::Seed(sigma), c, &mut self.m)).ok_or(Error::Length)?;
         self.hash_key(key);
-        self.confirm(key, &seed[32..], c, k);
-        Ok(())
+        self.confirm(key, &seed[32..], c, k).ok_or(Error::Length)
     }
 
     /// Algorithm 18.
-    pub(super) fn decapsulate_expanded(&mut self, expanded: &[u8], c: &[u8], k: &mut [u8; 32]) {
-        let [s, key, hash, z] = split_expanded(expanded, self.pke.rank());
-        self.pke.decrypt(Secret::Packed(s), c, &mut self.m);
-        self.g[0].copy_from_slice(hash);
-        self.confirm(key, z, c, k);
+    pub(super) fn decapsulate_expanded(
+        &mut self,
+        expanded: &[u8],
+        c: &[u8],
+        k: &mut [u8; 32],
+    ) -> Option<()> {
+        let (s, key, hash, z) = split_expanded(expanded, self.pke.rank())?;
+        self.pke.decrypt(Secret::Packed(s), c, &mut self.m)?;
+        self.g[0] = *hash;
+        self.confirm(key, z, c, k)
     }
 
     /// Sets `g` to (ρ, σ) = G(d ‖ k).
@@ -121,19 +146,20 @@ impl Workspace {
 
     /// Sets `g` to (K, r) = G(m ‖ h), and encrypts m under r.
     #[inline(always)]
-    fn encrypt(&mut self, key: &[u8], c: Ciphertext) {
+    fn encrypt(&mut self, key: &[u8], c: Ciphertext) -> Option<()> {
         let sponge = self.pke.sponge.hash(SHA3_512, &[&self.m, &self.g[0]]);
         sponge.squeeze(self.g.as_flattened_mut());
-        self.pke.encrypt(key, &self.m, &self.g[1], c);
+        self.pke.encrypt(key, &self.m, &self.g[1], c)
     }
 
     /// Lines 6 to 11 of Algorithm 18. Whether `c` was genuine is itself a secret.
     #[inline(always)]
-    fn confirm(&mut self, key: &[u8], z: &[u8], c: &[u8], k: &mut [u8; 32]) {
+    fn confirm(&mut self, key: &[u8], z: &[u8], c: &[u8], k: &mut [u8; 32]) -> Option<()> {
         let mut difference = 0;
-        self.encrypt(key, Ciphertext::Compare(c, &mut difference));
+        self.encrypt(key, Ciphertext::Compare(c, &mut difference))?;
         self.pke.sponge.hash(SHAKE256, &[z, c]).squeeze(k);
         replace_if_zero(difference, k, &self.g[0]);
+        Some(())
     }
 }
 

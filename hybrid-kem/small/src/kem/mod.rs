@@ -54,8 +54,8 @@ impl<const K: usize> MlKem<K> {
     /// generator.
     pub fn generate(seed: &[u8; 64], encapsulation_key: &mut [u8]) -> Result<(), Error> {
         require_len(encapsulation_key, Self::ENCAPSULATION_KEY_LEN)?;
-        Workspace::<[Poly; K]>::lend(|w| w.generate(seed, encapsulation_key, None));
-        Ok(())
+        Workspace::<[Poly; K]>::lend(|w| w.generate(seed, encapsulation_key, None))
+            .ok_or(Error::Length)
     }
 
     /// The check of section 7.2, for refusing a key as soon as it arrives.
@@ -64,7 +64,8 @@ impl<const K: usize> MlKem<K> {
     /// [`Error::EncapsulationKey`] if a coefficient is out of range.
     pub fn check_encapsulation_key(encapsulation_key: &[u8]) -> Result<(), Error> {
         require_len(encapsulation_key, Self::ENCAPSULATION_KEY_LEN)?;
-        let in_range = (0..K).all(|i| codec::is_canonical(pke::packed(encapsulation_key, i)));
+        let in_range =
+            (0..K).all(|i| pke::packed(encapsulation_key, i).is_some_and(codec::is_canonical));
         require(in_range, Error::EncapsulationKey)
     }
 
@@ -83,9 +84,9 @@ impl<const K: usize> MlKem<K> {
         require_len(ciphertext, Self::CIPHERTEXT_LEN)?;
         Self::check_encapsulation_key(encapsulation_key)?;
         Workspace::<[Poly; K]>::lend(|w| {
-            w.encapsulate(encapsulation_key, random, ciphertext, shared_secret);
-        });
-        Ok(())
+            w.encapsulate(encapsulation_key, random, ciphertext, shared_secret)
+        })
+        .ok_or(Error::Length)
     }
 
     /// Recovers the shared secret. A damaged ciphertext is no error: it gives an unrelated secret,
@@ -119,10 +120,8 @@ impl<const K: usize> MlKem<K> {
     ) -> Result<(), Error> {
         require_len(encapsulation_key, Self::ENCAPSULATION_KEY_LEN)?;
         require_len(expanded_key, Self::EXPANDED_KEY_LEN)?;
-        Workspace::<[Poly; K]>::lend(|w| {
-            w.generate_expanded(seed, encapsulation_key, expanded_key);
-        });
-        Ok(())
+        Workspace::<[Poly; K]>::lend(|w| w.generate_expanded(seed, encapsulation_key, expanded_key))
+            .ok_or(Error::Length)
     }
 
     /// The check of section 7.3. Run it once on an expanded key that was made or stored elsewhere.
@@ -131,10 +130,10 @@ impl<const K: usize> MlKem<K> {
     /// [`Error::DecapsulationKey`] if the encapsulation key inside it does not match its hash.
     pub fn check_expanded_key(expanded_key: &[u8]) -> Result<(), Error> {
         require_len(expanded_key, Self::EXPANDED_KEY_LEN)?;
-        let [_, key, stored, _] = split_expanded(expanded_key, K);
+        let (_, key, stored, _) = split_expanded(expanded_key, K).ok_or(Error::Length)?;
         let mut hash = [0; 32];
         crate::sha3_256(&[key], &mut hash);
-        require(hash == stored, Error::DecapsulationKey)
+        require(hash == *stored, Error::DecapsulationKey)
     }
 
     /// Like [`decapsulate`](Self::decapsulate), with an expanded key that
@@ -148,9 +147,9 @@ impl<const K: usize> MlKem<K> {
         require_len(expanded_key, Self::EXPANDED_KEY_LEN)?;
         require_len(ciphertext, Self::CIPHERTEXT_LEN)?;
         Workspace::<[Poly; K]>::lend(|w| {
-            w.decapsulate_expanded(expanded_key, ciphertext, shared_secret);
-        });
-        Ok(())
+            w.decapsulate_expanded(expanded_key, ciphertext, shared_secret)
+        })
+        .ok_or(Error::Length)
     }
 }
 

@@ -1,7 +1,8 @@
 //! K-PKE (FIPS 203, section 5), one polynomial of the result at a time.
 //!
 //! Only the secret vector is ever held whole. The rank k is that vector's length, so one copy of
-//! the code serves every parameter set. Callers have checked all lengths.
+//! the code serves every parameter set. Callers have checked all lengths; a wrong one would give
+//! `None`, so that nothing here can panic.
 
 use super::codec::{self, POLY_LEN};
 use super::field::{Factor, R};
@@ -38,12 +39,13 @@ pub(super) enum Ciphertext<'a> {
 
 impl Ciphertext<'_> {
     #[inline(never)]
-    fn put(&mut self, at: usize, poly: &Poly, d: u32) {
+    fn put(&mut self, at: usize, poly: &Poly, d: u32) -> Option<()> {
         let range = at..at + 32 * d as usize;
         match self {
-            Self::Write(bytes) => codec::compress_into(poly, d, &mut bytes[range]),
-            Self::Compare(bytes, sum) => **sum |= codec::difference(poly, d, &bytes[range]),
+            Self::Write(bytes) => codec::compress_into(poly, d, bytes.get_mut(range)?),
+            Self::Compare(bytes, sum) => **sum |= codec::difference(poly, d, bytes.get(range)?)?,
         }
+        Some(())
     }
 }
 
@@ -69,12 +71,17 @@ impl Pke {
 
     /// Algorithm 13 from line 2, with `key` already ending in ρ. Writes ŝ only if asked.
     #[inline(never)]
-    pub(super) fn generate(&mut self, sigma: &[u8; 32], key: &mut [u8], s: Option<&mut [u8]>) {
+    pub(super) fn generate(
+        &mut self,
+        sigma: &[u8; 32],
+        key: &mut [u8],
+        s: Option<&mut [u8]>,
+    ) -> Option<()> {
         let k = self.rank();
         self.sample_vector(sigma);
         if let Some(bytes) = s {
             for (i, s) in self.vector.iter().enumerate() {
-                codec::encode(s, packed_mut(bytes, i));
+                codec::encode(s, packed_mut(bytes, i)?);
             }
         }
         for s in &mut self.vector {
@@ -93,15 +100,22 @@ impl Pke {
             self.sum.ntt();
             for (j, s) in self.vector.iter().enumerate() {
                 let indices = [j as u8, i as u8];
-                add_matrix_product(&mut self.sponge, rho(key), indices, s, &mut self.sum);
+                add_matrix_product(&mut self.sponge, rho(key)?, indices, s, &mut self.sum);
             }
-            codec::encode(&self.sum, packed_mut(key, i));
+            codec::encode(&self.sum, packed_mut(key, i)?);
         }
+        Some(())
     }
 
     /// Algorithm 14.
     #[inline(never)]
-    pub(super) fn encrypt(&mut self, key: &[u8], m: &[u8; 32], r: &[u8; 32], mut c: Ciphertext) {
+    pub(super) fn encrypt(
+        &mut self,
+        key: &[u8],
+        m: &[u8; 32],
+        r: &[u8; 32],
+        mut c: Ciphertext,
+    ) -> Option<()> {
         let k = self.rank();
         let (du, dv) = widths(k);
         self.sample_vector(r);
@@ -111,37 +125,36 @@ impl Pke {
             for (j, y) in self.vector.iter().enumerate() {
                 if i < k {
                     let indices = [i as u8, j as u8];
-                    add_matrix_product(&mut self.sponge, rho(key), indices, y, &mut self.sum);
+                    add_matrix_product(&mut self.sponge, rho(key)?, indices, y, &mut self.sum);
                 } else {
-                    add_packed_product(packed(key, j), y, &mut self.sum);
+                    add_packed_product(packed(key, j)?, y, &mut self.sum);
                 }
             }
             self.sum.inverse_ntt();
             add_noise(&mut self.sponge, r, (k + i) as u8, ETA2, &mut self.sum);
             if i == k {
-                codec::add_decompressed(&mut self.sum, 1, m);
+                codec::add_decompressed(&mut self.sum, 1, m)?;
             }
-            c.put(32 * du as usize * i, &self.sum, if i < k { du } else { dv });
+            c.put(32 * du as usize * i, &self.sum, if i < k { du } else { dv })?;
         }
+        Some(())
     }
 
     /// Algorithm 15.
     #[inline(never)]
-    pub(super) fn decrypt(&mut self, secret: Secret, mut c: &[u8], m: &mut [u8; 32]) {
+    pub(super) fn decrypt(&mut self, secret: Secret, mut c: &[u8], m: &mut [u8; 32]) -> Option<()> {
         let k = self.rank();
         let (du, dv) = widths(k);
-        let [u, s, ..] = &mut self.vector else {
-            unreachable!("the rank is at least 2")
-        };
+        let [u, s] = self.vector.first_chunk_mut()?;
         self.sum.clear();
         for i in 0..k {
             let bytes;
-            (bytes, c) = c.split_at(32 * du as usize);
+            (bytes, c) = c.split_at_checked(32 * du as usize)?;
             u.clear();
-            codec::add_decompressed(u, du, bytes);
+            codec::add_decompressed(u, du, bytes)?;
             u.ntt();
             match secret {
-                Secret::Packed(bytes) => add_packed_product(packed(bytes, i), u, &mut self.sum),
+                Secret::Packed(bytes) => add_packed_product(packed(bytes, i)?, u, &mut self.sum),
                 Secret::Seed(sigma) => {
                     sample_secret(&mut self.sponge, sigma, i, k, s);
                     add_product(s, u, &mut self.sum);
@@ -150,8 +163,9 @@ impl Pke {
         }
         self.sum.inverse_ntt();
         self.sum.scale(const { Factor::new(-1) });
-        codec::add_decompressed(&mut self.sum, dv, c);
+        codec::add_decompressed(&mut self.sum, dv, c)?;
         codec::compress_into(&self.sum, 1, m);
+        Some(())
     }
 
     /// ŝ from σ, or ŷ from r.
@@ -187,16 +201,14 @@ fn add_packed_product(a: &[u8; POLY_LEN], b: &Poly, sum: &mut Poly) {
 }
 
 /// Polynomial `i` of an encoded vector. Chunking by 384 would put a division in the object code.
-pub(super) fn packed(bytes: &[u8], i: usize) -> &[u8; POLY_LEN] {
-    bytes[POLY_LEN * i..].first_chunk().expect("length checked")
+pub(super) fn packed(bytes: &[u8], i: usize) -> Option<&[u8; POLY_LEN]> {
+    bytes.get(POLY_LEN * i..)?.first_chunk()
 }
 
-fn packed_mut(bytes: &mut [u8], i: usize) -> &mut [u8; POLY_LEN] {
-    bytes[POLY_LEN * i..]
-        .first_chunk_mut()
-        .expect("length checked")
+fn packed_mut(bytes: &mut [u8], i: usize) -> Option<&mut [u8; POLY_LEN]> {
+    bytes.get_mut(POLY_LEN * i..)?.first_chunk_mut()
 }
 
-pub(super) fn rho(key: &[u8]) -> &[u8; 32] {
-    key.last_chunk().expect("length checked")
+pub(super) fn rho(key: &[u8]) -> Option<&[u8; 32]> {
+    key.last_chunk()
 }

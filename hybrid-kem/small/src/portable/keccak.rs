@@ -7,13 +7,13 @@ impl Keccak {
     pub(crate) const ZERO: Self = Self([0; 25]);
 
     pub(crate) fn xor_lanes(&mut self, first: usize, input: &[[u8; 8]]) {
-        for (lane, bytes) in self.0[first..].iter_mut().zip(input) {
+        for (lane, bytes) in self.0.iter_mut().skip(first).zip(input) {
             *lane ^= u64::from_le_bytes(*bytes);
         }
     }
 
     pub(crate) fn read_lanes(&self, first: usize, output: &mut [[u8; 8]]) {
-        for (lane, bytes) in self.0[first..].iter().zip(output) {
+        for (lane, bytes) in self.0.iter().skip(first).zip(output) {
             *bytes = lane.to_le_bytes();
         }
     }

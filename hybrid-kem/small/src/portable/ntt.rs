@@ -24,11 +24,12 @@ fn layer(
     // Two at a time, which every layer allows, halves the cost of the loop.
     let mut rest = poly.coefficients_mut().as_chunks_mut::<2>().0;
     let len = 1 << (level - 1);
-    for group in 0..128 >> level {
-        let (low, high);
-        (low, rest) = rest.split_at_mut(len);
-        (high, rest) = rest.split_at_mut(len);
+    let mut group = 0;
+    while let Some(low) = rest.split_off_mut(..len)
+        && let Some(high) = rest.split_off_mut(..len)
+    {
         let zeta = zeta(group);
+        group += 1;
         for ([a0, a1], [b0, b1]) in low.iter_mut().zip(high) {
             butterfly(a0, b0, zeta);
             butterfly(a1, b1, zeta);
@@ -40,7 +41,7 @@ fn layer(
 #[inline(never)]
 pub(crate) fn ntt(poly: &mut Poly) {
     for level in (1..8).rev() {
-        let zeta = |group| ZETAS[(128 >> level) + group];
+        let zeta = |group| ZETAS[((128 >> level) + group) % 128];
         layer(poly, level, zeta, |a, b, zeta| {
             let t = zeta.times(*b);
             (*a, *b) = (a.wrapping_add(t), a.wrapping_sub(t));
@@ -56,7 +57,7 @@ pub(crate) fn inverse_butterflies(poly: &mut Poly) {
             // Sums double with each layer, and a fifth would pass 2^15.
             scale(poly, Factor::ONE);
         }
-        let zeta = |group| ZETAS[(256 >> level) - 1 - group];
+        let zeta = |group| ZETAS[((256 >> level) - 1 - group) % 128];
         layer(poly, level, zeta, |a, b, zeta| {
             (*a, *b) = (a.wrapping_add(*b), zeta.times(b.wrapping_sub(*a)));
         });
@@ -73,6 +74,7 @@ pub(crate) fn scale(poly: &mut Poly, factor: Factor) {
 /// Algorithms 11 and 12, for one block.
 #[inline(never)]
 pub(crate) fn multiply_add<const N: usize>(sum: &mut Poly, a: &Blocks<N>, b: &Poly, index: usize) {
+    let index = index % 16;
     let (sum, _) = sum.0[index].as_chunks_mut::<4>();
     let (a, _) = a.0[index % N].as_chunks::<4>();
     let (b, _) = b.0[index].as_chunks::<4>();

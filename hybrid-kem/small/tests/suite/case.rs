@@ -4,7 +4,9 @@
 //! 16-bit length: four inputs, then the expected result. A result is the outputs in order, or the
 //! one byte of [`refusal`].
 
-use hybrid_kem_small::{Error, MlDsa44, MlKem, sha3_256, shake256};
+use hybrid_kem_small::{
+    ChaCha20Poly1305, Error, MlDsa44, MlKem, sha3_256, sha256_compress, shake256,
+};
 
 /// The operations, with their inputs.
 pub(crate) mod op {
@@ -30,6 +32,12 @@ pub(crate) mod op {
     pub(crate) const SHA3_256: u8 = 9;
     /// four parts
     pub(crate) const SHAKE256: u8 = 10;
+    /// state, block
+    pub(crate) const SHA256: u8 = 11;
+    /// key, nonce, associated data, plaintext
+    pub(crate) const SEAL: u8 = 12;
+    /// key, nonce, associated data, ciphertext and tag
+    pub(crate) const OPEN: u8 = 13;
 }
 
 pub(crate) fn refusal(error: Error) -> [u8; 1] {
@@ -59,6 +67,13 @@ pub(crate) fn passes(case: &[u8]) -> bool {
             shake256(&[a, b, c, d], &mut out[..expected.len()]);
             Ok(expected.len())
         }
+        (op::SHA256, _) => {
+            let mut state = core::array::from_fn(|i| u32::from_be_bytes(a.as_chunks().0[i]));
+            sha256_compress(&mut state, b.try_into().unwrap());
+            out[..32].copy_from_slice(state.map(u32::to_be_bytes).as_flattened());
+            Ok(32)
+        }
+        (op::SEAL | op::OPEN, _) => aead(op, [a, b, c, d], out),
         (_, 2) => kem::<2>(op, [a, b, c], out),
         (_, 3) => kem::<3>(op, [a, b, c], out),
         (_, 4) => kem::<4>(op, [a, b, c], out),
@@ -71,6 +86,25 @@ pub(crate) fn passes(case: &[u8]) -> bool {
             Ok(len) => out[..len] == *expected,
             Err(error) => refusal(error) == expected,
         }
+}
+
+/// Returns the number of bytes written.
+fn aead(op: u8, [key, nonce, aad, input]: [&[u8]; 4], out: &mut [u8]) -> Result<usize, Error> {
+    let (key, nonce) = (key.try_into().unwrap(), nonce.try_into().unwrap());
+    if op == op::SEAL {
+        let (data, rest) = out.split_at_mut(input.len());
+        data.copy_from_slice(input);
+        rest[..16].copy_from_slice(&ChaCha20Poly1305::seal(key, nonce, aad, data)?);
+        return Ok(input.len() + 16);
+    }
+    let (ciphertext, tag) = input.split_last_chunk().unwrap();
+    let data = &mut out[..ciphertext.len()];
+    data.copy_from_slice(ciphertext);
+    ChaCha20Poly1305::open(key, nonce, aad, data, tag).inspect_err(|_| {
+        assert_eq!(data, ciphertext);
+        data.fill(0xee);
+    })?;
+    Ok(data.len())
 }
 
 /// Returns the number of bytes written.

@@ -58,8 +58,13 @@ fn agrees_with_ml_dsa_44() {
 }
 
 #[test]
-fn agrees_with_sha3() {
+fn agrees_with_the_hashes() {
     check(seeds().flat_map(peers::hashes));
+}
+
+#[test]
+fn agrees_with_chacha20poly1305() {
+    check(seeds().flat_map(peers::aead));
 }
 
 #[test]
@@ -93,6 +98,7 @@ fn export_for_the_emulators() {
         peers::kem_1024,
         peers::dsa,
         peers::hashes,
+        peers::aead,
     ] {
         cases.extend(seeds().flat_map(draw));
     }

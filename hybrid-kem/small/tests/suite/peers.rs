@@ -1,4 +1,4 @@
-//! Seeded cases whose expected results come from the `ml-kem`, `ml-dsa` and `sha3` crates.
+//! Seeded cases whose expected results come from RustCrypto's crates.
 
 use hybrid_kem_small::Error;
 use ml_kem::{Decapsulate, KeyExport};
@@ -137,8 +137,46 @@ pub(crate) fn hashes(number: u64) -> Vec<Case> {
     let parts = [&input[..a], &input[a..b], &input[b..c], &input[c..]];
     let mut stream = dice.bytes(410);
     Shake256::digest_xof(input, &mut stream);
+    let (before, block) = (dice.array::<32>(), dice.array());
+    let mut state = core::array::from_fn(|i| u32::from_be_bytes(before.as_chunks().0[i]));
+    sha2::block_api::compress256(&mut state, &[block]);
+    let after = state.map(u32::to_be_bytes);
     vec![
+        Case::new(op::SHA256, 0, &[&before, &block], after.as_flattened()),
         Case::new(op::SHA3_256, 0, &parts, &sha3::Sha3_256::digest(input)),
         Case::new(op::SHAKE256, 0, &parts, &stream),
     ]
+}
+
+/// Messages of each length up to five blocks in turn: sealed, opened, and opened after damage.
+pub(crate) fn aead(number: u64) -> Vec<Case> {
+    use chacha20poly1305::{AeadInOut, ChaCha20Poly1305, KeyInit};
+
+    let mut dice = Dice::new(5, number);
+    let (mut key, mut nonce, mut aad) = (dice.array::<32>(), dice.array::<12>(), dice.bytes(70));
+    let plain = &dice.array::<321>()[..number as usize % 321];
+    let mut sealed = plain.to_vec();
+    let tag = ChaCha20Poly1305::new(&key.into())
+        .encrypt_inout_detached(&nonce.into(), &aad, sealed.as_mut_slice().into())
+        .unwrap();
+    sealed.extend(tag);
+    let mut cases = vec![
+        Case::new(op::SEAL, 0, &[&key, &nonce, &aad, plain], &sealed),
+        Case::new(op::OPEN, 0, &[&key, &nonce, &aad, &sealed], plain),
+    ];
+    let (at, bit) = (dice.below(1 << 16), 1 << dice.below(8));
+    match dice.below(6) {
+        0 => key[at % 32] ^= bit,
+        1 => nonce[at % 12] ^= bit,
+        2 => aad.push(0),
+        3 => sealed[plain.len() + at % 16] ^= bit,
+        _ => sealed[at % (plain.len() + 16)] ^= bit,
+    }
+    cases.push(Case::new(
+        op::OPEN,
+        0,
+        &[&key, &nonce, &aad, &sealed],
+        &refusal(Error::Tag),
+    ));
+    cases
 }

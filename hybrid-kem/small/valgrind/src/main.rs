@@ -1,11 +1,12 @@
 //! Memcheck reports a branch or an address that depends on undefined memory. With the secrets
 //! marked undefined, it reports those that depend on a secret.
 //!
-//! The one derived value that the crate declares public is ρ, which is part of the public key.
+//! The crate declares two derived values public: ρ, which is part of the public key, and whether a
+//! tag was right.
 
 use std::hint::black_box;
 
-use hybrid_kem_small::{Error, MlKem, sha3_256, shake256};
+use hybrid_kem_small::{ChaCha20Poly1305, Error, MlKem, sha3_256, sha256_compress, shake256};
 
 unsafe extern "C" {
     fn mark_secret(bytes: *mut u8, len: usize);
@@ -57,6 +58,15 @@ fn main() -> Result<(), Error> {
         let mut stream = [0; 301];
         shake256(&[secrets.as_flattened()], &mut stream);
         sha3_256(&[&stream[..3], &stream[3..]], &mut shared);
+        sha256_compress(black_box(&mut [0; 8]), &stream.as_chunks().0[0]);
+        let (aad, data) = stream.split_at_mut(21);
+        let mut tag = ChaCha20Poly1305::seal(&shared, &[0; 12], aad, data)?;
+        ChaCha20Poly1305::open(&shared, &[0; 12], aad, data, &tag)?;
+        tag[0] ^= 1;
+        assert_eq!(
+            ChaCha20Poly1305::open(&shared, &[0; 12], aad, data, &tag),
+            Err(Error::Tag)
+        );
     }
     assert_eq!(
         errors_so_far(),

@@ -5,7 +5,7 @@
 
 use core::hint::black_box as any;
 
-use hybrid_kem_small::{MlDsa44, MlKem, sha3_256, shake256};
+use hybrid_kem_small::{ChaCha20Poly1305, MlDsa44, MlKem, sha3_256, sha256_compress, shake256};
 
 #[unsafe(no_mangle)]
 extern "C" fn start() -> ! {
@@ -16,6 +16,16 @@ extern "C" fn start() -> ! {
     _ = any(MlDsa44::verify_internal(any(&[]), any(&[]), any(&[])));
     sha3_256(any(&[]), any(&mut [0; 32]));
     shake256(any(&[]), any(&mut []));
+    sha256_compress(any(&mut [0; 8]), any(&[0; 64]));
+    let (key, nonce, tag) = any((&[0; 32], &[0; 12], &[0; 16]));
+    _ = any(ChaCha20Poly1305::seal(key, nonce, any(&[]), any(&mut [])));
+    _ = any(ChaCha20Poly1305::open(
+        key,
+        nonce,
+        any(&[]),
+        any(&mut []),
+        tag,
+    ));
     small_firmware::host::exit(false)
 }
 

@@ -8,7 +8,7 @@
 
 use core::hint::black_box;
 
-use hybrid_kem_small::{MlKem, sha3_256, shake256};
+use hybrid_kem_small::{ChaCha20Poly1305, MlKem, sha3_256, shake256};
 use small_firmware::host;
 use small_firmware::probe::{Trace, calibrate, trace};
 
@@ -57,6 +57,7 @@ fn main() {
         shake256(&[output], input);
     });
     assert_eq!(hashes, NOTHING, "hashes");
+    aead();
     host::print(format_args!("variants {VARIANTS}\n"));
 }
 
@@ -69,6 +70,32 @@ fn controls() {
     assert!(branch.instructions);
     let copy = compare(&mut 0, set, |secret| _ = black_box(&[*secret]));
     assert!(copy.residue);
+}
+
+/// The key, the data and the tag.
+type Record = ([u8; 32], [u8; 100], [u8; 16]);
+
+#[inline(never)]
+fn aead() {
+    let record = &mut ([0; 32], [0; 100], [0; 16]);
+    let fill = |record: &mut Record, variant| *record = ([variant; 32], [!variant; 100], [0; 16]);
+    let seal = |(key, data, tag): &mut Record| {
+        *tag = ChaCha20Poly1305::seal(key, &[0; 12], b"header", data).unwrap()
+    };
+    // The tag, which is public, stays behind in the caller's frame.
+    assert!(!compare(record, fill, seal).instructions, "seal");
+    for damage in [0, 1] {
+        let prepare = |record: &mut Record, variant| {
+            fill(record, variant);
+            seal(record);
+            record.2[2 * usize::from(variant)] ^= damage;
+        };
+        let varies = compare(record, prepare, |(key, data, tag)| {
+            let opened = ChaCha20Poly1305::open(key, &[0; 12], b"header", data, tag);
+            assert_eq!(opened.is_ok(), damage == 0);
+        });
+        assert_eq!(varies, NOTHING, "open");
+    }
 }
 
 struct Buffers<'a> {
