@@ -2,12 +2,11 @@
 
 use core::fmt;
 
-use sha2::digest::Update;
 use subtle::ConstantTimeEq;
 use zeroize::Zeroize;
 
 use crate::health::State;
-use crate::profile::{self, Blake2sLean, MAX_REQUEST, Profile, Sha256Drbg};
+use crate::profile::{self, Blake2sLean, Block, Hash, MAX_REQUEST, Profile, Sha256Drbg};
 use crate::{Error, Noise, Source, Sources, sources};
 
 /// A 256-bit block has full entropy when 64 bits more than that went into it (SP 800-90C).
@@ -233,7 +232,7 @@ impl<S: Sources, P: Profile> Pool<S, P> {
             }
             let (piece, rest) = samples.split_at(samples.len().min(source.monitor.room()));
             samples = rest;
-            self.input.get_or_insert_default().update(piece);
+            self.input.get_or_insert_with(Hash::new).update(piece);
             source.push(piece);
             if source.monitor.room() == 0 {
                 source.credit_window();
@@ -348,13 +347,13 @@ impl<S: Sources, P: Profile> Pool<S, P> {
 
     pub(crate) fn read_round(&mut self) -> Result<bool, Error> {
         self.check()?;
-        let input = self.input.get_or_insert_default();
+        let input = self.input.get_or_insert_with(Hash::new);
         let progress = sources::round(&mut self.sources, &mut |samples| input.update(samples));
         self.check().map(|()| progress)
     }
 
     pub(crate) fn absorb(&mut self, bytes: &[u8]) {
-        self.input.get_or_insert_default().update(bytes);
+        self.input.get_or_insert_with(Hash::new).update(bytes);
     }
 
     fn seed_if_credited(&mut self) -> Result<bool, Error> {
@@ -368,8 +367,8 @@ impl<S: Sources, P: Profile> Pool<S, P> {
 
     /// Conditions all input into one block and gives it to the generator.
     pub(crate) fn seed(&mut self) -> Result<(), Error> {
-        // Finished from a copy: moving the state out would leave its bytes behind unwiped.
-        let block = profile::finish::<P>(self.input.get_or_insert_default().clone());
+        let mut block = Block::default();
+        self.input.get_or_insert_with(Hash::new).finish(&mut block);
         self.input = None;
         self.credit = 0;
         sources::for_each(&mut self.sources, |source| source.spend());

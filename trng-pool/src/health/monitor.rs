@@ -1,10 +1,10 @@
 //! All tests of one source, window by window, and the policy that turns alarms into a state.
 
 use super::estimator::Estimator;
-use super::lags::Lags;
+use super::lags::{Hits, Lags};
 use super::repeats::Repeats;
 use super::{Alarm, Level, StandardTests, State, Status, Test, Watermark, worse};
-use crate::{Claim, Error};
+use crate::{Claim, Error, Format};
 
 /// A failed window adds this to the debt and a passed one repays 1, so that a source cannot live on
 /// by passing now and then.
@@ -14,6 +14,7 @@ const DEBT_LIMIT: u8 = 3 * DEBT_PER_ALARM;
 pub(crate) struct Monitor {
     standard: StandardTests,
     lags: Lags,
+    lag_tests: Option<&'static LagTests>,
     repeats: Repeats,
     estimator: Estimator,
     peaks: Peaks,
@@ -28,6 +29,24 @@ pub(crate) struct Monitor {
     alarms: u16,
     last_alarm: Option<Alarm>,
 }
+
+/// The lag tests and the estimator. Only a `const fn` names them, so that a program whose claims
+/// are all constant and whitened does not link them.
+struct LagTests {
+    push: fn(&mut Lags, Format, usize, &[u8]),
+    close: fn(&Lags, &mut Estimator) -> Option<Hits>,
+}
+
+static LAG_TESTS: LagTests = LagTests {
+    push: Lags::push,
+    close: |lags, estimator| {
+        let hits = lags.hits()?;
+        if let Lags::Bits(window) = lags {
+            estimator.update(window, hits.best);
+        }
+        Some(hits)
+    },
+};
 
 struct Peaks {
     transitions: u16,
@@ -55,6 +74,10 @@ impl Monitor {
         Self {
             standard: StandardTests::new(claim),
             lags: Lags::new(claim.format()),
+            lag_tests: match claim.format() {
+                Format::Whitened => None,
+                _ => Some(&LAG_TESTS),
+            },
             repeats: Repeats::new(),
             estimator: Estimator::new(&claim),
             peaks: Peaks::NONE,
@@ -85,7 +108,9 @@ impl Monitor {
     /// Tests at most [`Self::room`] bytes.
     pub(crate) fn push(&mut self, piece: &[u8]) {
         let (claim, position) = (&self.standard.claim, self.filled());
-        self.lags.push(claim.format(), position, piece);
+        if let Some(tests) = self.lag_tests {
+            (tests.push)(&mut self.lags, claim.format(), position, piece);
+        }
         self.repeats.push(claim, position, piece);
         self.filled += piece.len() as u16;
         self.alarm = worse(self.alarm, self.standard.feed(piece));
@@ -125,16 +150,15 @@ impl Monitor {
                     .and_then(|cutoff| cutoff.judge(test, count)),
             );
         };
-        if let Some(hits) = self.lags.hits() {
+        if let Some(tests) = self.lag_tests
+            && let Some(hits) = (tests.close)(&self.lags, &mut self.estimator)
+        {
             judge(
                 Test::Transitions,
                 hits.neighbour,
                 &mut self.peaks.transitions,
             );
             judge(Test::Lag, hits.farther, &mut self.peaks.lag);
-            if let Lags::Bits(window) = &self.lags {
-                self.estimator.update(window, hits.best);
-            }
         }
         judge(Test::CrossCorrelation, cross_hits, &mut self.peaks.cross);
         judge(

@@ -21,6 +21,8 @@ use crate::{Claim, Format};
 /// ```
 pub struct StandardTests {
     pub(super) claim: Claim,
+    /// Chosen by a `const fn`, so that a program whose claims are constants links only what they use.
+    scan: fn(&mut Self, &[u8]) -> u16,
     last: u8,
     run: u16,
     reference: u8,
@@ -37,6 +39,11 @@ impl StandardTests {
     pub const fn new(claim: Claim) -> Self {
         Self {
             claim,
+            scan: if claim.format().is_packed() {
+                Self::packed
+            } else {
+                Self::unpacked
+            },
             last: 0,
             run: 0,
             reference: 0,
@@ -55,18 +62,14 @@ impl StandardTests {
             let room = window - usize::from(self.position);
             let (piece, rest) = samples.split_at(samples.len().min(room));
             samples = rest;
-            let (longest, per_byte) = if format.is_packed() {
-                (self.packed(piece), 8)
-            } else {
-                (self.unpacked(piece), 1)
-            };
-            run = run.max(longest);
+            run = run.max((self.scan)(self, piece));
             self.peak_run = self.peak_run.max(run);
             self.position += piece.len() as u16;
 
             // Counts only grow within a window, so the end of a piece has the highest.
             count = count.max(self.count);
             if format.is_binary() {
+                let per_byte = if format.is_packed() { 8 } else { 1 };
                 count = count.max(self.position * per_byte - self.count);
             }
             if piece.len() == room {

@@ -84,6 +84,20 @@ impl Sha256Drbg {
     }
 }
 
+impl super::Hash for Sha256 {
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn update(&mut self, bytes: &[u8]) {
+        sha2::Digest::update(self, bytes);
+    }
+
+    fn finish(&mut self, digest: &mut [u8; 32]) {
+        sha2::Digest::finalize_into_reset(self, digest.into());
+    }
+}
+
 impl Generator for Sha256Drbg {
     type Hash = Sha256;
     const UNSEEDED: Self = Self {

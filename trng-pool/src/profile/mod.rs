@@ -9,6 +9,7 @@ use zeroize::Zeroizing;
 
 pub use blake2s::Blake2sLean;
 pub use hmac_drbg::Sha256Drbg;
+pub(crate) use sealed::Hash;
 
 /// A conditioning hash and the generator that it seeds: [`Sha256Drbg`] or [`Blake2sLean`].
 pub trait Profile: sealed::Generator {}
@@ -23,10 +24,16 @@ pub(crate) type Block = Zeroizing<[u8; 32]>;
 pub(crate) const MAX_REQUEST: usize = 1 << 16;
 
 pub(crate) mod sealed {
-    use sha2::digest::{FixedOutput, consts::U32};
+    /// A 256-bit hash that wipes its state when dropped.
+    pub trait Hash {
+        fn new() -> Self;
+        fn update(&mut self, bytes: &[u8]);
+        /// In place, since moving the state would leave its bytes behind unwiped. Drop it next.
+        fn finish(&mut self, digest: &mut [u8; 32]);
+    }
 
     pub trait Generator {
-        type Hash: Clone + Default + FixedOutput<OutputSize = U32>;
+        type Hash: Hash;
         const UNSEEDED: Self;
 
         fn is_seeded(&self) -> bool;
@@ -41,18 +48,11 @@ pub(crate) mod sealed {
     }
 }
 
-pub(crate) fn finish<P: Profile>(hash: P::Hash) -> Block {
-    use sha2::digest::FixedOutput;
-    let mut block = Block::default();
-    hash.finalize_into((&mut *block).into());
-    block
-}
-
 pub(crate) fn hash<P: Profile>(parts: &[&[u8]]) -> Block {
-    use sha2::digest::Update;
-    let mut hash = P::Hash::default();
+    let (mut hash, mut block) = (P::Hash::new(), Block::default());
     parts.iter().for_each(|part| hash.update(part));
-    finish::<P>(hash)
+    hash.finish(&mut block);
+    block
 }
 
 /// The known-answer test of SP 800-90A 11.3: conditioning, instantiate, reseed, additional input

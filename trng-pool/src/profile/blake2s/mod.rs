@@ -1,11 +1,12 @@
 //! A generator from BLAKE2s alone.
 
-use blake2::Blake2s256;
-use blake2::digest::{CustomizedInit, FixedOutput, Update};
+mod hash;
+
 use zeroize::Zeroize;
 
+use self::hash::Blake2s;
 use super::Block;
-use super::sealed::Generator;
+use super::sealed::{Generator, Hash};
 
 /// BLAKE2s for both conditioning and output: the profile for small devices. NIST does not approve
 /// BLAKE2s.
@@ -26,10 +27,10 @@ pub struct Blake2sLean {
 
 impl Blake2sLean {
     fn prf(&self, label: &[u8; 8], input: &[u8], out: &mut Block) {
-        let mut hash = Blake2s256::new_customized(label);
+        let mut hash = Blake2s::personalised(label);
         hash.update(&self.key);
         hash.update(input);
-        hash.finalize_into((&mut **out).into());
+        hash.finish(out);
     }
 
     fn rekey(&mut self, label: &[u8; 8], input: &[u8]) {
@@ -40,7 +41,7 @@ impl Blake2sLean {
 }
 
 impl Generator for Blake2sLean {
-    type Hash = Blake2s256;
+    type Hash = Blake2s;
     const UNSEEDED: Self = Self {
         key: [0; 32],
         seeded: false,
