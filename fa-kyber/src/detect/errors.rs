@@ -1,7 +1,7 @@
 //! The baseline of the four error counts: equations 6 and 7, and a cumulative sum for slow attacks.
 
 use super::window::{Stats, Window};
-use super::{HEADROOM, RECOVERY, recalibrated};
+use super::{HEADROOM, RECOVERY, recalibrated, sqrt};
 use crate::{Cause, Config};
 
 /// The lanes of `Counts::errors`.
@@ -63,7 +63,7 @@ impl Errors {
     /// margin `k · σ` above it.
     fn baseline(&self, config: &Config, lane: usize, traffic: f32) -> (f32, f32) {
         let stats = self.window.stats(lane);
-        let scale = (self.ceilings[lane] / (stats.mean + margin(config, stats))).min(1.0);
+        let scale = (self.ceilings[lane % 4] / (stats.mean + margin(config, stats))).min(1.0);
         // A cable spoils a share of its frames, so more traffic explains more bad ones. Nothing
         // explains replays or forgeries, or a stranger could hide them behind junk.
         let explained = if lane < CABLE_LANES {
@@ -90,7 +90,8 @@ impl Errors {
         if !self.is_warm(config) {
             return finding;
         }
-        for (lane, count) in counts.into_iter().enumerate() {
+        for lane in 0..4 {
+            let count = counts[lane];
             let (mean, margin) = self.baseline(config, lane, traffic);
             let score = (count - mean) / margin;
             let streak = &mut self.streaks[lane];
@@ -172,5 +173,5 @@ fn margin(config: &Config, stats: Stats) -> f32 {
 /// Counts of independent events vary by at least the root of their mean, and a fifth more allows
 /// for the long upper tail of small ones.
 fn noise(Stats { mean, sigma }: Stats) -> f32 {
-    sigma.max(1.2 * libm::sqrtf(mean))
+    sigma.max(1.2 * sqrt(mean))
 }

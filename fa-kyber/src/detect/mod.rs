@@ -211,3 +211,36 @@ pub(crate) fn decay(mut factor: f32, mut times: u32) -> f32 {
     }
     power
 }
+
+/// The square root of a number that is not negative, to within a unit in the last place. `libm`'s
+/// exact one would add half a kilobyte of flash.
+#[inline(never)]
+fn sqrt(x: f32) -> f32 {
+    if x == 0.0 || x == f32::INFINITY {
+        return x;
+    }
+    // Halving the exponent is right to 6%, and each of Heron's steps doubles the digits.
+    let mut root = f32::from_bits((x.to_bits() >> 1) + (127 << 22));
+    for _ in 0..3 {
+        root = (root + x / root) / 2.0;
+    }
+    root
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn square_roots_are_right_to_the_last_place_but_one() {
+        let normal = f32::MIN_POSITIVE.to_bits()..=f32::MAX.to_bits();
+        for x in normal
+            .step_by(997)
+            .map(f32::from_bits)
+            .chain([0.0, f32::INFINITY])
+        {
+            assert!(
+                super::sqrt(x).to_bits().abs_diff(libm::sqrtf(x).to_bits()) <= 1,
+                "{x}"
+            );
+        }
+    }
+}

@@ -10,7 +10,7 @@
 //! scale a long trickle outweighs a flood; on a linear one, a single sample outweighs the rest.
 
 use super::window::Window;
-use super::{HEADROOM, RECOVERY, recalibrated};
+use super::{HEADROOM, RECOVERY, recalibrated, sqrt};
 use crate::Config;
 
 /// Added to every sample, so that a frame more or less on a nearly idle link is no event.
@@ -223,5 +223,5 @@ impl Traffic {
 }
 
 fn amplitude(bytes: f32) -> f32 {
-    libm::sqrtf(bytes + FRAME)
+    sqrt(bytes + FRAME)
 }

@@ -5,6 +5,7 @@
 //! LeVeque. Old samples leave when their block is dropped. Nothing is ever subtracted, so no
 //! rounding error outlives its block, however many samples pass.
 
+use super::sqrt;
 use crate::Config;
 
 const BLOCKS: usize = 4;
@@ -66,12 +67,12 @@ impl<const LANES: usize> Window<LANES> {
     pub(super) fn stats(&self, lane: usize) -> Stats {
         let (mut all, mut count) = (Moments::ZERO, 0);
         for (block, &added) in self.blocks.iter().zip(&self.counts) {
-            all.join(count, block[lane], added.into());
+            all.join(count, block[lane % LANES], added.into());
             count += u32::from(added);
         }
         Stats {
             mean: all.mean,
-            sigma: libm::sqrtf(all.squares / (count.max(2) - 1) as f32),
+            sigma: sqrt(all.squares / (count.max(2) - 1) as f32),
         }
     }
 
@@ -110,7 +111,7 @@ impl<const LANES: usize> Window<LANES> {
     fn is_steady(&self) -> bool {
         (0..LANES).all(|lane| {
             let (Stats { mean, sigma }, newest) = (self.stats(lane), self.blocks[0][lane]);
-            let spread = libm::sqrtf(newest.squares / f32::from(self.counts[0]));
+            let spread = sqrt(newest.squares / f32::from(self.counts[0]));
             (newest.mean - mean).abs().max((spread - sigma).abs()) <= sigma / 2.0
         })
     }
