@@ -108,12 +108,12 @@ impl Address {
             Self::Ip(SocketAddr::V4(v4)) => (4, v4.ip().to_bits().into(), v4.port(), 0),
             Self::Ip(SocketAddr::V6(v6)) => (6, v6.ip().to_bits(), v6.port(), v6.scope_id()),
         };
-        crate::bytes::join(&[
-            &[kind],
-            &bits.to_be_bytes(),
-            &port.to_be_bytes(),
-            &scope.to_be_bytes(),
-        ])
+        crate::bytes::join![
+            [kind],
+            bits.to_be_bytes(),
+            port.to_be_bytes(),
+            scope.to_be_bytes()
+        ]
     }
 
     pub(crate) fn decode(reader: &mut crate::bytes::Reader<'_>) -> Option<Self> {

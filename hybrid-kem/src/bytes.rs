@@ -1,4 +1,7 @@
 //! Big-endian fields, read and written without a panic.
+//!
+//! The methods for fixed widths are always inlined. Within an array their checks then fold away,
+//! and each field is one load or store.
 
 pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
 
@@ -7,47 +10,72 @@ impl<'a> Reader<'a> {
         self.0.split_off(..len)
     }
 
+    #[inline(always)]
     pub(crate) fn array<const N: usize>(&mut self) -> Option<&'a [u8; N]> {
-        self.bytes(N)?.try_into().ok()
+        let array;
+        (array, self.0) = self.0.split_first_chunk()?;
+        Some(array)
     }
 
+    #[inline(always)]
     pub(crate) fn u8(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
+        Some(u8::from_be_bytes(*self.array()?))
     }
 
+    #[inline(always)]
     pub(crate) fn u16(&mut self) -> Option<u16> {
-        self.array().copied().map(u16::from_be_bytes)
+        Some(u16::from_be_bytes(*self.array()?))
     }
 
+    #[inline(always)]
     pub(crate) fn u32(&mut self) -> Option<u32> {
-        self.array().copied().map(u32::from_be_bytes)
+        Some(u32::from_be_bytes(*self.array()?))
     }
 
+    #[inline(always)]
     pub(crate) fn u64(&mut self) -> Option<u64> {
-        self.array().copied().map(u64::from_be_bytes)
+        Some(u64::from_be_bytes(*self.array()?))
+    }
+}
+
+/// Copies `part` to `out[at..]` and returns its length, or 0 if it does not fit.
+#[inline(never)]
+pub(crate) fn put(out: &mut [u8], at: usize, part: &[u8]) -> usize {
+    match out.get_mut(at..).and_then(|it| it.get_mut(..part.len())) {
+        Some(room) => {
+            room.copy_from_slice(part);
+            part.len()
+        }
+        None => 0,
     }
 }
 
 /// Writes the parts one after another and returns their length. Callers size `out` beforehand;
 /// what does not fit is left out.
 pub(crate) fn write(out: &mut [u8], parts: &[&[u8]]) -> usize {
-    let mut len = 0;
-    for part in parts {
-        if let Some(room) = out
-            .get_mut(len..)
-            .and_then(|rest| rest.get_mut(..part.len()))
-        {
-            room.copy_from_slice(part);
-            len += part.len();
-        }
-    }
-    len
+    parts.iter().fold(0, |len, part| len + put(out, len, part))
 }
 
-/// The parts as one array, which they must fill.
-pub(crate) fn join<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
-    let mut out = [0; N];
-    let len = write(&mut out, parts);
-    debug_assert_eq!(len, N);
-    out
+/// One step of [`join`]. Returns where the next field begins.
+#[inline(always)]
+pub(crate) fn set<const LEN: usize, const N: usize>(
+    out: &mut [u8; LEN],
+    at: usize,
+    field: [u8; N],
+) -> usize {
+    if let Some(room) = out.get_mut(at..).and_then(<[u8]>::first_chunk_mut) {
+        *room = field;
+    }
+    at + N
 }
+
+/// The arrays as one array, which they must fill.
+macro_rules! join {
+    ($($field:expr),+ $(,)?) => {{
+        let (mut out, mut len) = ([0; _], 0);
+        $(len = $crate::bytes::set(&mut out, len, $field);)+
+        debug_assert_eq!(len, out.len());
+        out
+    }};
+}
+pub(crate) use join;

@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::time::millis;
-use crate::{ConfigError, MIN_MTU, NodeId};
+use crate::{ConfigError, Instant, MIN_MTU, NodeId};
 
 /// A node's id, MTU, timers and limits. The defaults suit UDP over the internet.
 #[derive(Clone, Copy, Debug)]
@@ -21,19 +21,24 @@ pub struct Config {
     pub(crate) max_handshakes: u32,
 }
 
-/// The protocol's times, as multiples of the retry interval `T`.
+/// The protocol's times. Those up to `SlotLife` are multiples of the retry interval `T`.
 #[derive(Clone, Copy)]
 pub(crate) enum Span {
-    Retry = 1,
+    Retry,
     /// How long a replaced epoch still receives.
-    Linger = 10,
+    Linger,
     /// The least time between two INITs.
-    RekeyGap = 20,
+    RekeyGap,
     /// The silence after which a sender probes.
-    Probe = 30,
+    Probe,
     /// The life of a cookie, and of an exchange or slot that makes no progress.
-    Patience = 60,
-    SlotLife = 240,
+    Patience,
+    SlotLife,
+    HardKeyAge,
+    /// The age at which an initiator replaces its session.
+    Redial,
+    SessionAge,
+    IdleProbe,
 }
 
 impl Config {
@@ -130,8 +135,41 @@ impl Config {
         self
     }
 
+    /// What an endpoint holds until it is configured: all zeros, which [`check`](Self::check) refuses.
+    pub(crate) const UNSET: Self = Self {
+        id: NodeId::new([0; 8]),
+        mtu: 0,
+        retry: 0,
+        soft_key_age: 0,
+        hard_key_age: 0,
+        session_age: 0,
+        idle_probe: 0,
+        probes: false,
+        roaming: false,
+        max_peers: 0,
+        max_handshakes: 0,
+    };
+
+    /// Not inlined, since 64-bit arithmetic is bulky on a microcontroller.
+    #[inline(never)]
+    pub(crate) const fn after(&self, start: Instant, span: Span) -> Instant {
+        start.plus(self.span(span))
+    }
+
     pub(crate) const fn span(&self, span: Span) -> u64 {
-        self.retry as u64 * span as u64
+        let retries = match span {
+            Span::Retry => 1,
+            Span::Linger => 10,
+            Span::RekeyGap => 20,
+            Span::Probe => 30,
+            Span::Patience => 60,
+            Span::SlotLife => 240,
+            Span::HardKeyAge => return self.hard_key_age,
+            Span::Redial => return self.session_age - self.session_age / 4,
+            Span::SessionAge => return self.session_age,
+            Span::IdleProbe => return self.idle_probe,
+        };
+        self.retry as u64 * retries
     }
 
     pub(crate) fn check(&self) -> Result<(), ConfigError> {

@@ -2,7 +2,8 @@
 
 use crate::config::Span;
 use crate::mac::MacKey;
-use crate::{Config, Instant, NodeId};
+use crate::time::Since;
+use crate::{Config, Instant};
 
 pub(crate) struct Context {
     pub(crate) config: Config,
@@ -10,30 +11,38 @@ pub(crate) struct Context {
     /// Drawn once a boot. It keys the cookies, and `draw`, whose input is shorter than a cookie's.
     pub(crate) boot_secret: Option<MacKey>,
     draws: u64,
-    drawn: [u32; 8],
+    drawn: [u8; 32],
 }
 
 impl Context {
     pub(crate) const UNSET: Self = Self {
-        config: Config::new(NodeId::new([0; 8])),
+        config: Config::UNSET,
         now: Instant::ZERO,
         boot_secret: None,
         draws: 0,
-        drawn: [0; 8],
+        drawn: [0; 32],
     };
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn advance(&mut self, now: Instant) {
         self.now = now.min(Instant::LAST).max(self.now);
     }
 
     pub(crate) fn after(&self, span: Span) -> Instant {
-        self.now.plus(self.config.span(span))
+        self.config.after(self.now, span)
+    }
+
+    /// When this span has passed since an event: now, if it already has.
+    #[inline(never)]
+    pub(crate) fn when(&self, event: Since, span: Span) -> Instant {
+        let left = self.config.span(span).saturating_sub(event.age(self.now));
+        self.now.plus(left)
     }
 
     /// `retries` times the retry interval from now, stretched by a random 0 to 25%.
-    pub(crate) fn after_jitter(&mut self, retries: u64) -> Instant {
-        let interval = retries * self.config.span(Span::Retry);
+    pub(crate) fn after_jitter(&mut self, retries: u32) -> Instant {
+        let interval = u64::from(retries) * self.config.span(Span::Retry);
         self.now
             .plus(interval + ((interval * u64::from(self.draw() >> 24)) >> 10))
     }
@@ -47,10 +56,9 @@ impl Context {
         let word = (self.draws % 8) as usize;
         if word == 0 {
             let block = key.mac(&[&self.draws.to_be_bytes()]);
-            let words = self.drawn.iter_mut().zip(block.as_chunks().0);
-            words.for_each(|(word, bytes)| *word = u32::from_be_bytes(*bytes));
+            self.drawn = *block;
         }
         self.draws = self.draws.wrapping_add(1);
-        self.drawn[word]
+        u32::from_be_bytes(self.drawn.as_chunks().0[word])
     }
 }

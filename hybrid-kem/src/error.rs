@@ -57,6 +57,7 @@ reasons! {
         UnknownPeer = "there is no such peer",
         NoKeys = "a peer needs a key set",
         Unsupported = "the provider does not link this suite",
+        DialOnly = "the provider only dials, so it cannot accept a peer",
         WrongPattern = "the suite's pattern does not fit this kind of key set",
         WrongKem = "the key or credential is for another KEM than the suite's",
         ZeroRoot = "the root is all zeros",

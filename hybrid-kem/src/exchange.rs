@@ -19,6 +19,7 @@ pub(crate) enum Tick {
 }
 
 impl Exchange {
+    #[inline(never)]
     pub(crate) fn new(context: &Context) -> Self {
         Self {
             resend_at: Instant::NEVER,

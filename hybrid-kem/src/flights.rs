@@ -4,14 +4,14 @@
 use crate::config::Span;
 use crate::context::Context;
 use crate::exchange::{Exchange, Tick};
-use crate::noise::{message_len, region};
-use crate::{DropReason, Instant, Suite};
+use crate::noise::Layout;
+use crate::{DropReason, Instant};
 
 /// Fragments start at multiples of this, so that flights cut differently still add up.
 const UNIT: usize = 32;
 
 pub(crate) struct Flights {
-    suite: Suite,
+    layout: Layout,
     /// Whether this node writes the odd messages and runs the resend timer.
     opener: bool,
     /// The message being reassembled, or 0.
@@ -37,8 +37,8 @@ pub(crate) struct Piece<'a> {
 }
 
 /// Whether `len` bytes at `offset` are a valid fragment of this message.
-pub(crate) fn fits(suite: Suite, number: u8, offset: u16, len: usize) -> bool {
-    let (offset, total) = (usize::from(offset), message_len(suite, number));
+pub(crate) fn fits(layout: &Layout, number: u8, offset: u16, len: usize) -> bool {
+    let (offset, total) = (usize::from(offset), layout.len(number));
     let end = offset + len;
     len > 0
         && offset.is_multiple_of(UNIT)
@@ -46,9 +46,9 @@ pub(crate) fn fits(suite: Suite, number: u8, offset: u16, len: usize) -> bool {
 }
 
 impl Flights {
-    pub(crate) fn new(suite: Suite, opener: bool, context: &Context) -> Self {
+    pub(crate) fn new(layout: Layout, opener: bool, context: &Context) -> Self {
         let mut flights = Self {
-            suite,
+            layout,
             opener,
             awaited: 0,
             units: [0; 6],
@@ -64,15 +64,16 @@ impl Flights {
         flights
     }
 
+    #[inline(never)]
     fn expect(&mut self, number: u8) {
-        let len = message_len(self.suite, number);
+        let len = self.layout.len(number);
         self.awaited = if len > 0 { number } else { 0 };
         (self.units, self.missing) = ([0; 6], len.div_ceil(UNIT) as u8);
     }
 
     /// Whether a fragment is worth authenticating.
     pub(crate) fn check(&self, number: u8, offset: u16, len: usize) -> Result<(), DropReason> {
-        if !fits(self.suite, number, offset, len) {
+        if !fits(&self.layout, number, offset, len) {
             Err(DropReason::Malformed)
         } else if number == self.awaited || !self.opener && number + 1 == self.written {
             Ok(())
@@ -89,7 +90,7 @@ impl Flights {
         buffer: &mut [u8],
         context: &mut Context,
     ) -> bool {
-        let region = region(self.suite, piece.number);
+        let region = self.layout.region(piece.number);
         let offset = usize::from(piece.offset);
         if !self.opener {
             self.exchange.progress(context);
@@ -102,22 +103,17 @@ impl Flights {
             return false;
         }
         let before = self.missing;
-        let room = buffer
-            .get_mut(region.start + offset..region.end)
-            .unwrap_or_default();
-        for (unit, (to, from)) in
-            (offset / UNIT..).zip(room.chunks_mut(UNIT).zip(piece.data.chunks(UNIT)))
-        {
-            let bit = 1 << (unit % 32);
-            if let Some(word) = self
-                .units
-                .get_mut(unit / 32)
-                .filter(|word| **word & bit == 0)
+        let (mut at, mut rest) = (offset, piece.data);
+        while let Some(unit @ [_, ..]) = rest.split_off(..rest.len().min(UNIT)) {
+            let bit = 1 << (at / UNIT % 32);
+            if let Some(word) = self.units.get_mut(at / UNIT / 32)
+                && *word & bit == 0
             {
                 *word |= bit;
                 self.missing -= 1;
-                crate::bytes::write(to, &[from]);
+                crate::bytes::put(buffer, region.start + at, unit);
             }
+            at += UNIT;
         }
         if self.missing == 0 {
             (self.awaited, self.written, self.cursor) = (0, 0, None);
@@ -155,7 +151,7 @@ impl Flights {
     ) -> Option<Piece<'b>> {
         let offset = self.cursor.take()?;
         let rest = buffer
-            .get(region(self.suite, self.written))?
+            .get(self.layout.region(self.written))?
             .get(usize::from(offset)..)?;
         let data = if rest.len() <= room {
             rest
@@ -193,6 +189,7 @@ mod tests {
     use rand_core::{Rng, SeedableRng};
 
     use super::*;
+    use crate::Suite;
     use crate::noise::buffer_len;
 
     #[test]
@@ -200,12 +197,13 @@ mod tests {
         let mut rng = ChaCha8Rng::seed_from_u64(2);
         let mut context = Context::UNSET;
         for suite in Suite::all() {
+            let layout = Layout::of(suite);
             let message: Vec<u8> = (0..buffer_len(suite))
                 .map(|_| rng.next_u32() as u8)
                 .collect();
             let mut buffer = std::vec![0; buffer_len(suite)];
-            let mut sender = Flights::new(suite, true, &context);
-            let mut receiver = Flights::new(suite, false, &context);
+            let mut sender = Flights::new(layout, true, &context);
+            let mut receiver = Flights::new(layout, false, &context);
             'whole: loop {
                 sender.send(1, &context);
                 let room = 32 + rng.next_u32() as usize % 300;
@@ -225,15 +223,15 @@ mod tests {
                     assert!(!receiver.receive(&second, &mut buffer, &mut context));
                 }
             }
-            assert_eq!(buffer[region(suite, 1)], message[region(suite, 1)]);
+            assert_eq!(buffer[layout.region(1)], message[layout.region(1)]);
         }
     }
 
     #[test]
     fn only_aligned_fragments_inside_the_message_fit() {
-        let suite = Suite::from_byte(0x11).unwrap();
+        let layout = &Layout::of(Suite::from_byte(0x11).unwrap());
         for (offset, len) in [(0, 816), (0, 32), (800, 16), (768, 48), (768, 32)] {
-            assert!(fits(suite, 1, offset, len));
+            assert!(fits(layout, 1, offset, len));
         }
         for (offset, len) in [
             (0, 0),
@@ -244,8 +242,8 @@ mod tests {
             (832, 32),
             (0, 817),
         ] {
-            assert!(!fits(suite, 1, offset, len));
+            assert!(!fits(layout, 1, offset, len));
         }
-        assert!(!fits(suite, 0, 0, 32) && !fits(suite, 3, 0, 32) && !fits(suite, 255, 0, 32));
+        assert!(!fits(layout, 0, 0, 32) && !fits(layout, 3, 0, 32) && !fits(layout, 255, 0, 32));
     }
 }

@@ -5,9 +5,10 @@ use core::fmt;
 use subtle::ConstantTimeEq;
 
 use crate::fleet::{Credential, IssuerId};
-use crate::mac::{MacKey, Secret, hash};
+use crate::mac::{MacKey, hash};
 use crate::provider::sizes::Buffer;
 use crate::provider::{KemBackend, KemSecret, Provider, PublicKeyBuffer};
+use crate::secret::Secret;
 use crate::{ConfigError, Kem, Pattern, Shared, Suite};
 
 const GATE: &[u8] = b"pqlink1 gate";
@@ -118,7 +119,7 @@ pub(crate) type KeySetId = [u8; 8];
 pub(crate) enum KeyKind<'k, P: Provider> {
     Psk(Secret),
     Static {
-        dial_gate: Secret,
+        dial_gate: MacKey,
         keys: Statics<'k, P>,
     },
 }
@@ -144,12 +145,9 @@ impl<'k, P: Provider> KeySet<'k, P> {
             return Err(ConfigError::RootNotPrivate);
         }
         let psk = root.key.mac(&[b"pqlink1 psk"]);
-        Ok(Self::new(
-            suite,
-            root,
-            &root.key.mac(&[GATE]),
-            KeyKind::Psk(psk),
-        ))
+        let gate = root.key.mac(&[GATE]);
+        let id = id_of(suite, &gate, &psk, &[]);
+        Ok(Self::new(suite, root, id, &gate, KeyKind::Psk(psk)))
     }
 
     /// A key set for a pinned suite: this node's key pair and the peer's public key.
@@ -173,12 +171,7 @@ impl<'k, P: Provider> KeySet<'k, P> {
         }
         let gate = root.key.mac(&[GATE, &keys.bytes, keys.local.public_key()]);
         let dial_gate = root.key.mac(&[GATE, keys.local.public_key(), &keys.bytes]);
-        Ok(Self::new(
-            suite,
-            root,
-            &gate,
-            KeyKind::Static { dial_gate, keys },
-        ))
+        Ok(Self::with_statics(suite, root, &gate, &dial_gate, keys))
     }
 
     /// A key set for a fleet suite: this node's key pair and its credential.
@@ -211,12 +204,7 @@ impl<'k, P: Provider> KeySet<'k, P> {
         }
         let gate = root.key.mac(&[GATE, &issuer.to_bytes()]);
         let dial_gate = root.key.mac(&[GATE, &responder.to_bytes()]);
-        Ok(Self::new(
-            suite,
-            root,
-            &gate,
-            KeyKind::Static { dial_gate, keys },
-        ))
+        Ok(Self::with_statics(suite, root, &gate, &dial_gate, keys))
     }
 
     /// The suite.
@@ -224,19 +212,19 @@ impl<'k, P: Provider> KeySet<'k, P> {
         self.suite
     }
 
-    fn new(suite: Suite, root: &Root, gate: &Secret, kind: KeyKind<'k, P>) -> Self {
-        let (second, public) = match &kind {
-            KeyKind::Psk(psk) => (psk, &[][..]),
-            KeyKind::Static { dial_gate, keys } => (dial_gate, keys.local.public_key()),
-        };
-        let id = hash(&[
-            b"pqlink1 key set",
-            &[suite.to_byte()],
-            &**gate,
-            &**second,
-            public,
-        ]);
-        let id = core::array::from_fn(|i| id[i]);
+    fn with_statics(
+        suite: Suite,
+        root: &Root,
+        gate: &Secret,
+        dial_gate: &Secret,
+        keys: Statics<'k, P>,
+    ) -> Self {
+        let id = id_of(suite, gate, dial_gate, keys.local.public_key());
+        let dial_gate = MacKey::new(dial_gate);
+        Self::new(suite, root, id, gate, KeyKind::Static { dial_gate, keys })
+    }
+
+    fn new(suite: Suite, root: &Root, id: KeySetId, gate: &Secret, kind: KeyKind<'k, P>) -> Self {
         Self {
             suite,
             private: root.private,
@@ -247,10 +235,10 @@ impl<'k, P: Provider> KeySet<'k, P> {
     }
 
     /// The gate when this node is the initiator.
-    pub(crate) fn dial_gate(&self) -> MacKey {
+    pub(crate) fn dial_gate(&self) -> &MacKey {
         match &self.kind {
-            KeyKind::Psk(_) => self.gate.clone(),
-            KeyKind::Static { dial_gate, .. } => MacKey::new(dial_gate),
+            KeyKind::Psk(_) => &self.gate,
+            KeyKind::Static { dial_gate, .. } => dial_gate,
         }
     }
 
@@ -258,6 +246,13 @@ impl<'k, P: Provider> KeySet<'k, P> {
     pub(crate) fn collides(&self, other: &Self) -> bool {
         self.suite == other.suite && self.gate.tag(&[]).ct_eq(&other.gate.tag(&[])).into()
     }
+}
+
+fn id_of(suite: Suite, gate: &Secret, second: &Secret, public: &[u8]) -> KeySetId {
+    let suite = [suite.to_byte()];
+    hash(&[b"pqlink1 key set", &suite, &**gate, &**second, public])
+        .as_chunks()
+        .0[0]
 }
 
 impl<P: Provider> Statics<'_, P> {

@@ -53,7 +53,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `ml-dsa` | `provider::MlDsa44` for the fleet pattern, and `fleet::IssuerKey` |
-//! | `small` | `provider::small`: ML-KEM and ML-DSA-44 in a few kilobytes of stack |
+//! | `small` | `provider::small`: ML-KEM, ML-DSA-44 and ChaCha20-Poly1305 in little stack and flash |
 //! | `ring` | `provider::Ring`, the faster ciphers on a host |
 //! | `fa-kyber` | `fa_kyber::Policy` as a [`RekeyPolicy`] |
 //! | `alloc`, `std` | `storage::Growing`, and keys shared through `Arc` |
@@ -92,6 +92,7 @@ mod link;
 mod mac;
 mod noise;
 mod policy;
+mod secret;
 mod session;
 mod shared;
 mod suite;

@@ -53,13 +53,8 @@ pub enum Cipher {
 /// assert_eq!("psk-mlkem512-chacha".parse(), Ok(suite));
 /// assert_eq!(suite.to_byte(), 0x11);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Suite {
-    pattern: Pattern,
-    kem: Kem,
-    cipher: Cipher,
-}
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Suite(u8);
 
 impl Pattern {
     const ALL: [Self; 3] = [Self::Psk, Self::Pinned, Self::Fleet];
@@ -77,6 +72,7 @@ impl Kem {
     const ALL: [Self; 4] = [Self::MlKem512, Self::MlKem768, Self::MlKem1024, Self::XWing];
 
     /// The length of a public key in bytes.
+    #[inline(always)]
     pub const fn public_key_len(self) -> usize {
         match self {
             Self::MlKem512 => 800,
@@ -87,6 +83,7 @@ impl Kem {
     }
 
     /// The length of a ciphertext in bytes.
+    #[inline(always)]
     pub const fn ciphertext_len(self) -> usize {
         match self {
             Self::MlKem512 => 768,
@@ -108,7 +105,9 @@ impl Kem {
         // The coefficients end where rho begins; X-Wing appends an X25519 key to that.
         let trailer = if self == Self::XWing { 64 } else { 32 };
         key.len() == self.public_key_len()
-            && key[..key.len() - trailer]
+            && key
+                .get(..key.len() - trailer)
+                .unwrap_or_default()
                 .as_chunks()
                 .0
                 .iter()
@@ -133,12 +132,11 @@ impl Cipher {
     /// Noise's nonce encoding (revision 34, sections 12.3 and 12.4).
     pub(crate) fn nonce(self, counter: u32) -> [u8; 12] {
         let counter = u64::from(counter);
-        let mut nonce = [0; 12];
-        nonce[4..].copy_from_slice(&match self {
+        let counter = match self {
             Self::ChaCha => counter.to_le_bytes(),
             Self::AesGcm => counter.to_be_bytes(),
-        });
-        nonce
+        };
+        crate::bytes::join![[0; 4], counter]
     }
 
     const fn name(self) -> &'static str {
@@ -151,12 +149,9 @@ impl Cipher {
 
 impl Suite {
     /// Every combination is a suite.
+    #[inline(always)]
     pub const fn new(pattern: Pattern, kem: Kem, cipher: Cipher) -> Self {
-        Self {
-            pattern,
-            kem,
-            cipher,
-        }
+        Self(16 * pattern as u8 + 8 * cipher as u8 + kem as u8)
     }
 
     /// All suites.
@@ -166,41 +161,49 @@ impl Suite {
 
     /// The suite that this byte names on the wire, unless the value is reserved.
     pub fn from_byte(byte: u8) -> Option<Self> {
-        Some(Self {
-            pattern: Pattern::ALL.into_iter().find(|&p| p as u8 == byte >> 4)?,
-            cipher: Cipher::ALL
-                .into_iter()
-                .find(|&c| c as u8 == byte >> 3 & 1)?,
-            kem: Kem::from_byte(byte & 7)?,
-        })
+        // Each accessor reads a reserved value as some other, which then gives another byte.
+        let read = Self(byte);
+        Some(read).filter(|_| Self::new(read.pattern(), read.kem(), read.cipher()) == read)
     }
 
     /// The byte that names this suite on the wire.
     pub const fn to_byte(self) -> u8 {
-        16 * self.pattern as u8 + 8 * self.cipher as u8 + self.kem as u8
+        self.0
     }
 
     /// How the nodes authenticate.
+    #[inline(always)]
     pub const fn pattern(self) -> Pattern {
-        self.pattern
+        match self.0 >> 4 {
+            1 => Pattern::Psk,
+            2 => Pattern::Pinned,
+            _ => Pattern::Fleet,
+        }
     }
 
     /// The KEM of the handshake and of every rekey.
+    #[inline(always)]
     pub const fn kem(self) -> Kem {
-        self.kem
+        match self.0 & 3 {
+            1 => Kem::MlKem512,
+            2 => Kem::MlKem768,
+            3 => Kem::MlKem1024,
+            _ => Kem::XWing,
+        }
     }
 
     /// The cipher of the records.
+    #[inline(always)]
     pub const fn cipher(self) -> Cipher {
-        self.cipher
+        match self.0 & 8 {
+            0 => Cipher::ChaCha,
+            _ => Cipher::AesGcm,
+        }
     }
 
     /// Every suite rekeys with the psk pattern on its own KEM and cipher.
     pub(crate) const fn for_rekey(self) -> Self {
-        Self {
-            pattern: Pattern::Psk,
-            ..self
-        }
+        Self(16 * Pattern::Psk as u8 + self.0 % 16)
     }
 }
 
@@ -226,7 +229,20 @@ named!(Pattern, Kem, Cipher);
 
 impl fmt::Display for Suite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}-{}", self.pattern, self.kem, self.cipher)
+        write!(f, "{}-{}-{}", self.pattern(), self.kem(), self.cipher())
+    }
+}
+
+impl fmt::Debug for Suite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Suite {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "{}-{}-{}", self.pattern(), self.kem(), self.cipher());
     }
 }
 

@@ -56,7 +56,10 @@ pub(crate) const fn millis(span: Duration) -> u64 {
 }
 
 /// When something happened. After a sleep that may be before the clock's origin, so it wraps.
+///
+/// Aligned to a word, so that the tag of an `Option` around it is a word too.
 #[derive(Clone, Copy, Debug)]
+#[repr(Rust, packed(4))]
 pub(crate) struct Since(u64);
 
 impl Since {
@@ -70,10 +73,5 @@ impl Since {
 
     pub(crate) const fn age(self, now: Instant) -> u64 {
         now.0.wrapping_sub(self.0)
-    }
-
-    /// When the age reaches `limit`: `now`, if it already has.
-    pub(crate) const fn reaches(self, limit: u64, now: Instant) -> Instant {
-        now.plus(limit.saturating_sub(self.age(now)))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Nothing that this module returns has been authenticated. `docs/protocol.md` gives the layouts.
 
-use crate::bytes::{Reader, join};
+use crate::bytes::{Reader, join, put};
 use crate::flights::Piece;
 use crate::{DropReason, HEADER_LEN, MIN_MTU, NodeId, Suite, TAG_LEN};
 
@@ -186,55 +186,56 @@ impl<'a> Packet<'a> {
 }
 
 /// Room for the tag at the end of a packet.
-const UNSIGNED: &[u8] = &[0; TAG_LEN];
+const UNSIGNED: [u8; TAG_LEN] = [0; TAG_LEN];
 
 impl Hello {
+    #[inline(never)]
     pub(crate) fn body(&self) -> [u8; 31] {
-        join(&[
-            &[self.suite.to_byte()],
-            &self.mtu.to_be_bytes(),
-            &self.sid.to_be_bytes(),
-            &self.initiator.to_bytes(),
-            &self.responder.to_bytes(),
-            &self.nonce,
-        ])
+        join![
+            [self.suite.to_byte()],
+            self.mtu.to_be_bytes(),
+            self.sid.to_be_bytes(),
+            self.initiator.to_bytes(),
+            self.responder.to_bytes(),
+            self.nonce
+        ]
     }
 
     pub(crate) fn encode(&self) -> [u8; HELLO_LEN] {
-        join(&[&[HELLO], &self.body(), UNSIGNED])
+        join![[HELLO], self.body(), UNSIGNED]
     }
 }
 
 impl Cookie {
     pub(crate) fn encode(&self) -> [u8; HELLO_LEN] {
-        join(&[
-            &[COOKIE, self.suite.to_byte()],
-            &self.mtu.to_be_bytes(),
-            &self.initiator_sid.to_be_bytes(),
-            &self.responder_sid.to_be_bytes(),
-            &self.t.to_be_bytes(),
-            &self.cookie,
-            UNSIGNED,
-        ])
+        join![
+            [COOKIE, self.suite.to_byte()],
+            self.mtu.to_be_bytes(),
+            self.initiator_sid.to_be_bytes(),
+            self.responder_sid.to_be_bytes(),
+            self.t.to_be_bytes(),
+            self.cookie,
+            UNSIGNED
+        ]
     }
 
     /// The Noise prologue, from which the fragment key also comes.
     pub(crate) fn prologue(&self, hello: &Hello) -> [u8; 69] {
-        join(&[
-            b"pqlink1 open",
-            &hello.body(),
-            &self.mtu.to_be_bytes(),
-            &self.responder_sid.to_be_bytes(),
-            &self.t.to_be_bytes(),
-            &self.cookie,
-        ])
+        join![
+            *b"pqlink1 open",
+            hello.body(),
+            self.mtu.to_be_bytes(),
+            self.responder_sid.to_be_bytes(),
+            self.t.to_be_bytes(),
+            self.cookie
+        ]
     }
 }
 
 impl Open {
     pub(crate) fn encode(&self) -> [u8; OPEN_LEN] {
         let (sid, t) = (self.responder_sid.to_be_bytes(), self.t.to_be_bytes());
-        join(&[&[OPEN], &self.hello.body(), &sid, &t, UNSIGNED])
+        join![[OPEN], self.hello.body(), sid, t, UNSIGNED]
     }
 }
 
@@ -252,10 +253,8 @@ impl<'a> Fragment<'a> {
     /// Writes the packet with room for its tag, and returns its length.
     pub(crate) fn encode(&self, out: &mut [u8]) -> usize {
         let (offset, sid) = (self.offset.to_be_bytes(), self.sid.to_be_bytes());
-        crate::bytes::write(
-            out,
-            &[&[FRAG, self.number], &offset, &sid, self.data, UNSIGNED],
-        )
+        let header: [u8; FRAG_HEADER_LEN] = join![[FRAG, self.number], offset, sid];
+        put(out, 0, &header) + put(out, FRAG_HEADER_LEN, self.data) + TAG_LEN
     }
 }
 
@@ -275,12 +274,12 @@ impl Header {
 
     #[inline]
     pub(crate) fn encode(&self) -> [u8; HEADER_LEN] {
-        let mut header = [if self.control { CONTROL } else { DATA }; HEADER_LEN];
-        header[1] = 0;
-        header[2..4].copy_from_slice(&self.epoch.to_be_bytes());
-        header[4..8].copy_from_slice(&self.sid.to_be_bytes());
-        header[8..].copy_from_slice(&self.counter.to_be_bytes());
-        header
+        join![
+            [if self.control { CONTROL } else { DATA }, 0],
+            self.epoch.to_be_bytes(),
+            self.sid.to_be_bytes(),
+            self.counter.to_be_bytes()
+        ]
     }
 }
 
@@ -321,29 +320,20 @@ impl<'a> Control<'a> {
 
     /// Writes the plaintext and returns its length.
     pub(crate) fn encode(&self, out: &mut [u8]) -> usize {
-        let write = crate::bytes::write;
-        match *self {
-            Self::Request => write(out, &[&[0x01]]),
-            Self::Rekey {
-                epoch,
-                piece:
-                    Piece {
-                        number,
-                        offset,
-                        data,
-                    },
-            } => write(
-                out,
-                &[
-                    &[number + 1],
-                    &epoch.to_be_bytes(),
-                    &[(offset / 32) as u8],
-                    data,
-                ],
-            ),
-            Self::Confirm => write(out, &[&[0x04]]),
-            Self::Ack => write(out, &[&[0x05]]),
-            Self::Close => write(out, &[&[0x06]]),
-        }
+        let kind = match *self {
+            Self::Request => 0x01,
+            Self::Rekey { epoch, piece } => {
+                let header: [u8; Control::REKEY_HEADER_LEN] = join![
+                    [piece.number + 1],
+                    epoch.to_be_bytes(),
+                    [(piece.offset / 32) as u8]
+                ];
+                return put(out, 0, &header) + put(out, header.len(), piece.data);
+            }
+            Self::Confirm => 0x04,
+            Self::Ack => 0x05,
+            Self::Close => 0x06,
+        };
+        put(out, 0, &[kind])
     }
 }

@@ -146,7 +146,7 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
             if let Some(transmit) = self.pump.pending {
                 // Keys expire on time even while the medium is stuck.
                 let deadline = self.link.next_deadline();
-                let datagram = &self.pump.tx[..transmit.len];
+                let datagram = self.pump.tx.get(..transmit.len).unwrap_or_default();
                 let sending = pin!(self.transport.send(transmit.to, datagram));
                 if let Some(outcome) = before(&self.clock, deadline, sending).await {
                     self.pump.pending = None;
@@ -166,7 +166,8 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
             }
             yield_now().await;
         };
-        Ok(Incoming::Data(&mut self.pump.rx[HEADER_LEN..][..len]))
+        let data = self.pump.rx.get_mut(HEADER_LEN..HEADER_LEN + len);
+        Ok(Incoming::Data(data.unwrap_or_default()))
     }
 
     /// Waits for a datagram or the next deadline. Returns the length of the data, if it had any.
@@ -199,7 +200,7 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
         let Some(transmit) = self.pump.pending else {
             return Ok(());
         };
-        let datagram = &self.pump.tx[..transmit.len];
+        let datagram = self.pump.tx.get(..transmit.len).unwrap_or_default();
         let outcome = self.transport.send(transmit.to, datagram).await;
         self.pump.pending = None;
         outcome

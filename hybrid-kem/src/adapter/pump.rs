@@ -148,7 +148,7 @@ impl<'a> Pump<'a> {
     /// Returns whether `tx` is free.
     fn flush<T: Port>(&mut self, port: &mut T) -> Result<bool, T::Error> {
         if let Some(transmit) = self.pending.take()
-            && !port.try_send(transmit.to, &self.tx[..transmit.len])?
+            && !port.try_send(transmit.to, self.tx.get(..transmit.len).unwrap_or_default())?
         {
             self.pending = Some(transmit);
         }

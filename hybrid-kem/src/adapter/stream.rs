@@ -149,7 +149,10 @@ enum Encoder {
     /// The zero that ends whatever was on the line before.
     Open,
     /// The length of the run that starts here.
-    Code(usize),
+    Code {
+        at: usize,
+        len: usize,
+    },
     /// What is left of a run, and where the following one starts.
     Run {
         at: usize,
@@ -164,7 +167,7 @@ impl Encoder {
     fn peek<'a>(self, datagram: &'a [u8], code: &'a mut [u8; 1]) -> Option<&'a [u8]> {
         code[0] = match self {
             Self::Open | Self::Close => 0,
-            Self::Code(at) => run_len(datagram, at) as u8 + 1,
+            Self::Code { len, .. } => len as u8 + 1,
             Self::Run { at, end, .. } => return datagram.get(at..end),
             Self::Done => return None,
         };
@@ -177,28 +180,36 @@ impl Encoder {
         written: Result<usize, E>,
     ) -> Result<(), StreamError<E>> {
         let written = moved(written).inspect_err(|_| *self = Self::Open)?;
-        let run = |at, end, following| match at {
-            _ if at < end => Self::Run { at, end, following },
-            _ if end < datagram.len() => Self::Code(following),
-            _ => Self::Close,
-        };
-        *self = match *self {
-            Self::Open => Self::Code(0),
-            Self::Code(at) => {
-                // Any run but the longest stands for a zero after it too.
-                let len = run_len(datagram, at);
-                run(at, at + len, at + len + usize::from(len < LONGEST_RUN))
+        let (at, end, following) = match *self {
+            Self::Open => {
+                *self = Self::code(datagram, 0);
+                return Ok(());
             }
-            Self::Run { at, end, following } => run(at + written, end, following),
-            Self::Close | Self::Done => Self::Done,
+            // Any run but the longest stands for a zero after it too.
+            Self::Code { at, len } => (at, at + len, at + len + usize::from(len < LONGEST_RUN)),
+            Self::Run { at, end, following } => (at + written, end, following),
+            Self::Close | Self::Done => {
+                *self = Self::Done;
+                return Ok(());
+            }
+        };
+        *self = match at {
+            _ if at < end => Self::Run { at, end, following },
+            _ if end < datagram.len() => Self::code(datagram, following),
+            _ => Self::Close,
         };
         Ok(())
     }
-}
 
-fn run_len(datagram: &[u8], at: usize) -> usize {
-    let rest = datagram.iter().skip(at).take(LONGEST_RUN);
-    rest.take_while(|&&byte| byte != 0).count()
+    fn code(datagram: &[u8], at: usize) -> Self {
+        let rest = datagram.get(at..).unwrap_or_default();
+        let rest = rest.get(..LONGEST_RUN).unwrap_or(rest);
+        let len = rest
+            .iter()
+            .position(|&byte| byte == 0)
+            .unwrap_or(rest.len());
+        Self::Code { at, len }
+    }
 }
 
 struct Decoder {

@@ -7,7 +7,7 @@ use crate::config::Span;
 use crate::noise::Noise;
 use crate::provider::Provider;
 use crate::session::Binding;
-use crate::storage::{Index, Kind, Queue, Storage, Table};
+use crate::storage::{Queue, Storage, Table};
 use crate::wire::{Cookie, Hello, Open};
 use crate::{Address, DropReason, Failure, Instant, KeySet, NodeId, RekeyPolicy};
 
@@ -22,7 +22,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         hello: &Hello,
     ) -> Result<impl Iterator<Item = &KeySet<'k, P>>, DropReason> {
         let (own, suite) = (self.context.config.id, hello.suite);
-        let mut key_sets = self.key_sets(hello.initiator, true);
+        let mut key_sets = self.key_sets(hello.initiator, true).into_iter().flatten();
         let matching = key_sets.clone().filter(move |keys| keys.suite == suite);
         if hello.responder != own || hello.initiator == own {
             Err(DropReason::WrongId)
@@ -115,7 +115,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .find(|(_, key)| key.verifies(datagram, &[]))
             .ok_or(DropReason::BadCookie)?;
 
-        let private = all_private(self.key_sets(peer, true));
+        let private = all_private(self.key_sets(peer, true).into_iter().flatten());
         let keys = keys.clone();
         self.make_room(peer, private, clock, from)?;
         let binding = Binding {
@@ -154,7 +154,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         clock: Instant,
         from: Address,
     ) -> Result<(), DropReason> {
-        let state = self.peer_row(peer).and_then(|row| self.peer(row));
+        let state = self.peer_row(peer).and_then(|row| self.peers.get(row));
         if state.is_none() && !self.has_room_for_peer() {
             return Err(DropReason::TableFull);
         } else if private && state.is_some_and(|state| clock < state.last_cookie) {
@@ -163,7 +163,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         if let Some((row, other)) = self
             .cold_start(peer)
             .filter(|_| private)
-            .and_then(|row| Some((row, self.handshake(row)?)))
+            .and_then(|row| Some((row, self.handshakes.get(row)?)))
         {
             match other.purpose {
                 Purpose::Slot { clock: held, .. } if clock <= held => {
@@ -178,7 +178,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         }
         // A quarter of the rows, and at least one of several, stay free for live links' rekeys.
         let rows = self.max_handshakes();
-        if self.workspaces.used() < rows - (rows / 4).max(u32::from(rows > 1)) {
+        if self.handshakes.used() < rows - (rows / 4).max(u32::from(rows > 1)) {
             return Ok(());
         }
         // A peer that dials again has probably lost its session, so our rekey with it is doomed.
@@ -198,10 +198,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// A slot without a private root, from an address that holds at least two more than `newcomer`.
     fn crowding_slot(&mut self, newcomer: Address) -> Option<u32> {
-        let (enough, end) = (self.slots_of(newcomer) + 2, self.workspaces.end());
+        let (enough, end) = (self.slots_of(newcomer) + 2, self.handshakes.end());
         (0..end.min(EVICTION_SAMPLE)).find_map(|_| {
             self.eviction_cursor = (self.eviction_cursor + 1).checked_rem(end)?;
-            let slot = self.handshake(self.eviction_cursor)?;
+            let slot = self.handshakes.get(self.eviction_cursor)?;
             let shared = matches!(slot.purpose, Purpose::Slot { private: false, .. });
             (shared && self.slots_of(slot.binding.address) >= enough)
                 .then_some(self.eviction_cursor)
@@ -209,16 +209,6 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     fn slots_of(&self, address: Address) -> u32 {
-        self.handshake_index
-            .find(Kind::Host, address.host())
-            .unwrap_or(0)
-    }
-
-    pub(super) fn count_slot(&mut self, address: Address, change: i32) {
-        let old = self.slots_of(address);
-        let new = old.saturating_add_signed(change);
-        self.handshake_index.remove(Kind::Host, address.host(), old);
-        self.handshake_index
-            .set(Kind::Host, address.host(), new, new > 0);
+        self.handshakes.held_by(address.host())
     }
 }

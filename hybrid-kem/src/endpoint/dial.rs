@@ -6,10 +6,10 @@ use super::peers::PeerState;
 use crate::config::Span;
 use crate::flights::Flights;
 use crate::keys::KeySetId;
-use crate::noise::Noise;
-use crate::provider::Provider;
+use crate::noise::{Layout, Noise};
+use crate::provider::{Provider, narrow};
 use crate::session::Binding;
-use crate::storage::{Index, Kind, List, Storage, Table};
+use crate::storage::{List, Storage, Table};
 use crate::wire::{Cookie, Hello, Open};
 use crate::{DropReason, Instant, KeySet, NodeId, RekeyPolicy, Suite, bytes};
 
@@ -32,6 +32,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerState<'k, P, S, R> {
 }
 
 impl<P: Provider> Handshake<'_, P> {
+    #[inline(never)]
     fn hello(&self, suite: Suite, own: NodeId) -> Hello {
         let (mtu, nonce, _) = self.offer;
         Hello {
@@ -54,7 +55,7 @@ impl<P: Provider> Handshake<'_, P> {
         }
         .encode();
         self.fragment_key.as_ref()?.sign(&mut packet, &[]);
-        Some(bytes::write(out, &[&packet]))
+        Some(bytes::put(out, 0, &packet))
     }
 }
 
@@ -63,7 +64,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     /// nodes see their sessions come up in the same order.
     pub(super) fn dial_deadline(&self, row: u32) -> Instant {
         let state = self
-            .peer(row)
+            .peers
+            .get(row)
             .filter(|state| state.dial_address().is_some());
         let Some(state) = state.filter(|state| self.cold_start(state.id()).is_none()) else {
             return Instant::NEVER;
@@ -90,8 +92,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             self.context.after(Span::Retry),
             self.has_room_for_handshake(),
         );
-        let config = self.context.config;
-        let state = self.peer_mut(row)?;
+        let (own, mtu) = (self.context.config.id, self.context.config.mtu);
+        let state = self.peers.get_mut(row)?;
         state.dial_at = retry;
         let keys = state.offered().filter(|_| allowed && room)?;
         let binding = Binding {
@@ -99,10 +101,10 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             key_set: keys.id,
             certified: None,
             initiator: true,
-            leader: config.id < state.id(),
+            leader: own < state.id(),
             local_sid: 0,
             remote_sid: 0,
-            mtu: config.mtu,
+            mtu,
             address: state.dial_address()?,
         };
         let peer = state.id();
@@ -119,7 +121,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     pub(super) fn greet(&mut self, row: u32, random: [u8; 12]) {
         let [a, b, c, d, nonce @ ..] = random;
         let sid = self.unused_sid(u32::from_be_bytes([a, b, c, d]));
-        if let Some(handshake) = self.handshake_mut(row) {
+        if let Some(handshake) = self.handshakes.get_mut(row) {
             (handshake.binding.local_sid, handshake.offer.1) = (sid, nonce);
             (handshake.ready, handshake.lead) = (false, true);
             handshake.stage.set(Stage::Hello);
@@ -129,52 +131,41 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// Writes HELLO under the key set whose turn it is, and returns its length.
     pub(super) fn write_hello(&mut self, row: u32, out: &mut [u8]) -> Option<usize> {
-        let peer_row = self.peer_row(self.handshake(row)?.peer)?;
-        let handshake = self.workspaces.get_mut(row)?.handshake.as_mut()?;
-        let state = self.peers.get_mut(peer_row)?.as_mut()?;
+        let peer_row = self.peer_row(self.handshakes.get(row)?.peer)?;
+        let handshake = self.handshakes.get_mut(row)?;
+        let state = self.peers.get_mut(peer_row)?;
         let keys = state.offered()?;
         let mut packet = handshake.hello(keys.suite, self.context.config.id).encode();
         keys.dial_gate().sign(&mut packet, &[]);
         state.next_key_set = state.next_key_set.wrapping_add(1);
         handshake.flights.exchange.sent(&mut self.context);
-        Some(bytes::write(out, &[&packet]))
+        Some(bytes::put(out, 0, &packet))
     }
 
     #[inline(never)]
     pub(super) fn on_cookie(&mut self, cookie: &Cookie, datagram: &[u8]) -> Result<(), DropReason> {
-        let row = self
-            .handshake_index
-            .find(Kind::Sid, cookie.initiator_sid.into());
+        let row = self.handshakes.find_sid(cookie.initiator_sid);
         let (row, id) = row
-            .and_then(|row| Some((row, self.handshake(row)?.peer)))
+            .and_then(|row| Some((row, self.handshakes.get(row)?.peer)))
             .ok_or(DropReason::UnknownSession)?;
-        let state = self
-            .peer_row(id)
-            .and_then(|row| self.peers.get_mut(row)?.as_mut());
-        let handshake = self
-            .workspaces
-            .get_mut(row)
-            .and_then(|it| it.handshake.as_mut());
+        let state = self.peer_row(id).and_then(|row| self.peers.get_mut(row));
+        let handshake = self.handshakes.get_mut(row);
         let handshake = handshake.filter(|it| matches!(it.stage.get(), Some(Stage::Hello)));
         let (state, handshake) = state.zip(handshake).ok_or(DropReason::Duplicate)?;
 
         let hello = handshake.hello(cookie.suite, self.context.config.id);
-        let candidates = state
-            .keys
-            .items()
-            .iter()
-            .enumerate()
-            .filter(|(_, keys)| keys.suite == cookie.suite);
-        let (index, keys, gate) = candidates
-            .map(|(index, keys)| (index, keys, keys.dial_gate()))
-            .find(|(.., gate)| gate.verifies(datagram, &hello.body()))
-            .ok_or(DropReason::BadTag)?;
+        let (body, sets) = (hello.body(), state.keys.items());
+        let index = sets.iter().position(|keys| {
+            keys.suite == cookie.suite && keys.dial_gate().verifies(datagram, &body)
+        });
+        let (index, keys) =
+            (index.and_then(|index| Some((index, sets.get(index)?)))).ok_or(DropReason::BadTag)?;
         let prologue = cookie.prologue(&hello);
-        handshake.fragment_key = Some(gate.derive(&[&prologue]));
+        handshake.fragment_key = Some(keys.dial_gate().derive(&[&prologue]));
         handshake.stage.set(Stage::Noise(Noise::new(
             keys.suite, true, &prologue, &keys.kind,
         )));
-        handshake.flights = Flights::new(keys.suite, true, &self.context);
+        handshake.flights = Flights::new(Layout::of(narrow::<P>(keys.suite)), true, &self.context);
         (handshake.ready, handshake.lead, handshake.offer.2) = (true, false, cookie.t);
         let binding = &mut handshake.binding;
         (binding.suite, binding.key_set) = (keys.suite, keys.id);
@@ -187,10 +178,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// Waits 2, 4, 8, 16 and then always 32 retry intervals after attempts that fail in a row.
     pub(super) fn back_off(&mut self, peer: NodeId) {
-        if let Some(state) = self
-            .peer_row(peer)
-            .and_then(|row| self.peers.get_mut(row)?.as_mut())
-        {
+        if let Some(state) = self.peer_row(peer).and_then(|row| self.peers.get_mut(row)) {
             state.failures = state.failures.min(4) + 1;
             state.dial_at = state
                 .dial_at

@@ -1,38 +1,25 @@
 //! A handshake's row, from its opening to the session that it brings up.
 
 use super::Endpoint;
-use super::filing::Filing;
 use crate::config::Span;
 use crate::context::Context;
 use crate::flights::{Flights, Piece};
 use crate::mac::MacKey;
-use crate::noise::Noise;
-use crate::provider::sizes::Buffer;
-use crate::provider::{BackendError, HandshakeBuffer, Provider};
-use crate::session::{Binding, Epoch, Parts, Session};
-use crate::storage::{Index, Kind, Storage, Table, Vacant};
+use crate::noise::{Layout, Noise};
+
+use crate::provider::{BackendError, Provider, accepts, narrow};
+use crate::session::{self, Binding, Epoch, Parts, Session};
+use crate::storage::{Filing, Storage, Table};
+
 use crate::vault::Vault;
 use crate::wire::{Fragment, Header};
 use crate::{DropReason, Event, Failure, Instant, NodeId, RekeyPolicy};
-
-/// The buffer holds only what crosses the wire or is public, so it is not wiped.
-pub(super) struct Workspace<'k, P: Provider> {
-    pub(super) handshake: Option<Handshake<'k, P>>,
-    pub(super) buffer: HandshakeBuffer<P>,
-}
-
-impl<P: Provider> Vacant for Workspace<'_, P> {
-    const VACANT: Self = Self {
-        handshake: None,
-        buffer: Buffer::ZERO,
-    };
-}
 
 pub(super) struct Handshake<'k, P: Provider> {
     pub(super) peer: NodeId,
     pub(super) purpose: Purpose,
     pub(super) binding: Binding,
-    pub(super) opened: Instant,
+    opened: Instant,
     pub(super) serial: u32,
     /// Empty while the Noise state is away as [`Work`](super::Work), and once a follower has
     /// nothing left to do but repeat its reply.
@@ -48,10 +35,9 @@ pub(super) struct Handshake<'k, P: Provider> {
     pub(super) fragment_key: Option<MacKey>,
     /// What the initiator repeats in OPEN: HELLO's `mtu_i` and `nonce`, and COOKIE's `t`.
     pub(super) offer: (u16, [u8; 8], u32),
-    pub(super) filing: Filing,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(super) enum Purpose {
     /// This node dialled.
     Attempt,
@@ -91,11 +77,23 @@ impl<'k, P: Provider> Handshake<'k, P> {
             stage: Vault::new(stage),
             ready: opener,
             urgent: false,
-            flights: Flights::new(suite, opener, context),
+            flights: Flights::new(Layout::of(narrow::<P>(suite)), opener, context),
             lead: false,
             fragment_key: None,
             offer: (binding.mtu, [0; 8], 0),
-            filing: Filing::NONE,
+        }
+    }
+
+    pub(super) fn is_attempt(&self) -> bool {
+        matches!(self.purpose, Purpose::Attempt)
+    }
+
+    /// Whether the root is private and the cookie's clock, if this is a slot. With a provider that only
+    /// dials the compiler knows that none is.
+    pub(super) fn slot(&self) -> Option<(bool, Instant)> {
+        match self.purpose {
+            Purpose::Slot { private, clock } if accepts::<P>() => Some((private, clock)),
+            _ => None,
         }
     }
 
@@ -113,86 +111,50 @@ impl<'k, P: Provider> Handshake<'k, P> {
         if opener {
             Instant::NEVER
         } else {
-            self.opened.plus(context.config.span(Span::SlotLife))
+            context.config.after(self.opened, Span::SlotLife)
         }
     }
 }
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
-    pub(super) fn handshake(&self, row: u32) -> Option<&Handshake<'k, P>> {
-        self.workspaces.get(row)?.handshake.as_ref()
-    }
-
-    pub(super) fn handshake_mut(&mut self, row: u32) -> Option<&mut Handshake<'k, P>> {
-        self.workspaces.get_mut(row)?.handshake.as_mut()
-    }
-
-    /// The first row, from `from` on, that holds a handshake with this peer.
-    pub(super) fn handshake_from(&self, peer: NodeId, from: u32) -> Option<u32> {
-        self.handshake_index.find_from(Kind::Id, peer.into(), from)
-    }
-
     /// An attempt or slot for this peer. At most one of its handshakes is a rekey.
     pub(super) fn cold_start(&self, peer: NodeId) -> Option<u32> {
-        let first = self.handshake_from(peer, 0)?;
-        if self.handshake(first)?.is_rekey() {
-            self.handshake_from(peer, first + 1)
+        let first = self.handshakes.find_id(peer, 0)?;
+        if self.handshakes.get(first)?.is_rekey() {
+            self.handshakes.find_id(peer, first + 1)
         } else {
             Some(first)
         }
     }
 
     pub(super) fn max_handshakes(&self) -> u32 {
-        self.context
-            .config
-            .max_handshakes
-            .min(<S::Handshakes<Option<()>>>::CAPACITY)
+        self.context.config.max_handshakes.min(S::MAX_HANDSHAKES)
     }
 
     pub(super) fn has_room_for_handshake(&self) -> bool {
-        self.workspaces.used() < self.max_handshakes()
+        self.handshakes.used() < self.max_handshakes()
     }
 
     /// Gives a handshake a row. The caller has made room.
     #[inline(never)]
     pub(super) fn begin_handshake(&mut self, handshake: Handshake<'k, P>) -> Option<u32> {
-        let row = self.workspaces.acquire()?;
-        self.handshake_index
-            .insert(Kind::Id, handshake.peer.into(), row);
-        if let Purpose::Slot { .. } = handshake.purpose {
-            self.count_slot(handshake.binding.address, 1);
-        }
-        self.attempts += u32::from(handshake.purpose == Purpose::Attempt);
+        let row = self.handshakes.insert(handshake.peer, || handshake)?;
+        let handshake = self.handshakes.get_mut(row)?;
+        self.attempts += u32::from(handshake.is_attempt());
         self.serial = self.serial.wrapping_add(1);
-        self.workspaces
-            .get_mut(row)?
-            .handshake
-            .insert(handshake)
-            .serial = self.serial;
+        handshake.serial = self.serial;
         self.settle_handshake(row);
         Some(row)
     }
 
     #[inline(never)]
     pub(super) fn end_handshake(&mut self, row: u32) {
-        let Some(workspace) = self.workspaces.get_mut(row) else {
+        let Some(handshake) = self.handshakes.get(row) else {
             return;
         };
-        let Some(handshake) = &mut workspace.handshake else {
-            return;
-        };
-        let (peer, purpose, address) =
-            (handshake.peer, handshake.purpose, handshake.binding.address);
-        handshake
-            .filing
-            .update(&mut self.handshake_index, row, Filing::NONE);
-        self.handshake_index.remove(Kind::Id, peer.into(), row);
-        workspace.handshake = None;
-        self.workspaces.release(row);
-        self.attempts -= u32::from(purpose == Purpose::Attempt);
-        if let Purpose::Slot { .. } = purpose {
-            self.count_slot(address, -1);
-        }
+        let (peer, purpose) = (handshake.peer, handshake.purpose);
+        self.attempts -= u32::from(handshake.is_attempt());
+        self.handshakes.remove(row);
         let Some(peer_row) = self.peer_row(peer) else {
             return;
         };
@@ -203,11 +165,11 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     pub(super) fn fail_handshake(&mut self, row: u32, failure: Failure) {
-        let Some(handshake) = self.handshake(row) else {
+        let Some(handshake) = self.handshakes.get(row) else {
             return;
         };
         let (peer, purpose) = (handshake.peer, handshake.purpose);
-        if purpose == Purpose::Attempt {
+        if handshake.is_attempt() {
             self.back_off(peer);
         }
         self.end_handshake(row);
@@ -223,7 +185,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// Ends all of a peer's handshakes, with an event for each if there is a failure to report.
     pub(super) fn end_handshakes(&mut self, peer: NodeId, failure: Option<Failure>) {
         let mut from = 0;
-        while let Some(row) = self.handshake_from(peer, from) {
+        while let Some(row) = self.handshakes.find_id(peer, from) {
             match failure {
                 Some(failure) => self.fail_handshake(row, failure),
                 None => self.end_handshake(row),
@@ -234,11 +196,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     #[inline(never)]
     pub(super) fn settle_handshake(&mut self, row: u32) {
-        let Some(handshake) = self
-            .workspaces
-            .get_mut(row)
-            .and_then(|it| it.handshake.as_mut())
-        else {
+        let Some(handshake) = self.handshakes.get_mut(row) else {
             return;
         };
         let has_sid = !handshake.is_rekey() && !matches!(handshake.stage.get(), Some(Stage::Fresh));
@@ -246,9 +204,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         // every newcomer that could still be waiting.
         let place = match handshake.urgent {
             true => handshake.opened,
-            false => handshake
-                .opened
-                .plus(self.context.config.span(Span::SlotLife)),
+            false => self.context.config.after(handshake.opened, Span::SlotLife),
         };
         let filing = Filing {
             sids: [has_sid.then_some(handshake.binding.local_sid), None],
@@ -259,10 +215,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 .min(handshake.ends_at(&self.context)),
             transmit: handshake.lead || handshake.flights.is_sending(),
             work: handshake.ready.then_some(place),
+            host: handshake.slot().map(|_| handshake.binding.address.host()),
         };
-        handshake
-            .filing
-            .update(&mut self.handshake_index, row, filing);
+        self.handshakes.file(row, filing);
     }
 
     #[inline(never)]
@@ -271,9 +226,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         fragment: &Fragment<'_>,
         datagram: &[u8],
     ) -> Result<(), DropReason> {
-        let row = self.handshake_index.find(Kind::Sid, fragment.sid.into());
+        let row = self.handshakes.find_sid(fragment.sid);
         let (row, handshake) = row
-            .and_then(|row| Some((row, self.handshake(row)?)))
+            .and_then(|row| Some((row, self.handshakes.get(row)?)))
             .ok_or(DropReason::UnknownSession)?;
         let key = handshake
             .fragment_key
@@ -301,11 +256,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// Takes an authentic fragment that the handshake's flights have checked.
     pub(super) fn store(&mut self, row: u32, piece: &Piece<'_>) {
-        let Some(Workspace {
-            handshake: Some(handshake),
-            buffer,
-        }) = self.workspaces.get_mut(row)
-        else {
+        let Some((handshake, buffer)) = self.handshakes.with_buffer(row) else {
             return;
         };
         if handshake
@@ -326,13 +277,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         record: &mut Parts<'_>,
     ) -> Result<u32, DropReason> {
         let row = self
-            .handshake_index
-            .find(Kind::Sid, header.sid.into())
+            .handshakes
+            .find_sid(header.sid)
             .ok_or(DropReason::UnknownSession)?;
-        let handshake = self
-            .workspaces
-            .get_mut(row)
-            .and_then(|it| it.handshake.as_mut());
+        let handshake = self.handshakes.get_mut(row);
         let handshake = handshake.ok_or(DropReason::UnknownSession)?;
         let (peer, binding) = (handshake.peer, handshake.binding);
         let Some(Stage::Keyed(epoch)) = handshake.stage.get_mut() else {
@@ -343,12 +291,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         } else if record.len() > usize::from(binding.mtu).min(crate::MAX_DATA + crate::OVERHEAD) {
             return Err(DropReason::Oversize);
         }
-        match epoch.open_once(
-            self.provider.cipher(),
-            binding.suite.cipher(),
-            header.counter,
-            record,
-        ) {
+        match epoch.open_once(self.provider.cipher(), header.counter, record) {
             Ok(()) => {}
             Err(BackendError::Rejected) => {
                 epoch.count_forgery();
@@ -367,45 +310,37 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         outcome.inspect_err(|_| record.data.fill(0))
     }
 
+    #[inline(never)]
     fn come_up(&mut self, row: u32, peer: NodeId) -> Result<u32, DropReason> {
         let peer_row = self
             .peer_row(peer)
             .or_else(|| self.add_guest(peer))
             .ok_or(DropReason::TableFull)?;
-        let handshake = self
-            .workspaces
-            .get(row)
-            .and_then(|it| it.handshake.as_ref());
-        let (Some(handshake), Some(Some(state))) = (handshake, self.peers.get_mut(peer_row)) else {
+        let handshake = self.handshakes.get(row);
+        let (Some(handshake), Some(state)) = (handshake, self.peers.get_mut(peer_row)) else {
             return Err(DropReason::UnknownSession);
         };
         let Some(Stage::Keyed(epoch)) = handshake.stage.get() else {
             return Err(DropReason::UnknownEpoch);
         };
-        let (binding, replaced) = (handshake.binding, state.session.as_ref());
-        let Ok(session) = Session::new(
-            self.provider.cipher(),
-            binding,
-            epoch,
-            replaced,
-            &self.context,
-        ) else {
+        let Ok(keys) = session::load(self.provider.cipher(), epoch) else {
             self.dismiss_guest(peer_row);
             return Err(DropReason::Backend);
         };
-        (state.session, state.failures) = (Some(session), 0);
-        if let Purpose::Slot {
-            private: true,
-            clock,
-        } = handshake.purpose
-        {
+        let binding = &handshake.binding;
+        let previous = state.session.as_ref().map(Session::to_previous);
+        // Dropped first, or the new session would wait on the stack beside its own copy.
+        (state.session, state.failures) = (None, 0);
+        let session = Session::new(binding, epoch, keys, &self.context);
+        state.session.insert(session).previous = previous;
+        if let Some((true, clock)) = handshake.slot() {
             state.last_cookie = clock;
         } else if binding.initiator {
             state.prefer(binding.key_set);
         }
         state.policy().key_changed(self.context.now);
-        self.end_handshakes(peer, None);
         self.emit(peer, Event::Up(binding.suite));
+        self.end_handshakes(peer, None);
         Ok(peer_row)
     }
 }

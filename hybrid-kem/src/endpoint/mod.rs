@@ -1,14 +1,14 @@
 //! The state machine: one node and its links to any number of peers.
 //!
 //! Each peer has a row in one table, and each handshake or rekey borrows a row, with its buffer,
-//! in another. Whatever changes a row then *settles* it, which refiles its session ids, deadline
-//! and pending output in the indexes. The modules follow the protocol: `dial` and `accept` are the
+//! in another. Whatever changes a row then *settles* it, which files it again under its
+//! session ids, deadline and pending output. The modules follow the protocol: `dial` and `accept` are the
 //! two sides of a cold start, `handshake` is what they share, and `records` and `rekey` are a
 //! session's life.
 
 mod accept;
 mod dial;
-mod filing;
+
 mod handshake;
 mod offload;
 mod peers;
@@ -24,7 +24,7 @@ mod work;
 
 use core::fmt;
 
-use self::handshake::Workspace;
+use self::handshake::Handshake;
 pub use self::offload::{Offload, OpenTicket};
 pub use self::peers::Peer;
 use self::peers::PeerState;
@@ -32,8 +32,8 @@ pub use self::work::Work;
 use crate::context::Context;
 use crate::event::bump;
 use crate::fleet::Issuer;
-use crate::provider::Provider;
-use crate::storage::{Index, Kind, List, Queue, Storage, Table};
+use crate::provider::{HandshakeBuffer, Provider, accepts};
+use crate::storage::{List, Queue, Storage, Table};
 use crate::wire::{HELLO_LEN, Packet};
 use crate::{Address, Config, ConfigError, DropReason, Event, Instant, NodeId, RekeyPolicy, Stats};
 
@@ -58,11 +58,8 @@ use crate::{Address, Config, ConfigError, DropReason, Event, Instant, NodeId, Re
 pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
     provider: P,
     context: Context,
-    configured: bool,
-    peers: S::Peers<Option<PeerState<'k, P, S, R>>>,
-    peer_index: S::PeerIndex,
-    workspaces: S::Handshakes<Workspace<'k, P>>,
-    handshake_index: S::HandshakeIndex,
+    peers: S::Peers<PeerState<'k, P, S, R>>,
+    handshakes: S::Handshakes<Handshake<'k, P>, HandshakeBuffer<P>>,
     /// Numbers the handshakes, so that work that comes back late finds its own.
     serial: u32,
     /// The handshakes that this node dialled.
@@ -105,11 +102,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         Self {
             provider,
             context: Context::UNSET,
-            configured: false,
             peers: Table::EMPTY,
-            peer_index: Index::EMPTY,
-            workspaces: Table::EMPTY,
-            handshake_index: Index::EMPTY,
+            handshakes: Table::EMPTY,
             serial: 0,
             attempts: 0,
             eviction_cursor: 0,
@@ -131,7 +125,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         if config.id != self.context.config.id && self.peers.used() > 0 {
             return Err(ConfigError::IdChanged);
         }
-        (self.context.config, self.configured) = (config, true);
+        self.context.config = config;
         (0..self.peers.end()).for_each(|row| self.settle_peer(row));
         Ok(())
     }
@@ -152,6 +146,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         self.context.advance(now);
         let outcome = match Packet::parse(datagram) {
             Ok(Packet::Record(header)) => self.on_record(from, &header, datagram),
+            Ok(Packet::Hello(_) | Packet::Open(_)) if !accepts::<P>() => {
+                Err(DropReason::UnknownPeer)
+            }
             Ok(Packet::Hello(hello)) => self.on_hello(from, &hello, datagram).map(|()| None),
             Ok(Packet::Cookie(cookie)) => self.on_cookie(&cookie, datagram).map(|()| None),
             Ok(Packet::Open(open)) => self.on_open(from, &open, datagram).map(|()| None),
@@ -178,7 +175,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// The handshakes and rekeys under way.
     pub fn handshakes(&self) -> usize {
-        self.workspaces.used() as usize
+        self.handshakes.used() as usize
     }
 
     /// The provider, for making a [`StaticKey`](crate::StaticKey) or reaching a back end.
@@ -206,11 +203,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     fn sid_in_use(&self, sid: u32) -> bool {
-        let sid = sid.into();
-        self.peer_index
-            .find(Kind::Sid, sid)
-            .or(self.handshake_index.find(Kind::Sid, sid))
-            .is_some()
+        self.peers.find_sid(sid).is_some() || self.handshakes.find_sid(sid).is_some()
     }
 
     /// The first session id from `sid` on that is free.
@@ -233,7 +226,7 @@ impl<P: Provider, S: Storage, R> fmt::Debug for Endpoint<'_, P, S, R> {
         f.debug_struct("Endpoint")
             .field("id", &self.context.config.id)
             .field("peers", &self.peers.used())
-            .field("handshakes", &self.workspaces.used())
+            .field("handshakes", &self.handshakes.used())
             .finish_non_exhaustive()
     }
 }

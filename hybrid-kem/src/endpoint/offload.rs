@@ -5,7 +5,7 @@ use core::fmt;
 use super::{Endpoint, Received, Transmit};
 use crate::provider::{BackendError, CipherBackend, Provider};
 use crate::session::{Parts, Which};
-use crate::storage::{Index, Kind, Storage, Table};
+use crate::storage::{Storage, Table};
 use crate::wire::{Header, Packet};
 use crate::{Address, DropReason, Instant, NodeId, RekeyPolicy, SendError};
 
@@ -50,10 +50,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     ) -> Result<(Offload<'_, P::Cipher>, Transmit), SendError> {
         self.context.advance(now);
         let (row, nonce) = self.spend(peer, buffer, len)?;
-        let session = self
-            .peers
-            .get(row)
-            .and_then(|state| state.as_ref()?.session.as_ref());
+        let session = self.peers.get(row).and_then(|state| state.session.as_ref());
         let session = session.ok_or(SendError::NotConnected)?;
         let transmit = Transmit {
             to: session.binding.address,
@@ -83,10 +80,10 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             return None;
         };
         let row = self
-            .peer_index
-            .find(Kind::Sid, header.sid.into())
+            .peers
+            .find_sid(header.sid)
             .filter(|_| !header.control)?;
-        let session = self.peers.get(row)?.as_ref()?.session.as_ref()?;
+        let session = self.peers.get(row)?.session.as_ref()?;
         let which = session.select(&header, datagram.len() - crate::OVERHEAD, &self.context);
         (which == Ok(Which::Current) && session.hard_limit(&self.context).is_none()).then(|| {
             let nonce = session.binding.suite.cipher().nonce(header.counter);
@@ -135,8 +132,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .and_then(Parts::of)
             .ok_or(DropReason::Malformed)?;
         let row = self
-            .peer_index
-            .find(Kind::Sid, header.sid.into())
+            .peers
+            .find_sid(header.sid)
             .ok_or(DropReason::UnknownSession);
         let selected = row.and_then(|row| Ok((row, self.select(row, header, record.data.len())?)));
         if selected.is_err() || verdict.is_err() {

@@ -3,10 +3,10 @@
 use core::time::Duration;
 
 use super::Endpoint;
-use super::filing::Filing;
-use crate::provider::{CipherKey, Provider};
+use crate::keys::KeySetId;
+use crate::provider::{CipherKey, Provider, accepts, links};
 use crate::session::Session;
-use crate::storage::{Index, Kind, List, Storage, Table};
+use crate::storage::{Filing, List, Storage, Table};
 use crate::{
     Address, ConfigError, DownReason, Event, Failure, Instant, KeySet, NodeId, Observation,
     Pattern, RekeyPolicy, SessionInfo,
@@ -68,18 +68,21 @@ impl Peer {
 /// A fleet member that was never configured is a *guest*: it has no key sets, and keeps its row
 /// only while it has a session. The key sets and policy for guests are in a row under this node's
 /// own id, which no peer can have.
+///
+/// The order is fixed, with small fields between the large ones: the compiler then writes each large
+/// one straight into a new row, and not by way of two kilobytes of stack.
+#[repr(C)]
 pub(super) struct PeerState<'k, P: Provider, S: Storage, R> {
-    pub(super) peer: Peer<R>,
-    pub(super) keys: S::Keys<KeySet<'k, P>>,
-    pub(super) session: Option<Session<CipherKey<P>>>,
     /// No attempt starts before this; `NEVER` after `close` or `suspend`.
     pub(super) dial_at: Instant,
     pub(super) failures: u8,
+    pub(super) keys: S::Keys<KeySet<'k, P>>,
     /// The key set that the next HELLO offers, modulo their number.
     pub(super) next_key_set: usize,
+    pub(super) peer: Peer<R>,
     /// With a private root, the clock of the last cookie that led to a session.
     pub(super) last_cookie: Instant,
-    pub(super) filing: Filing,
+    pub(super) session: Option<Session<CipherKey<P>>>,
 }
 
 impl<P: Provider, S: Storage, R: RekeyPolicy> PeerState<'_, P, S, R> {
@@ -132,8 +135,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         peer: Peer<R>,
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
     ) -> Result<(), ConfigError> {
-        let keys = self.check_peer(self.context.config.id, &peer, keys)?;
-        self.install(peer, keys)
+        self.check_configured()?;
+        let mut list = List::EMPTY;
+        self.check_peer(self.context.config.id, &peer, keys, &mut list)?;
+        self.install(peer, list)
     }
 
     /// Accepts any node that shows a credential from a [trusted](Self::trust_issuer) issuer under
@@ -149,17 +154,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
         policy: R,
     ) -> Result<(), ConfigError> {
-        let keys = self.collect(keys, true)?;
-        if keys
-            .items()
-            .iter()
-            .any(|keys| keys.suite.pattern() != Pattern::Fleet)
-        {
+        self.check_configured()?;
+        let mut list: S::Keys<_> = List::EMPTY;
+        self.collect(keys, true, &mut list)?;
+        let sets = || list.items().iter();
+        if sets().any(|keys| keys.suite.pattern() != Pattern::Fleet) {
             return Err(ConfigError::WrongPattern);
-        } else if keys.items().iter().any(|keys| keys.private) {
+        } else if sets().any(|keys| keys.private) {
             return Err(ConfigError::RootNotShared);
         }
-        self.install(Peer::accept(self.context.config.id).policy(policy), keys)?;
+        self.install(Peer::accept(self.context.config.id).policy(policy), list)?;
         self.review_all();
         Ok(())
     }
@@ -170,10 +174,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let Some(row) = self.peer_row(id).filter(|_| id != self.context.config.id) else {
             return false;
         };
+        self.forget(row, id);
+        true
+    }
+
+    fn forget(&mut self, row: u32, id: NodeId) {
         self.end_handshakes(id, Some(Failure::KeysRemoved));
         self.end_session(row, DownReason::KeysRemoved);
-        self.release_peer(row);
-        true
+        self.peers.remove(row);
     }
 
     /// Dials a configured peer at this address from now on, also after [`close`](Self::close).
@@ -184,7 +192,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     pub fn dial(&mut self, id: NodeId, address: Address) -> Result<(), ConfigError> {
         let row = self.peer_row(id).filter(|_| id != self.context.config.id);
         let row = row.ok_or(ConfigError::UnknownPeer)?;
-        let state = self.peer_mut(row).filter(|it| !it.keys.items().is_empty());
+        let state = self
+            .peers
+            .get_mut(row)
+            .filter(|it| !it.keys.items().is_empty());
         let state = state.ok_or(ConfigError::UnknownPeer)?;
         if state.peer.accept && !all_private(state.keys.items()) {
             return Err(ConfigError::RootNotPrivate);
@@ -201,7 +212,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     pub fn close(&mut self, id: NodeId) {
         self.end_handshakes(id, None);
         let Some(row) = self.peer_row(id) else { return };
-        if let Some(state) = self.peer_mut(row) {
+        if let Some(state) = self.peers.get_mut(row) {
             state.dial_at = Instant::NEVER;
             state
                 .session
@@ -213,7 +224,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// The session with a peer, if there is one, as of the last time given.
     pub fn session(&self, id: NodeId) -> Option<SessionInfo> {
-        let session = self.peer(self.peer_row(id)?)?.session.as_ref()?;
+        let session = self.peers.get(self.peer_row(id)?)?.session.as_ref()?;
         let now = self.context.now;
         Some(SessionInfo {
             suite: session.binding.suite,
@@ -229,7 +240,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// The configured peers, and the fleet members that have a session.
     pub fn peers(&self) -> impl Iterator<Item = NodeId> {
-        let ids = (0..self.peers.end()).filter_map(|row| self.peer(row).map(PeerState::id));
+        let ids = (0..self.peers.end()).filter_map(|row| self.peers.get(row).map(PeerState::id));
         ids.filter(|&id| id != self.context.config.id)
     }
 
@@ -243,7 +254,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     ) -> Option<T> {
         self.context.advance(now);
         let row = self.peer_row(id)?;
-        let result = lend(self.peer_mut(row)?.policy());
+        let result = lend(self.peers.get_mut(row)?.policy());
         self.tell_policy(row, Observation::Tick);
         Some(result)
     }
@@ -256,14 +267,20 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
     ) -> Result<(), ConfigError> {
         config.check()?;
-        let configured = core::mem::replace(&mut self.configured, true);
-        let keys = self.check_peer(config.id, &peer, keys);
-        let keys = keys.inspect_err(|_| self.configured = configured)?;
-        let renamed = config.id != self.context.config.id;
-        let old = self.peers().next().filter(|&old| renamed || old != peer.id);
-        old.map(|old| self.remove_peer(old));
-        self.configure(config.limits(1, 1))?;
-        self.install(peer, keys)
+        let mut list = List::EMPTY;
+        self.check_peer(config.id, &peer, keys, &mut list)?;
+        if let Some(old) = self.peers.get(0).map(PeerState::id)
+            && (old != peer.id || config.id != self.context.config.id)
+        {
+            self.forget(0, old);
+        }
+        self.context.config = config.limits(1, 1);
+        self.install(peer, list)
+    }
+
+    fn check_configured(&self) -> Result<(), ConfigError> {
+        let config = self.context.config.check();
+        config.map_err(|_| ConfigError::NotConfigured)
     }
 
     #[inline(never)]
@@ -272,28 +289,30 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         own: NodeId,
         peer: &Peer<R>,
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
-    ) -> Result<S::Keys<KeySet<'k, P>>, ConfigError> {
-        let keys = self.collect(keys, peer.accept)?;
+        list: &mut S::Keys<KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        self.collect(keys, peer.accept, list)?;
         if peer.id == own {
             Err(ConfigError::EqualIds)
-        } else if keys.items().is_empty() {
+        } else if list.items().is_empty() {
             Err(ConfigError::NoKeys)
-        } else if peer.accept && peer.dial.is_some() && !all_private(keys.items()) {
+        } else if peer.accept && peer.dial.is_some() && !all_private(list.items()) {
             Err(ConfigError::RootNotPrivate)
         } else {
-            Ok(keys)
+            Ok(())
         }
     }
 
+    #[inline]
     fn collect(
         &self,
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
         accepted: bool,
-    ) -> Result<S::Keys<KeySet<'k, P>>, ConfigError> {
-        if !self.configured {
-            return Err(ConfigError::NotConfigured);
+        list: &mut S::Keys<KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        if accepted && !accepts::<P>() {
+            return Err(ConfigError::DialOnly);
         }
-        let mut list = <S::Keys<KeySet<'k, P>>>::EMPTY;
         for keys in keys {
             if !self.provider.supports(keys.suite) {
                 return Err(ConfigError::Unsupported);
@@ -303,7 +322,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 return Err(ConfigError::Full);
             }
         }
-        Ok(list)
+        Ok(())
     }
 
     fn install(
@@ -312,7 +331,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         keys: S::Keys<KeySet<'k, P>>,
     ) -> Result<(), ConfigError> {
         let (id, now) = (peer.id, self.context.now);
-        if let Some(state) = self.peer_row(id).and_then(|row| self.peer_mut(row)) {
+        if let Some(state) = self.peer_row(id).and_then(|row| self.peers.get_mut(row)) {
             if state.session.is_some() {
                 peer.policy.key_changed(now);
             }
@@ -330,19 +349,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     pub(super) fn has_room_for_peer(&self) -> bool {
-        self.peers.used()
-            < self
-                .context
-                .config
-                .max_peers
-                .min(<S::Peers<Option<()>>>::CAPACITY)
+        self.peers.used() < self.context.config.max_peers.min(S::MAX_PEERS)
     }
 
     #[inline(never)]
     fn add_peer(&mut self, peer: Peer<R>, keys: S::Keys<KeySet<'k, P>>) -> Option<u32> {
-        let row = self.has_room_for_peer().then(|| self.peers.acquire())??;
-        self.peer_index.insert(Kind::Id, peer.id.into(), row);
-        let vacant = self.peers.get_mut(row)?.replace(PeerState {
+        self.has_room_for_peer().then_some(())?;
+        self.peers.insert(peer.id, || PeerState {
             peer,
             keys,
             session: None,
@@ -350,12 +363,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             failures: 0,
             next_key_set: 0,
             last_cookie: Instant::ZERO,
-            filing: Filing::NONE,
-        });
-        // With no destructor to run first, the state is built in its row and not on the stack.
-        debug_assert!(vacant.is_none());
-        core::mem::forget(vacant);
-        Some(row)
+        })
     }
 
     #[inline(never)]
@@ -364,49 +372,24 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.add_peer(Peer::accept(id).policy(policy), List::EMPTY)
     }
 
-    fn release_peer(&mut self, row: u32) {
-        let Some(place) = self.peers.get_mut(row) else {
-            return;
-        };
-        let Some(state) = place else { return };
-        state.filing.update(&mut self.peer_index, row, Filing::NONE);
-        self.peer_index.remove(Kind::Id, state.id().into(), row);
-        *place = None;
-        self.peers.release(row);
-    }
-
     #[inline]
     pub(super) fn peer_row(&self, id: NodeId) -> Option<u32> {
-        self.peer_index.find(Kind::Id, id.into())
-    }
-
-    #[inline]
-    pub(super) fn peer(&self, row: u32) -> Option<&PeerState<'k, P, S, R>> {
-        self.peers.get(row)?.as_ref()
-    }
-
-    #[inline]
-    pub(super) fn peer_mut(&mut self, row: u32) -> Option<&mut PeerState<'k, P, S, R>> {
-        self.peers.get_mut(row)?.as_mut()
+        self.peers.find_id(id, 0)
     }
 
     pub(super) fn session_mut(&mut self, row: u32) -> Option<&mut Session<CipherKey<P>>> {
-        self.peer_mut(row)?.session.as_mut()
+        self.peers.get_mut(row)?.session.as_mut()
     }
 
     fn fleet_row(&self) -> Option<&PeerState<'k, P, S, R>> {
-        crate::provider::links::<P>(Pattern::Fleet).then_some(())?;
-        self.peer(self.peer_row(self.context.config.id)?)
+        has_guests::<P>().then_some(())?;
+        self.peers.get(self.peer_row(self.context.config.id)?)
     }
 
     /// The key sets that match `id`: its own, then the fleet's unless it is kept from them. With
     /// `accepting`, none for a peer that is only dialled.
-    pub(super) fn key_sets(
-        &self,
-        id: NodeId,
-        accepting: bool,
-    ) -> impl Iterator<Item = &KeySet<'k, P>> + Clone {
-        let state = self.peer_row(id).and_then(|row| self.peer(row));
+    pub(super) fn key_sets(&self, id: NodeId, accepting: bool) -> [&[KeySet<'k, P>]; 2] {
+        let state = self.peer_row(id).and_then(|row| self.peers.get(row));
         let own = state.map_or(&[][..], |state| state.keys.items());
         let dialled = state.is_some_and(|state| state.peer.dial.is_some());
         let member = !dialled
@@ -417,8 +400,15 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .fleet_row()
             .filter(|_| member)
             .map_or(&[][..], |fleet| fleet.keys.items());
-        let refused = accepting && state.is_some_and(|state| !state.peer.accept);
-        (if refused { &[] } else { own }).iter().chain(fleet)
+        let refused = accepts::<P>() && accepting && state.is_some_and(|state| !state.peer.accept);
+        [if refused { &[] } else { own }, fleet]
+    }
+
+    /// Whether this key set is among those that match `id`.
+    pub(super) fn has_key_set(&self, id: NodeId, accepting: bool, wanted: KeySetId) -> bool {
+        let [own, fleet] = self.key_sets(id, accepting);
+        let holds = |sets: &[KeySet<'k, P>]| sets.iter().any(|keys| keys.id == wanted);
+        holds(own) || has_guests::<P>() && holds(fleet)
     }
 
     /// Ends the session in this row, if there is one, and a guest's stay with it.
@@ -432,7 +422,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .for_each(|rekey| self.end_handshake(rekey));
         // The pause keeps a peer that closes every session from making us spin.
         let pause = self.context.after_jitter(1);
-        let Some(state) = self.peer_mut(row) else {
+        let Some(state) = self.peers.get_mut(row) else {
             return;
         };
         (state.session, state.dial_at) = (None, state.dial_at.max(pause));
@@ -444,18 +434,19 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// Frees the row of a guest that has no session.
     pub(super) fn dismiss_guest(&mut self, row: u32) {
-        if self
-            .peer(row)
-            .is_some_and(|it| it.session.is_none() && it.keys.items().is_empty())
+        if has_guests::<P>()
+            && let Some(state) = self.peers.get(row)
+            && state.session.is_none()
+            && state.keys.items().is_empty()
         {
-            self.release_peer(row);
+            self.peers.remove(row);
         }
     }
 
     #[inline(never)]
     pub(super) fn settle_peer(&mut self, row: u32) {
         let dial_at = self.dial_deadline(row);
-        let Some(Some(state)) = self.peers.get_mut(row) else {
+        let Some(state) = self.peers.get_mut(row) else {
             return;
         };
         let mut filing = Filing {
@@ -467,8 +458,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             filing.deadline = filing.deadline.min(session.deadline(&self.context));
             filing.transmit = session.has_control();
         }
-        state.filing.update(&mut self.peer_index, row, filing);
+        self.peers.file(row, filing);
     }
+}
+
+/// Known at compile time, like [`links`].
+const fn has_guests<P: Provider>() -> bool {
+    links::<P>(Pattern::Fleet) && accepts::<P>()
 }
 
 pub(super) fn all_private<'a, 'k: 'a, P: Provider + 'k>(

@@ -3,7 +3,7 @@
 use super::{Endpoint, Received, Transmit};
 use crate::provider::{BackendError, Provider};
 use crate::session::{Parts, Which};
-use crate::storage::{Index, Kind, Storage, Table};
+use crate::storage::{Storage, Table};
 use crate::wire::{Control, Header};
 use crate::{
     Address, DownReason, DropReason, HEADER_LEN, Instant, NodeId, OVERHEAD, Observation,
@@ -65,11 +65,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         len: usize,
     ) -> Result<(u32, [u8; 12]), SendError> {
         let row = self.peer_row(peer).ok_or(SendError::NotConnected)?;
-        let state = self
-            .peers
-            .get_mut(row)
-            .and_then(Option::as_mut)
-            .ok_or(SendError::NotConnected)?;
+        let state = self.peers.get_mut(row).ok_or(SendError::NotConnected)?;
         let session = state
             .session
             .as_mut()
@@ -106,7 +102,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         sending: bool,
         changed: bool,
     ) {
-        let Some(Some(state)) = self.peers.get_mut(row) else {
+        let Some(state) = self.peers.get_mut(row) else {
             return;
         };
         let due =
@@ -115,22 +111,29 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .session
             .as_mut()
             .is_some_and(|session| session.stir(sending, &self.context));
-        if changed || due || stirred || state.policy_deadline() < state.filing.deadline {
+        if changed || due || stirred || self.policy_is_sooner(row) {
             self.settle_peer(row);
         }
+    }
+
+    /// Whether the policy wants to be asked before the deadline that the row is filed under.
+    #[inline]
+    fn policy_is_sooner(&self, row: u32) -> bool {
+        let filed = self.peers.get(row).zip(self.peers.filing(row));
+        filed.is_some_and(|(state, filing)| state.policy_deadline() < filing.deadline)
     }
 
     /// Tells the policy of something that, unlike a valid record, starts an exchange only if the
     /// policy asks for a rekey.
     pub(super) fn tell_policy(&mut self, row: u32, observation: Observation) {
-        let Some(Some(state)) = self.peers.get_mut(row) else {
+        let Some(state) = self.peers.get_mut(row) else {
             return;
         };
         let due = state.observe(self.context.now, observation);
-        if due || state.policy_deadline() < state.filing.deadline {
-            if let Some(session) = state.session.as_mut().filter(|_| due) {
-                session.stir(false, &self.context);
-            }
+        if let Some(session) = state.session.as_mut().filter(|_| due) {
+            session.stir(false, &self.context);
+        }
+        if due || self.policy_is_sooner(row) {
             self.settle_peer(row);
         }
     }
@@ -143,15 +146,12 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         datagram: &'d mut [u8],
     ) -> Result<Option<Received<'d>>, DropReason> {
         let mut record = Parts::of(datagram).ok_or(DropReason::Malformed)?;
-        let Some(row) = self.peer_index.find(Kind::Sid, header.sid.into()) else {
+        let Some(row) = self.peers.find_sid(header.sid) else {
             let row = self.confirm(header, &mut record)?;
             return self.conclude(row, Which::Current, from, header, Ok(()), record.data);
         };
         let which = self.select(row, header, record.data.len())?;
-        let session = self
-            .peers
-            .get(row)
-            .and_then(|state| state.as_ref()?.session.as_ref());
+        let session = self.peers.get(row).and_then(|state| state.session.as_ref());
         let session = session.ok_or(DropReason::UnknownSession)?;
         let verdict = session.open(self.provider.cipher(), which, header.counter, &mut record);
         self.conclude(row, which, from, header, verdict, record.data)
@@ -166,7 +166,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         len: usize,
     ) -> Result<Which, DropReason> {
         let session = self
-            .peer(row)
+            .peers
+            .get(row)
             .and_then(|state| state.session.as_ref())
             .ok_or(DropReason::UnknownSession)?;
         if let Some(reason) = session.hard_limit(&self.context) {
@@ -197,11 +198,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             self.promote(row).inspect_err(|_| data.fill(0))?;
             which = Which::Current;
         }
-        let state = self
-            .peers
-            .get_mut(row)
-            .and_then(Option::as_mut)
-            .ok_or(DropReason::UnknownSession)?;
+        let state = self.peers.get_mut(row).ok_or(DropReason::UnknownSession)?;
         let peer = state.id();
         let session = state.session.as_mut().ok_or(DropReason::UnknownSession)?;
         let changed = session.note_valid(which, header, from, &self.context);

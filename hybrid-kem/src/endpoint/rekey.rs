@@ -5,8 +5,9 @@ use super::handshake::{Handshake, Purpose, Stage};
 use crate::config::Span;
 use crate::flights::{Piece, fits};
 use crate::keys::KeyKind;
-use crate::noise::Noise;
-use crate::provider::{BackendError, Provider};
+use crate::noise::{Layout, Noise};
+use crate::provider::{BackendError, Provider, narrow};
+use crate::secret::Secret;
 use crate::session::Epoch;
 use crate::storage::{Storage, Table};
 use crate::time::Since;
@@ -27,7 +28,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         let session = self
             .peers
             .get_mut(row)
-            .and_then(|state| state.as_mut()?.session.as_mut());
+            .and_then(|state| state.session.as_mut());
         let session = session.ok_or(SendError::NotConnected)?;
         session.due.get_or_insert(RekeyCause::Application);
         session.stir(false, &self.context);
@@ -66,7 +67,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             self.end_session(row, reason);
             return None;
         }
-        let state = self.peer(row)?;
+        let state = self.peers.get(row)?;
         let (peer, answering) = (state.id(), !state.session.as_ref()?.unanswered);
         // Under a shared root anyone can hold a slot in this peer's name. That must not keep the
         // real peer, while it answers, from its rekey.
@@ -74,23 +75,24 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             self.has_room_for_handshake(),
             answering,
             self.cold_start(peer),
-        ) && let Purpose::Slot { private: false, .. } = self.handshake(slot)?.purpose
+        ) && let Some((false, _)) = self.handshakes.get(slot)?.slot()
         {
             self.fail_handshake(slot, Failure::Evicted);
         }
         let session = self
-            .peer(row)?
+            .peers
+            .get(row)?
             .session
             .as_ref()
             .filter(|_| self.has_room_for_handshake())?;
         let (binding, keys) = (session.binding, &session.current.keys);
-        let prologue: [u8; 48] = bytes::join(&[
-            b"pqlink1 rekey",
-            &[binding.suite.to_byte()],
-            &keys.h,
-            &epoch.to_be_bytes(),
-        ]);
-        let psk = KeyKind::Psk(keys.chain.clone());
+        let prologue: [u8; 48] = bytes::join![
+            *b"pqlink1 rekey",
+            [binding.suite.to_byte()],
+            keys.h,
+            epoch.to_be_bytes()
+        ];
+        let psk = KeyKind::Psk(Secret(keys.chain));
         let stage = Stage::Noise(Noise::new(
             binding.suite.for_rekey(),
             binding.leader,
@@ -123,8 +125,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     ) -> Option<()> {
         let session = self.session_mut(row)?;
         let (leader, suite) = (session.binding.leader, session.binding.suite.for_rekey());
+        let layout = Layout::of(narrow::<P>(suite));
         if piece.number != if leader { 2 } else { 1 }
-            || !fits(suite, piece.number, piece.offset, piece.data.len())
+            || !fits(&layout, piece.number, piece.offset, piece.data.len())
         {
             return None;
         }
@@ -134,7 +137,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         } else {
             self.follow(row, epoch)?
         };
-        self.handshake(rekey)?
+        self.handshakes
+            .get(rekey)?
             .flights
             .check(piece.number, piece.offset, piece.data.len())
             .ok()?;
@@ -144,7 +148,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// Rule 2: the row in which the follower gathers or answers INIT for `epoch`, if it should.
     fn follow(&mut self, row: u32, epoch: u16) -> Option<u32> {
-        let session = self.peers.get_mut(row)?.as_mut()?.session.as_mut()?;
+        let session = self.peers.get_mut(row)?.session.as_mut()?;
         if epoch < session.top || epoch <= session.current.number {
             return None;
         }
@@ -171,7 +175,11 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         rekey: u32,
         epoch: Result<&Epoch, Failure>,
     ) -> Result<(), Failure> {
-        let Some(row) = self.handshake(rekey).and_then(|it| self.peer_row(it.peer)) else {
+        let Some(row) = self
+            .handshakes
+            .get(rekey)
+            .and_then(|it| self.peer_row(it.peer))
+        else {
             return Ok(());
         };
         let Some(session) = self.session_mut(row) else {
@@ -182,7 +190,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         } else {
             session.answered = true;
             session.next = Some(epoch?.clone());
-            self.handshake_mut(rekey)
+            self.handshakes
+                .get_mut(rekey)
                 .into_iter()
                 .for_each(|handshake| handshake.stage.clear());
         }
@@ -201,7 +210,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     fn switch(&mut self, row: u32, epoch: &Epoch) -> Result<(), BackendError> {
-        let Some(Some(state)) = self.peers.get_mut(row) else {
+        let Some(state) = self.peers.get_mut(row) else {
             return Ok(());
         };
         let Some(session) = &mut state.session else {

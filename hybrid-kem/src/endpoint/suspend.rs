@@ -9,8 +9,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     pub(crate) fn is_idle(&self, peer: NodeId) -> bool {
         let session = self
             .peer_row(peer)
-            .and_then(|row| self.peer(row)?.session.as_ref());
-        self.handshake_from(peer, 0).is_none() && session.is_none_or(|session| session.is_idle())
+            .and_then(|row| self.peers.get(row)?.session.as_ref());
+        self.handshakes.find_id(peer, 0).is_none()
+            && session.is_none_or(|session| session.is_idle())
     }
 
     pub(crate) fn suspend(
@@ -23,7 +24,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         retained.erase();
         self.end_handshakes(peer, None);
         let row = self.peer_row(peer)?;
-        let state = self.peers.get_mut(row)?.as_mut()?;
+        let state = self.peers.get_mut(row)?;
         let session = state
             .session
             .as_ref()
@@ -61,13 +62,14 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         let row = row?;
         let outcome = loaded.and_then(|()| {
             let limit = self
-                .peer(row)
+                .peers
+                .get(row)
                 .and_then(|state| state.session.as_ref()?.hard_limit(&self.context));
             limit
                 .map_or_else(|| self.verdict(row), Err)
                 .map_err(ResumeError::Ended)
         });
-        match (outcome, self.peer_mut(row)) {
+        match (outcome, self.peers.get_mut(row)) {
             (Ok(()), _) => self.end_handshakes(peer, None),
             (Err(ResumeError::Ended(_)), Some(state)) => state.session = None,
             _ => {}
@@ -81,17 +83,13 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         self.end_handshakes(peer, None);
         self.calendar = self.unix_time().map(|seconds| (seconds, now));
         (self.context.now, self.context.boot_secret) = (now, None);
-        if let Some(state) = self.peer_row(peer).and_then(|row| self.peer_mut(row)) {
+        if let Some(state) = self.peer_row(peer).and_then(|row| self.peers.get_mut(row)) {
             state.last_cookie = Instant::ZERO;
         }
     }
 
     fn load(&mut self, row: u32, retained: &Retained<'_>, slept: u64) -> Result<(), ResumeError> {
-        let state = self
-            .peers
-            .get_mut(row)
-            .and_then(Option::as_mut)
-            .ok_or(ResumeError::KeysRemoved)?;
+        let state = self.peers.get_mut(row).ok_or(ResumeError::KeysRemoved)?;
         if state.session.is_some() {
             return Err(ResumeError::AlreadyUp);
         }

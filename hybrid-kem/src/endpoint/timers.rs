@@ -5,55 +5,41 @@ use super::handshake::{Purpose, Stage};
 use crate::event::bump;
 use crate::exchange::Tick;
 use crate::provider::Provider;
-use crate::storage::{Index, Kind, Storage, Table};
+use crate::storage::{Filing, Storage, Table};
 use crate::{Event, Failure, Instant, Observation, RekeyPolicy};
 
 impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     /// When to call [`handle_timeout`](Self::handle_timeout), which may be at once. Any other call
     /// may move it. Calling early is harmless.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let firsts = [
-            self.peer_index.first(Kind::Timer),
-            self.handshake_index.first(Kind::Timer),
-        ];
-        firsts
-            .into_iter()
-            .flatten()
-            .map(|entry| Instant::from_millis(entry.key))
-            .min()
+        let of = |first: Option<(Instant, u32)>| first.map_or(Instant::NEVER, |(at, _)| at);
+        let deadline = of(self.peers.first_deadline()).min(of(self.handshakes.first_deadline()));
+        (deadline != Instant::NEVER).then_some(deadline)
     }
 
     /// Runs every timer that is due, once. It does no KEM work.
     #[inline(never)]
     pub fn handle_timeout(&mut self, now: Instant) {
         self.context.advance(now);
-        let now = self.context.now.as_millis();
+        let now = self.context.now;
         // Each tick moves its row's deadline past now, or frees the row. The bounds only make that
         // certain whatever a policy answers.
-        for _ in 0..self.workspaces.used() {
-            let Some(due) = self
-                .handshake_index
-                .first(Kind::Timer)
-                .filter(|it| it.key <= now)
-            else {
-                break;
+        for _ in 0..self.handshakes.used() {
+            match self.handshakes.first_deadline() {
+                Some((at, row)) if at <= now => self.tick_handshake(row),
+                _ => break,
             };
-            self.tick_handshake(due.row);
         }
         for _ in 0..self.peers.used() {
-            let Some(due) = self
-                .peer_index
-                .first(Kind::Timer)
-                .filter(|it| it.key <= now)
-            else {
-                break;
-            };
-            self.tick_peer(due.row);
+            match self.peers.first_deadline() {
+                Some((at, row)) if at <= now => self.tick_peer(row),
+                _ => break,
+            }
         }
     }
 
     fn tick_handshake(&mut self, row: u32) -> Option<()> {
-        let handshake = self.workspaces.get_mut(row)?.handshake.as_mut()?;
+        let handshake = self.handshakes.get_mut(row)?;
         let over = self.context.now >= handshake.ends_at(&self.context);
         match if over {
             Tick::Failed
@@ -63,8 +49,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             Tick::Wait => {}
             Tick::Resend => {
                 // Only fleet message 3 goes out alone: the slot is open by then.
-                handshake.lead =
-                    handshake.purpose == Purpose::Attempt && handshake.flights.written() != 3;
+                handshake.lead = handshake.is_attempt() && handshake.flights.written() != 3;
                 bump(&mut self.stats.resends);
             }
             Tick::Failed => return self.give_up(row),
@@ -74,7 +59,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     fn give_up(&mut self, row: u32) -> Option<()> {
-        let handshake = self.handshake(row)?;
+        let handshake = self.handshakes.get(row)?;
         let failure = match (handshake.purpose, handshake.stage.get()) {
             (Purpose::Rekey { .. }, _) => {
                 let (peer_row, leader) = (self.peer_row(handshake.peer)?, handshake.binding.leader);
@@ -96,7 +81,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     fn note_unanswered(&mut self, row: u32) {
-        if let Some(state) = self.peer_mut(row)
+        if let Some(state) = self.peers.get_mut(row)
             && state
                 .session
                 .as_mut()
@@ -112,7 +97,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         if let Some(session) = self
             .peers
             .get_mut(row)
-            .and_then(|state| state.as_mut()?.session.as_mut())
+            .and_then(|state| state.session.as_mut())
         {
             match (
                 session.hard_limit(&self.context),
@@ -125,7 +110,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             }
         }
         if self
-            .peer(row)
+            .peers
+            .get(row)
             .is_some_and(|state| state.policy_deadline() <= now)
         {
             self.tell_policy(row, Observation::Tick);
@@ -141,14 +127,11 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         }
         self.settle_peer(row);
         // A policy that names a deadline in the past must not hold up the peers behind it.
-        if let Some(Some(state)) = self.peers.get_mut(row)
-            && state.filing.deadline <= now
+        if let Some(&filing) = self.peers.filing(row)
+            && filing.deadline <= now
         {
-            let later = super::filing::Filing {
-                deadline: now.plus(1),
-                ..state.filing
-            };
-            state.filing.update(&mut self.peer_index, row, later);
+            let deadline = now.plus(1);
+            self.peers.file(row, Filing { deadline, ..filing });
         }
     }
 }

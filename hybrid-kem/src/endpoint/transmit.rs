@@ -1,21 +1,19 @@
 //! The protocol's own datagrams. Each is built when it is polled, in the caller's buffer.
 
-use super::handshake::{Purpose, Stage, Workspace};
+use super::handshake::{Purpose, Stage};
 use super::{Endpoint, Transmit};
-use crate::provider::{CipherBackend, Provider};
-use crate::session::Parts;
-use crate::storage::{Index, Kind, Queue, Storage, Table};
+use crate::provider::{CipherBackend, Provider, accepts};
+use crate::session::{Binding, Parts};
+use crate::storage::{Queue, Storage, Table};
 use crate::wire::{Control, FRAG_HEADER_LEN, Fragment};
 use crate::{Instant, MAX_DATA, MIN_MTU, OVERHEAD, RekeyPolicy, SendError, TAG_LEN, bytes};
 
 impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     /// Whether [`poll_transmit`](Self::poll_transmit) has something to send.
     pub fn has_transmit(&self) -> bool {
-        let filed = self
-            .peer_index
-            .first(Kind::Transmit)
-            .or(self.handshake_index.first(Kind::Transmit));
-        filed.is_some() || !self.cookies.is_drained()
+        self.peers.first_transmit().is_some()
+            || self.handshakes.first_transmit().is_some()
+            || !self.cookies.is_drained()
     }
 
     /// Writes the next handshake or control datagram, if there is one. A buffer smaller than the
@@ -35,21 +33,23 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         self.context.advance(now);
         if out.len() < MIN_MTU.into() {
             return Err(SendError::BufferTooSmall);
-        } else if let Some((to, packet)) = self.cookies.get() {
+        } else if accepts::<P>()
+            && let Some((to, packet)) = self.cookies.get()
+        {
             return Ok(Some(Transmit {
                 to,
-                len: bytes::write(out, &[&packet]),
+                len: bytes::put(out, 0, &packet),
             }));
         }
         // Each turn uses up one pending datagram. One that the cipher fails on counts as lost.
         loop {
-            let transmit = if let Some(entry) = self.peer_index.first(Kind::Transmit) {
-                let transmit = self.write_control(entry.row, out);
-                self.settle_peer(entry.row);
+            let transmit = if let Some(row) = self.peers.first_transmit() {
+                let transmit = self.write_control(row, out);
+                self.settle_peer(row);
                 transmit
-            } else if let Some(entry) = self.handshake_index.first(Kind::Transmit) {
-                let transmit = self.write_handshake(entry.row, out);
-                self.settle_handshake(entry.row);
+            } else if let Some(row) = self.handshakes.first_transmit() {
+                let transmit = self.write_handshake(row, out);
+                self.settle_handshake(row);
                 transmit
             } else {
                 return Ok(None);
@@ -60,8 +60,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         }
     }
 
+    #[inline(never)]
     fn write_control(&mut self, row: u32, out: &mut [u8]) -> Option<Transmit> {
-        let session = self.peers.get_mut(row)?.as_mut()?.session.as_mut()?;
+        let session = self.peers.get_mut(row)?.session.as_mut()?;
         let (control, closing) = (session.take_control(&mut self.context)?, session.closing);
         let transmit = self.seal_control(row, Parts::control(&control, out)?);
         closing
@@ -71,7 +72,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     fn seal_control(&mut self, row: u32, mut record: Parts<'_>) -> Option<Transmit> {
-        let session = self.peers.get_mut(row)?.as_mut()?.session.as_mut()?;
+        let session = self.peers.get_mut(row)?.session.as_mut()?;
         match session
             .hard_limit(&self.context)
             .map_or_else(|| session.spend(true, &mut record), Err)
@@ -92,16 +93,17 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         }
     }
 
+    #[inline(never)]
     fn write_handshake(&mut self, row: u32, out: &mut [u8]) -> Option<Transmit> {
-        let Workspace {
-            handshake: Some(handshake),
-            buffer,
-        } = self.workspaces.get_mut(row)?
-        else {
-            return None;
-        };
-        let (binding, peer) = (handshake.binding, handshake.peer);
-        let room = out.len().min(binding.mtu.into());
+        let (handshake, buffer) = self.handshakes.with_buffer(row)?;
+        let Binding {
+            mtu,
+            remote_sid,
+            address,
+            ..
+        } = handshake.binding;
+        let peer = handshake.peer;
+        let room = out.len().min(mtu.into());
         let len = match (
             core::mem::take(&mut handshake.lead),
             handshake.stage.get_mut(),
@@ -110,13 +112,15 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             (true, Some(Stage::Hello), _) => self.write_hello(row, out)?,
             (true, Some(Stage::Keyed(epoch)), _) => {
                 handshake.flights.exchange.sent(&mut self.context);
-                let cipher = binding.suite.cipher();
+
                 let mut record = Parts::control(&Control::Confirm, out)?;
                 epoch.hard_limit(&self.context).is_none().then_some(())?;
-                let nonce = epoch
-                    .spend(cipher, binding.remote_sid, true, &mut record)
+                let nonce = epoch.spend(remote_sid, true, &mut record).ok()?;
+                let key = self
+                    .provider
+                    .cipher()
+                    .load(epoch.cipher, &epoch.keys.send)
                     .ok()?;
-                let key = self.provider.cipher().load(cipher, &epoch.keys.send).ok()?;
                 record.seal(self.provider.cipher(), &key, &nonce).ok()?;
                 record.len()
             }
@@ -138,7 +142,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
                 let len = Fragment {
                     number,
                     offset,
-                    sid: binding.remote_sid,
+                    sid: remote_sid,
                     data,
                 }
                 .encode(out);
@@ -149,9 +153,6 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
                 len
             }
         };
-        Some(Transmit {
-            to: binding.address,
-            len,
-        })
+        Some(Transmit { to: address, len })
     }
 }

@@ -44,7 +44,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// visits every peer, and removes those whose ids the list denied: do not configure them again.
     pub fn distrust_issuer(&mut self, id: IssuerId) {
         for row in 0..self.peers.end() {
-            let peer = self.peer(row).map(|state| state.id());
+            let peer = self.peers.get(row).map(|state| state.id());
             let denied = |&peer: &NodeId| {
                 self.revocations(id)
                     .is_some_and(|list| list.denies_id(peer))
@@ -170,14 +170,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     pub(super) fn review_all(&mut self) {
-        (0..self.workspaces.end()).for_each(|row| self.review_handshake(row));
+        (0..self.handshakes.end()).for_each(|row| self.review_handshake(row));
         (0..self.peers.end()).for_each(|row| self.review_session(row));
     }
 
     /// Ends whatever of this peer's no longer has a key set or a good credential.
     pub(super) fn review(&mut self, id: NodeId) {
         let mut from = 0;
-        while let Some(row) = self.handshake_from(id, from) {
+        while let Some(row) = self.handshakes.find_id(id, from) {
             self.review_handshake(row);
             from = row + 1;
         }
@@ -187,7 +187,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     fn review_handshake(&mut self, row: u32) {
-        let Some(handshake) = self.handshake(row) else {
+        let Some(handshake) = self.handshakes.get(row) else {
             return;
         };
         let (id, binding) = (handshake.peer, &handshake.binding);
@@ -195,17 +195,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             Purpose::Rekey { .. } => return,
             Purpose::Slot { .. } => true,
             Purpose::Attempt => {
-                let state = self.peer_row(id).and_then(|row| self.peer(row));
+                let state = self.peer_row(id).and_then(|row| self.peers.get(row));
                 if state.and_then(|state| state.dial_address()) != Some(binding.address) {
                     return self.end_handshake(row);
                 }
                 false
             }
         };
-        if !self
-            .key_sets(id, accepting)
-            .any(|keys| keys.id == binding.key_set)
-        {
+        if !self.has_key_set(id, accepting, binding.key_set) {
             self.fail_handshake(row, Failure::KeysRemoved);
         } else if let Err(error) = self.recheck(id, binding) {
             self.fail_handshake(row, Failure::Credential(error));
@@ -225,15 +222,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// Whether the session in this row, if there is one, may go on.
     pub(super) fn verdict(&self, row: u32) -> Result<(), DownReason> {
         let Some((id, session)) = self
-            .peer(row)
+            .peers
+            .get(row)
             .and_then(|it| Some((it.id(), it.session.as_ref()?)))
         else {
             return Ok(());
         };
-        if !self
-            .key_sets(id, false)
-            .any(|keys| keys.id == session.binding.key_set)
-        {
+        if !self.has_key_set(id, false, session.binding.key_set) {
             return Err(DownReason::KeysRemoved);
         }
         self.recheck(id, &session.binding)

@@ -5,12 +5,13 @@ use core::fmt;
 use rand_core::TryCryptoRng;
 
 use super::Endpoint;
-use super::handshake::{Purpose, Stage, Workspace};
-use crate::mac::{MacKey, Secret};
+use super::handshake::{Purpose, Stage};
+use crate::mac::MacKey;
 use crate::noise::{Noise, Seed, Step};
 use crate::provider::{HandshakeBuffer, Provider, links};
+use crate::secret::Secret;
 use crate::session::Epoch;
-use crate::storage::{Index, Kind, Storage, Table};
+use crate::storage::{Storage, Table};
 use crate::{Failure, Instant, Pattern, RekeyPolicy};
 
 /// One KEM or signature operation and the hashing around it, with all that it needs, to be run on
@@ -52,7 +53,7 @@ impl<P: Provider> fmt::Debug for Work<'_, P> {
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// Whether [`work`](Self::work) or [`take_work`](Self::take_work) has something to do.
     pub fn has_work(&self) -> bool {
-        self.context.boot_secret.is_none() || self.handshake_index.first(Kind::Work).is_some()
+        self.context.boot_secret.is_none() || self.handshakes.first_work().is_some()
     }
 
     /// Does at most one KEM or signature operation, and returns whether more are waiting. Rekeys of
@@ -70,10 +71,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     ) -> Result<bool, G::Error> {
         let mut seed = None;
         if let Some(row) = self.next_work(now, rng, &mut seed)?
-            && let Some(Workspace {
-                handshake: Some(handshake),
-                buffer,
-            }) = self.workspaces.get_mut(row)
+            && let Some((handshake, buffer)) = self.handshakes.with_buffer(row)
             && let Some(Stage::Noise(noise)) = handshake.stage.get_mut()
         {
             let outcome = noise.step(&mut self.provider, buffer.as_mut(), seed.as_ref());
@@ -96,11 +94,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let Some(row) = self.next_work(now, rng, &mut seed)? else {
             return Ok(None);
         };
-        let Some(Workspace {
-            handshake: Some(handshake),
-            buffer,
-        }) = self.workspaces.get_mut(row)
-        else {
+        let Some((handshake, buffer)) = self.handshakes.with_buffer(row) else {
             return Ok(None);
         };
         let Some(Stage::Noise(noise)) = handshake.stage.take() else {
@@ -124,10 +118,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     pub fn complete_work(&mut self, now: Instant, work: Work<'k, P>) {
         self.context.advance(now);
         let row = work.row;
-        if let Some(Workspace {
-            handshake: Some(handshake),
-            buffer,
-        }) = self.workspaces.get_mut(row)
+        if let Some((handshake, buffer)) = self.handshakes.with_buffer(row)
             && (handshake.serial, handshake.stage.get().is_none()) == (work.serial, true)
         {
             buffer.clone_from(&work.buffer);
@@ -146,17 +137,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     ) -> Result<Option<u32>, G::Error> {
         self.context.advance(now);
         if self.context.boot_secret.is_none() {
-            let mut secret = Secret::default();
+            let mut secret = Secret::ZERO;
             rng.try_fill_bytes(&mut *secret)?;
             self.context.boot_secret = Some(MacKey::new(&secret));
         }
-        while let Some(row) = self
-            .handshake_index
-            .first(Kind::Work)
-            .map(|entry| entry.row)
-        {
+        while let Some(row) = self.handshakes.first_work() {
             match self
-                .handshake(row)
+                .handshakes
+                .get(row)
                 .and_then(|handshake| handshake.stage.get())
             {
                 Some(Stage::Fresh) => {
@@ -165,7 +153,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                     self.greet(row, random);
                 }
                 Some(Stage::Noise(noise)) if noise.needs_seed() => {
-                    rng.try_fill_bytes(&mut **seed.insert(Seed::new([0; 64])))?;
+                    rng.try_fill_bytes(&mut **seed.insert(Seed::ZERO))?;
                     return Ok(Some(row));
                 }
                 _ => return Ok(Some(row)),
@@ -176,38 +164,37 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     #[inline(never)]
     fn after_step(&mut self, row: u32, outcome: Result<Step, Failure>) {
-        let Some(handshake) = self
-            .workspaces
-            .get_mut(row)
-            .and_then(|it| it.handshake.as_mut())
-        else {
+        let Some(handshake) = self.handshakes.get_mut(row) else {
             return;
         };
         let Some(Stage::Noise(noise)) = handshake.stage.get() else {
             return;
         };
-        let keys = noise.keys();
+        let number = match handshake.purpose {
+            Purpose::Rekey { epoch } => epoch,
+            _ => 0,
+        };
+        let cipher = handshake.binding.suite.cipher();
+        let epoch = noise
+            .keys()
+            .map(|keys| Epoch::new(number, cipher, keys, &self.context));
         handshake.ready = matches!(outcome, Ok(Step::More | Step::Credential));
         if let Ok(Step::Wrote(number)) = outcome {
             handshake.flights.send(number, &self.context);
         }
         // OPEN leads the first message, and CONFIRM follows the last.
-        handshake.lead = handshake.purpose == Purpose::Attempt
-            && matches!(outcome, Ok(Step::Wrote(1) | Step::Read));
-        let outcome = match (outcome, keys, handshake.purpose) {
-            (Err(failure), _, Purpose::Rekey { .. }) => self.rekey_done(row, Err(failure)),
-            (Err(failure), ..) => Err(failure),
-            (Ok(Step::Credential), ..) if links::<P>(Pattern::Fleet) => self.admit(row),
-            (_, Some(keys), Purpose::Rekey { epoch }) => {
-                self.rekey_done(row, Ok(&Epoch::new(epoch, keys, &self.context)))
-            }
-            (_, Some(keys), _) => {
-                handshake
-                    .stage
-                    .set(Stage::Keyed(Epoch::new(0, keys, &self.context)));
+        handshake.lead =
+            handshake.is_attempt() && matches!(outcome, Ok(Step::Wrote(1) | Step::Read));
+        let outcome = match (outcome, &epoch) {
+            (Ok(Step::Credential), _) if links::<P>(Pattern::Fleet) => self.admit(row),
+            (Ok(_), None) => Ok(()),
+            (Ok(_), Some(epoch)) if !handshake.is_rekey() => {
+                handshake.stage.set(Stage::Keyed(epoch.clone()));
                 Ok(())
             }
-            (_, None, _) => Ok(()),
+            (Ok(_), Some(epoch)) => self.rekey_done(row, Ok(epoch)),
+            (Err(failure), _) if handshake.is_rekey() => self.rekey_done(row, Err(failure)),
+            (Err(failure), _) => Err(failure),
         };
         match outcome {
             Ok(()) => self.settle_handshake(row),
@@ -217,10 +204,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// Vets the credential that a handshake has just decrypted, and names the key for its signature.
     fn admit(&mut self, row: u32) -> Result<(), Failure> {
-        let Some(Workspace {
-            handshake: Some(handshake),
-            buffer,
-        }) = self.workspaces.get(row)
+        let (Some(handshake), Some(buffer)) =
+            (self.handshakes.get(row), self.handshakes.buffer(row))
         else {
             return Ok(());
         };
@@ -238,7 +223,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 )
             })
             .map_err(Failure::Credential)?;
-        if let Some(handshake) = self.handshake_mut(row)
+        if let Some(handshake) = self.handshakes.get_mut(row)
             && let Some(Stage::Noise(noise)) = handshake.stage.get_mut()
         {
             handshake.binding.certified = Some(certified);

@@ -121,15 +121,15 @@ impl Claims {
 
     /// The signed fields of a credential.
     pub(crate) fn encode(&self, issuer: IssuerId) -> [u8; HEADER_LEN] {
-        join(&[
-            &[VERSION, self.kem as u8],
-            &self.role.0.to_be_bytes(),
-            &self.id.to_bytes(),
-            &issuer.to_bytes(),
-            &self.serial.to_be_bytes(),
-            &self.generation.to_be_bytes(),
-            &self.not_after.to_be_bytes(),
-        ])
+        join![
+            [VERSION, self.kem as u8],
+            self.role.0.to_be_bytes(),
+            self.id.to_bytes(),
+            issuer.to_bytes(),
+            self.serial.to_be_bytes(),
+            self.generation.to_be_bytes(),
+            self.not_after.to_be_bytes(),
+        ]
     }
 
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Option<(Self, IssuerId)> {

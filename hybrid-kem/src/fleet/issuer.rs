@@ -64,7 +64,7 @@ impl IssuerKey {
         }
         let header = claims.encode(self.id());
         let signature = self.sign(credential::CONTEXT, [&header, static_key], rng)?;
-        Ok(bytes::join(&[&header, &signature]))
+        Ok(bytes::join![header, signature])
     }
 
     /// Writes a signed list of [`RevocationList::encoded_len`] bytes, and returns that length.

@@ -3,20 +3,18 @@
 mod pattern;
 mod symmetric;
 
-use zeroize::Zeroizing;
-
+pub(crate) use self::pattern::{Layout, buffer_len, message_len};
 use self::pattern::{Token, odd_len, tokens};
-pub(crate) use self::pattern::{buffer_len, message_len, region};
 pub(crate) use self::symmetric::Keys;
 use self::symmetric::Symmetric;
 use crate::fleet::{CREDENTIAL_LEN, Credential, CredentialError, IssuerId};
 use crate::keys::{KeyKind, Statics};
-use crate::mac::Secret;
-use crate::provider::{BackendError, KemBackend, KemSecret, Provider, links};
+use crate::provider::{BackendError, KemBackend, KemSecret, Provider, links, narrow};
+use crate::secret::Secret;
 use crate::{Failure, Pattern, Shared, Suite, TAG_LEN};
 
 /// The randomness of one key generation or encapsulation.
-pub(crate) type Seed = Zeroizing<[u8; 64]>;
+pub(crate) type Seed = Secret<64>;
 
 /// A buffer or key that the types cannot vouch for is missing. No input leads here.
 const BROKEN: Failure = Failure::Backend(BackendError::Unsupported);
@@ -52,11 +50,12 @@ pub(crate) enum Step {
 
 impl<'k, P: Provider> Noise<'k, P> {
     pub(crate) fn new(suite: Suite, opener: bool, prologue: &[u8], keys: &KeyKind<'k, P>) -> Self {
+        let suite = narrow::<P>(suite);
         let mut symmetric = Symmetric::new(suite);
         symmetric.mix_hash(prologue);
         let (psk, statics) = match keys {
             KeyKind::Psk(psk) => (psk.clone(), None),
-            KeyKind::Static { keys, .. } => (Secret::default(), Some(keys.clone())),
+            KeyKind::Static { keys, .. } => (Secret::ZERO, Some(keys.clone())),
         };
         if let (true, Pattern::Pinned, Some(keys)) =
             (links::<P>(Pattern::Pinned), suite.pattern(), &statics)
@@ -80,12 +79,17 @@ impl<'k, P: Provider> Noise<'k, P> {
         }
     }
 
+    #[inline(always)]
+    fn suite(&self) -> Suite {
+        narrow::<P>(self.suite)
+    }
+
     fn writing(&self) -> bool {
         (self.message % 2 == 1) == self.opener
     }
 
     fn next_token(&self) -> Option<Token> {
-        tokens(self.suite.pattern(), self.message)
+        tokens(self.suite().pattern(), self.message)
             .get(usize::from(self.token))
             .copied()
     }
@@ -101,7 +105,7 @@ impl<'k, P: Provider> Noise<'k, P> {
 
     /// The handshake's result, once every message is done.
     pub(crate) fn keys(&self) -> Option<Keys> {
-        let finished = message_len(self.suite, self.message) == 0;
+        let finished = tokens(self.suite().pattern(), self.message).is_empty();
         finished.then(|| self.symmetric.split(self.opener))
     }
 
@@ -111,9 +115,9 @@ impl<'k, P: Provider> Noise<'k, P> {
         buffer: &'b [u8],
     ) -> Result<Credential<'b>, CredentialError> {
         let message = buffer
-            .get(region(self.suite, self.message))
+            .get(Layout::of(self.suite()).region(self.message))
             .unwrap_or_default();
-        Credential::parse(identity(self.suite, message).map_or(&[], |(_, credential)| credential))
+        Credential::parse(identity(self.suite(), message).map_or(&[], |(_, credential)| credential))
     }
 
     /// The issuer that an initiator's gate names.
@@ -162,7 +166,7 @@ impl<'k, P: Provider> Noise<'k, P> {
             }
             spent |= costly;
             let (odd, even) = buffer
-                .split_at_mut_checked(odd_len(self.suite))
+                .split_at_mut_checked(odd_len(self.suite()))
                 .ok_or(BROKEN)?;
             let (this, last) = if self.message % 2 == 1 {
                 (odd, even)
@@ -196,8 +200,8 @@ impl<'k, P: Provider> Noise<'k, P> {
 
     /// The initiator's ephemeral public key in message 1.
     fn ephemeral_key<'m>(&self, first: &'m [u8]) -> Result<&'m [u8], Failure> {
-        let kem = self.suite.kem();
-        let at = if self.suite.pattern() == Pattern::Pinned {
+        let kem = self.suite().kem();
+        let at = if self.suite().pattern() == Pattern::Pinned {
             kem.ciphertext_len()
         } else {
             0
@@ -208,7 +212,7 @@ impl<'k, P: Provider> Noise<'k, P> {
     fn mix_ephemeral(&mut self, key: &[u8]) {
         self.symmetric.mix_hash(key);
         // Noise, section 9.2: in a psk handshake `e` also randomises the key.
-        if self.suite.pattern() == Pattern::Psk {
+        if self.suite().pattern() == Pattern::Psk {
             self.symmetric.mix_key(key);
         }
     }
@@ -221,8 +225,8 @@ impl<'k, P: Provider> Noise<'k, P> {
         last: &[u8],
         seed: &Seed,
     ) -> Result<(), Failure> {
-        let kem = self.suite.kem();
-        let mut shared = Secret::default();
+        let kem = self.suite().kem();
+        let mut shared = Secret::ZERO;
         if token == Token::E {
             let public = self.field(this, kem.public_key_len())?;
             let secret = provider
@@ -242,10 +246,10 @@ impl<'k, P: Provider> Noise<'k, P> {
             self.symmetric.mix_key(&*shared);
         } else {
             let statics = self.statics()?;
-            let public = match self.suite.pattern() {
+            let public = match self.suite().pattern() {
                 Pattern::Fleet => {
-                    let last = last.get(..message_len(self.suite, self.message - 1));
-                    last.and_then(|last| identity(self.suite, last))
+                    let last = last.get(..message_len(self.suite(), self.message - 1));
+                    last.and_then(|last| identity(self.suite(), last))
                         .ok_or(BROKEN)?
                         .0
                 }
@@ -279,7 +283,7 @@ impl<'k, P: Provider> Noise<'k, P> {
 
     fn send(&mut self, provider: &mut P, this: &mut [u8], plain: &[u8]) -> Result<(), Failure> {
         let field = self.field(this, plain.len() + self.symmetric.overhead())?;
-        crate::bytes::write(field, &[plain]);
+        crate::bytes::put(field, 0, plain);
         self.symmetric.encrypt(provider.cipher(), field)
     }
 
@@ -301,13 +305,13 @@ impl<'k, P: Provider> Noise<'k, P> {
         this: &mut [u8],
         last: &[u8],
     ) -> Result<(), Failure> {
-        let kem = self.suite.kem();
+        let kem = self.suite().kem();
         let checked = |key| {
             kem.is_valid_public_key(key)
                 .then_some(key)
                 .ok_or(Failure::BadPublicKey)
         };
-        let mut shared = Secret::default();
+        let mut shared = Secret::ZERO;
         match token {
             Token::E => {
                 let key = checked(self.field(this, kem.public_key_len())?)?;
@@ -342,7 +346,7 @@ impl<'k, P: Provider> Noise<'k, P> {
             Token::Credential => _ = self.receive(provider, this, CREDENTIAL_LEN)?,
             Token::Verify => {
                 let message = this.get(..self.at).ok_or(BROKEN)?;
-                let (key, credential) = identity(self.suite, message).ok_or(BROKEN)?;
+                let (key, credential) = identity(self.suite(), message).ok_or(BROKEN)?;
                 let issuer = self.issuer.as_ref().ok_or(BROKEN)?;
                 let credential = Credential::parse(credential).map_err(Failure::Credential)?;
                 credential

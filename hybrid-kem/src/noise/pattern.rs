@@ -21,6 +21,7 @@ pub(super) enum Token {
 }
 
 /// The tokens of one message, counted from 1. There are none past the last message.
+#[inline(always)]
 pub(super) fn tokens(pattern: Pattern, message: u8) -> &'static [Token] {
     use Token::{Credential, E, Ekem, Empty, Psk, S, Skem, Verify};
     match (pattern, message) {
@@ -36,6 +37,7 @@ pub(super) fn tokens(pattern: Pattern, message: u8) -> &'static [Token] {
 }
 
 /// The length of one message, counted from 1; 0 if the pattern has no such message.
+#[inline(always)]
 pub(crate) const fn message_len(suite: Suite, message: u8) -> usize {
     let (p, c) = (suite.kem().public_key_len(), suite.kem().ciphertext_len());
     let identity = p + TAG_LEN + CREDENTIAL_LEN + TAG_LEN;
@@ -54,6 +56,7 @@ pub(crate) const fn message_len(suite: Suite, message: u8) -> usize {
 
 /// The buffer holds the latest odd message, then the latest even one. Every public key that a
 /// message needs is in the one before it, so nothing is copied out.
+#[inline(always)]
 pub(super) const fn odd_len(suite: Suite) -> usize {
     message_len(
         suite,
@@ -65,12 +68,44 @@ pub(super) const fn odd_len(suite: Suite) -> usize {
     )
 }
 
+#[inline(always)]
 pub(crate) const fn buffer_len(suite: Suite) -> usize {
     odd_len(suite) + message_len(suite, 2)
 }
 
-/// Where a message lies in the buffer.
-pub(crate) fn region(suite: Suite, message: u8) -> Range<usize> {
-    let start = if message % 2 == 1 { 0 } else { odd_len(suite) };
-    start..start + message_len(suite, message)
+/// The lengths of a suite's messages, and where they lie in the buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    lens: [u16; 4],
+    odd_len: u16,
+}
+
+impl Layout {
+    #[inline(always)]
+    pub(crate) const fn of(suite: Suite) -> Self {
+        Self {
+            lens: [
+                message_len(suite, 1) as u16,
+                message_len(suite, 2) as u16,
+                message_len(suite, 3) as u16,
+                message_len(suite, 4) as u16,
+            ],
+            odd_len: odd_len(suite) as u16,
+        }
+    }
+
+    /// As [`message_len`].
+    pub(crate) fn len(&self, message: u8) -> usize {
+        let len = self.lens.get(usize::from(message).wrapping_sub(1));
+        len.map_or(0, |&len| len.into())
+    }
+
+    pub(crate) fn region(&self, message: u8) -> Range<usize> {
+        let start = if message % 2 == 1 {
+            0
+        } else {
+            self.odd_len.into()
+        };
+        start..start + self.len(message)
+    }
 }

@@ -1,28 +1,38 @@
 //! Noise's symmetric state (revision 34, section 5.2), on SHA-256.
 
-use crate::mac::{MacKey, Secret, hash};
+use crate::mac::{MacKey, hash};
 use crate::provider::{BackendError, CipherBackend};
+use crate::secret::Secret;
 use crate::{Cipher, Failure, Kem, Pattern, Suite, TAG_LEN, bytes};
 
 pub(super) struct Symmetric {
     cipher: Cipher,
     h: [u8; 32],
     ck: Secret,
-    k: Option<Secret>,
-    n: u32,
+    /// The cipher state, which has a key once `n` is there.
+    k: Secret,
+    n: Option<u32>,
 }
 
 /// What a handshake leaves behind.
 #[derive(Clone)]
 pub(crate) struct Keys {
-    pub(crate) send: Secret,
-    pub(crate) receive: Secret,
+    pub(crate) send: [u8; 32],
+    pub(crate) receive: [u8; 32],
     /// The psk of the next rekey.
-    pub(crate) chain: Secret,
+    pub(crate) chain: [u8; 32],
     pub(crate) h: [u8; 32],
 }
 
+impl Drop for Keys {
+    fn drop(&mut self) {
+        (self.send, self.receive, self.chain, self.h) = ([0; 32], [0; 32], [0; 32], [0; 32]);
+        zeroize::optimization_barrier(self);
+    }
+}
+
 impl Symmetric {
+    #[inline(always)]
     pub(super) fn new(suite: Suite) -> Self {
         let pattern: &[u8] = match suite.pattern() {
             Pattern::Psk => b"Noise_pqNNpsk2_",
@@ -39,18 +49,17 @@ impl Symmetric {
             Cipher::ChaCha => b"_ChaChaPoly_SHA256",
             Cipher::AesGcm => b"_AESGCM_SHA256",
         };
-        let mut h = [0; 32];
-        if pattern.len() + kem.len() + rest.len() <= h.len() {
-            bytes::write(&mut h, &[pattern, kem, rest]);
-        } else {
-            h = hash(&[pattern, kem, rest]);
+        // A name is padded to 32 bytes, and hashed only if it is longer.
+        let (name, mut h) = ([pattern, kem, rest], [0; 32]);
+        if bytes::write(&mut h, &name) < pattern.len() + kem.len() + rest.len() {
+            h = hash(&name);
         }
         Self {
             cipher: suite.cipher(),
             h,
-            ck: h.into(),
-            k: None,
-            n: 0,
+            ck: Secret(h),
+            k: Secret::ZERO,
+            n: None,
         }
     }
 
@@ -58,30 +67,39 @@ impl Symmetric {
         self.h = hash(&[&self.h, data]);
     }
 
-    /// The first two outputs of `HKDF(ck, input)` (section 4.3), and the key for a third.
-    fn hkdf(&self, input: &[u8]) -> (Secret, Secret, MacKey) {
-        let key = MacKey::new(&self.ck).derive(&[input]);
-        let first = key.mac(&[&[1]]);
-        let second = key.mac(&[&*first, &[2]]);
-        (first, second, key)
+    /// `HKDF(ck, input)` (section 4.3), into as many outputs as are given.
+    #[inline(never)]
+    fn hkdf(ck: &[u8; 32], input: &[u8], outputs: &mut [&mut [u8; 32]]) {
+        let key = MacKey::new(ck).derive(&[input]);
+        let (mut last, mut number): (&[u8], u8) = (&[], 0);
+        for output in outputs {
+            number += 1;
+            **output = *key.mac(&[last, &[number]]);
+            last = *output;
+        }
     }
 
     #[inline(never)]
     pub(super) fn mix_key(&mut self, input: &[u8]) {
-        let (ck, k, _) = self.hkdf(input);
-        (self.ck, self.k, self.n) = (ck, Some(k), 0);
+        Self::hkdf(&self.ck.clone(), input, &mut [&mut self.ck, &mut self.k]);
+        self.n = Some(0);
     }
 
     #[inline(never)]
     pub(super) fn mix_key_and_hash(&mut self, input: &[u8]) {
-        let (ck, temp, key) = self.hkdf(input);
+        let mut temp = Secret::ZERO;
+        Self::hkdf(
+            &self.ck.clone(),
+            input,
+            &mut [&mut self.ck, &mut temp, &mut self.k],
+        );
         self.mix_hash(&*temp);
-        (self.ck, self.k, self.n) = (ck, Some(key.mac(&[&*temp, &[3]])), 0);
+        self.n = Some(0);
     }
 
     /// What `EncryptAndHash` adds to a field's length.
     pub(super) fn overhead(&self) -> usize {
-        if self.k.is_some() { TAG_LEN } else { 0 }
+        if self.n.is_some() { TAG_LEN } else { 0 }
     }
 
     /// `EncryptAndHash` in place; `field` ends in room for the tag.
@@ -91,13 +109,15 @@ impl Symmetric {
         backend: &mut impl CipherBackend,
         field: &mut [u8],
     ) -> Result<(), Failure> {
-        if let (Some(k), Some((data, tag))) = (&self.k, field.split_last_chunk_mut()) {
-            let key = backend.load(self.cipher, k).map_err(Failure::Backend)?;
-            let nonce = self.cipher.nonce(self.n);
+        if let (Some(n), Some((data, tag))) = (self.n, field.split_last_chunk_mut()) {
+            let key = backend
+                .load(self.cipher, &self.k)
+                .map_err(Failure::Backend)?;
+            let nonce = self.cipher.nonce(n);
             *tag = backend
                 .seal(&key, &nonce, &self.h, data)
                 .map_err(Failure::Backend)?;
-            self.n += 1;
+            self.n = Some(n + 1);
         }
         self.mix_hash(field);
         Ok(())
@@ -112,11 +132,13 @@ impl Symmetric {
     ) -> Result<(), Failure> {
         let aad = self.h;
         self.mix_hash(field);
-        let Some(k) = &self.k else { return Ok(()) };
+        let Some(n) = self.n else { return Ok(()) };
         let (data, tag) = field.split_last_chunk_mut().ok_or(Failure::NotAuthentic)?;
-        let key = backend.load(self.cipher, k).map_err(Failure::Backend)?;
-        let nonce = self.cipher.nonce(self.n);
-        self.n += 1;
+        let key = backend
+            .load(self.cipher, &self.k)
+            .map_err(Failure::Backend)?;
+        let nonce = self.cipher.nonce(n);
+        self.n = Some(n + 1);
         backend
             .open(&key, &nonce, &aad, data, tag)
             .map_err(|error| match error {
@@ -127,14 +149,24 @@ impl Symmetric {
 
     /// `Split`, with a third output that chains the next rekey to this handshake.
     pub(super) fn split(&self, opener: bool) -> Keys {
-        let (k1, k2, key) = self.hkdf(&[]);
-        let chain = key.mac(&[&*k2, &[3]]);
-        let (send, receive) = if opener { (k1, k2) } else { (k2, k1) };
-        Keys {
+        let mut keys = Keys {
+            send: [0; 32],
+            receive: [0; 32],
+            chain: [0; 32],
+            h: self.h,
+        };
+        let Keys {
             send,
             receive,
             chain,
-            h: self.h,
-        }
+            ..
+        } = &mut keys;
+        let (first, second) = if opener {
+            (send, receive)
+        } else {
+            (receive, send)
+        };
+        Self::hkdf(&self.ck, &[], &mut [first, second, chain]);
+        keys
     }
 }

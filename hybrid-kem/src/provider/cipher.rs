@@ -8,7 +8,10 @@ use super::{BackendError, CipherBackend};
 use crate::Cipher;
 
 /// A loaded key. The wrapper keeps other crates' types out of our interface.
-#[allow(unreachable_pub, reason = "named only through `CipherBackend::Key`")]
+#[allow(
+    unreachable_pub,
+    reason = "named only through the back ends' key types"
+)]
 pub struct Key<T>(pub(super) T);
 
 macro_rules! backend {

@@ -151,7 +151,12 @@ pub struct Pinned;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fleet<S>(pub S);
 
-/// [`Psk`], [`Pinned`] or [`Fleet`].
+/// Links the patterns `P` for a node that dials and accepts nobody, as most devices do. The cookies
+/// and slots of a responder then take no flash.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DialOnly<P>(pub P);
+
+/// [`Psk`], [`Pinned`] or [`Fleet`], alone or in [`DialOnly`].
 pub trait Patterns: sealed::Patterns {}
 impl<T: sealed::Patterns> Patterns for T {}
 
@@ -239,6 +244,27 @@ pub(crate) const fn links<P: Provider>(pattern: Pattern) -> bool {
     pattern as u8 <= <P::Patterns as sealed::Patterns>::LAST as u8
 }
 
+/// A suite that the provider supports, unchanged, but with each part for which the provider has only
+/// one choice as a constant. The compiler can then work out the lengths of its messages.
+#[inline(always)]
+pub(crate) const fn narrow<P: Provider>(suite: Suite) -> Suite {
+    let only_512 = <PublicKeyBuffer<P>>::LEN == Kem::MlKem512.public_key_len();
+    Suite::new(
+        if links::<P>(Pattern::Pinned) {
+            suite.pattern()
+        } else {
+            Pattern::Psk
+        },
+        if only_512 { Kem::MlKem512 } else { suite.kem() },
+        suite.cipher(),
+    )
+}
+
+/// Whether the responder's side of a cold start is linked.
+pub(crate) const fn accepts<P: Provider>() -> bool {
+    <P::Patterns as sealed::Patterns>::ACCEPTS
+}
+
 /// Checks an issuer's signature, if the provider links a signature back end.
 pub(crate) fn verify<P: Provider>(
     provider: &mut P,
@@ -255,12 +281,13 @@ pub(crate) fn verify<P: Provider>(
 }
 
 mod sealed {
-    use super::{Buffer, Fleet, Pattern, Pinned, Psk, SignatureBackend, Sizes};
+    use super::{Buffer, DialOnly, Fleet, Pattern, Pinned, Psk, SignatureBackend, Sizes};
 
     pub trait Provider {}
 
     pub trait Patterns {
         const LAST: Pattern;
+        const ACCEPTS: bool = true;
         type Buffer<S: Sizes>: Buffer;
 
         fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
@@ -284,6 +311,16 @@ mod sealed {
 
         fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
             Some(&mut self.0)
+        }
+    }
+
+    impl<P: Patterns> Patterns for DialOnly<P> {
+        const LAST: Pattern = P::LAST;
+        const ACCEPTS: bool = false;
+        type Buffer<S: Sizes> = P::Buffer<S>;
+
+        fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
+            self.0.signatures()
         }
     }
 }

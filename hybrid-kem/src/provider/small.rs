@@ -3,21 +3,18 @@
 //! They have the names of the default ones, so choosing them is one line:
 //!
 //! ```
-//! use hybrid_kem::provider::small::MlKem512;
-//! use hybrid_kem::provider::{Algorithms, ChaCha, Psk};
+//! use hybrid_kem::provider::small::{ChaCha, MlKem512};
+//! use hybrid_kem::provider::{Algorithms, Psk};
 //!
 //! type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
 //! ```
 
 use hybrid_kem_small as small;
-use zeroize::Zeroizing;
 
-use super::{BackendError, KemBackend, SignatureBackend, sizes};
-use crate::Kem;
-
-/// A decapsulation key, kept as its seed.
-#[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
-pub struct Seed(Zeroizing<[u8; 64]>);
+use super::cipher::Key;
+use super::{BackendError, CipherBackend, KemBackend, SignatureBackend, sizes};
+use crate::secret::Secret;
+use crate::{Cipher, Kem};
 
 fn rejected(_: small::Error) -> BackendError {
     BackendError::Rejected
@@ -30,17 +27,18 @@ macro_rules! backend {
         pub struct $name;
 
         impl KemBackend for $name {
-            type Secret = Seed;
+            /// The key is kept as its seed.
+            type Secret = Key<Secret<64>>;
             type Sizes = $sizes;
 
             fn supports(&self, kem: Kem) -> bool {
                 kem == Kem::$name
             }
 
-            fn generate(&mut self, kem: Kem, seed: &[u8; 64], public: &mut [u8]) -> Result<Seed, BackendError> {
+            fn generate(&mut self, kem: Kem, seed: &[u8; 64], public: &mut [u8]) -> Result<Self::Secret, BackendError> {
                 self.supports(kem).then_some(()).ok_or(BackendError::Unsupported)?;
                 small::$name::generate(seed, public).map_err(rejected)?;
-                Ok(Seed(Zeroizing::new(*seed)))
+                Ok(Key(Secret(*seed)))
             }
 
             fn encapsulate(
@@ -58,7 +56,7 @@ macro_rules! backend {
 
             fn decapsulate(
                 &mut self,
-                secret: &Seed,
+                secret: &Self::Secret,
                 public: &[u8],
                 ciphertext: &[u8],
                 shared: &mut [u8; 32],
@@ -76,6 +74,44 @@ backend! {
     MlKem768, sizes::UpTo768;
     /// Low-stack ML-KEM-1024.
     MlKem1024, sizes::UpTo1024;
+}
+
+/// ChaCha20-Poly1305 in half the flash of the default, and with no path to a panic.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ChaCha;
+
+impl CipherBackend for ChaCha {
+    type Key = Key<Secret>;
+
+    fn supports(&self, cipher: Cipher) -> bool {
+        cipher == Cipher::ChaCha
+    }
+
+    fn load(&mut self, cipher: Cipher, key: &[u8; 32]) -> Result<Self::Key, BackendError> {
+        let key = self.supports(cipher).then(|| Key(Secret(*key)));
+        key.ok_or(BackendError::Unsupported)
+    }
+
+    fn seal(
+        &mut self,
+        key: &Self::Key,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        data: &mut [u8],
+    ) -> Result<[u8; 16], BackendError> {
+        small::ChaCha20Poly1305::seal(&key.0, nonce, aad, data).map_err(rejected)
+    }
+
+    fn open(
+        &mut self,
+        key: &Self::Key,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        data: &mut [u8],
+        tag: &[u8; 16],
+    ) -> Result<(), BackendError> {
+        small::ChaCha20Poly1305::open(&key.0, nonce, aad, data, tag).map_err(rejected)
+    }
 }
 
 /// Low-stack ML-DSA-44 verification.

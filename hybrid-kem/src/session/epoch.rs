@@ -1,6 +1,7 @@
 //! One pair of record keys, with its counters and limits.
 
 use super::replay::ReplayWindow;
+use crate::config::Span;
 use crate::context::Context;
 use crate::noise::Keys;
 use crate::provider::{BackendError, CipherBackend};
@@ -14,9 +15,9 @@ pub(crate) const MAX_RECORDS: u32 = u32::MAX;
 pub(crate) const MAX_BLOCKS: u64 = 1 << 34;
 pub(crate) const MAX_FORGERIES: u64 = 1 << 36;
 
-#[derive(Clone)]
 pub(crate) struct Epoch {
     pub(crate) number: u16,
+    pub(crate) cipher: Cipher,
     pub(crate) keys: Keys,
     pub(crate) derived: Since,
     /// The counter of the next record to send.
@@ -73,11 +74,23 @@ impl<'a> Parts<'a> {
     }
 }
 
+impl Clone for Epoch {
+    /// Not inlined, since it is bulky and has several callers.
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self {
+            keys: self.keys.clone(),
+            ..*self
+        }
+    }
+}
+
 impl Epoch {
-    pub(crate) fn new(number: u16, keys: Keys, context: &Context) -> Self {
+    pub(crate) fn new(number: u16, cipher: Cipher, keys: Keys, context: &Context) -> Self {
         let (derived, window) = (Since::now(context.now), ReplayWindow::EMPTY);
         Self {
             number,
+            cipher,
             keys,
             derived,
             counter: 0,
@@ -92,7 +105,6 @@ impl Epoch {
     #[inline]
     pub(crate) fn spend(
         &mut self,
-        cipher: Cipher,
         sid: u32,
         control: bool,
         record: &mut Parts<'_>,
@@ -110,7 +122,7 @@ impl Epoch {
             counter,
         }
         .encode();
-        Ok(cipher.nonce(counter))
+        Ok(self.cipher.nonce(counter))
     }
 
     /// Opens a record under a key that is loaded for this one call.
@@ -118,12 +130,11 @@ impl Epoch {
     pub(crate) fn open_once(
         &self,
         backend: &mut impl CipherBackend,
-        cipher: Cipher,
         counter: u32,
         record: &mut Parts<'_>,
     ) -> Result<(), BackendError> {
-        let key = backend.load(cipher, &self.keys.receive)?;
-        record.open(backend, &key, &cipher.nonce(counter))
+        let key = backend.load(self.cipher, &self.keys.receive)?;
+        record.open(backend, &key, &self.cipher.nonce(counter))
     }
 
     pub(crate) fn count_forgery(&mut self) {
@@ -145,12 +156,11 @@ impl Epoch {
 
     /// When a hard limit wipes this epoch.
     pub(super) fn ends_at(&self, context: &Context) -> Instant {
-        let age = if self.forgeries < MAX_FORGERIES {
-            context.config.hard_key_age
+        if self.forgeries < MAX_FORGERIES {
+            context.when(self.derived, Span::HardKeyAge)
         } else {
-            0
-        };
-        self.derived.reaches(age, context.now)
+            context.now
+        }
     }
 
     #[inline]

@@ -14,9 +14,7 @@ use crate::keys::KeySetId;
 use crate::provider::{BackendError, CipherBackend};
 use crate::time::Since;
 use crate::wire::{Control, Header};
-use crate::{
-    Address, Cipher, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyCause, Suite,
-};
+use crate::{Address, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyCause, Suite};
 
 /// The initiator replaces a session this far into its 65,535 epochs.
 const LATE_EPOCH: u16 = 65_000;
@@ -44,7 +42,7 @@ pub(crate) struct Session<K> {
     pub(crate) current: Epoch,
     pub(crate) send_key: K,
     pub(crate) receive_key: K,
-    previous: Option<Previous>,
+    pub(crate) previous: Option<Previous>,
     pub(crate) next: Option<Epoch>,
     /// The highest epoch proposed or accepted.
     pub(crate) top: u16,
@@ -64,10 +62,9 @@ pub(crate) struct Session<K> {
 }
 
 /// The epoch before `current`, or the last epoch of a session that this one replaced.
-struct Previous {
+pub(crate) struct Previous {
     epoch: Epoch,
     sid: u32,
-    cipher: Cipher,
     /// Since the first valid record in `current`.
     lingering: Option<Since>,
 }
@@ -94,56 +91,42 @@ pub(crate) enum Which {
     Next,
 }
 
-fn load<C: CipherBackend>(
+/// An epoch's keys for sending and for receiving, loaded.
+#[inline(never)]
+pub(crate) fn load<C: CipherBackend>(
     backend: &mut C,
-    suite: Suite,
     epoch: &Epoch,
 ) -> Result<(C::Key, C::Key), BackendError> {
-    let send = backend.load(suite.cipher(), &epoch.keys.send)?;
-    Ok((send, backend.load(suite.cipher(), &epoch.keys.receive)?))
+    let send = backend.load(epoch.cipher, &epoch.keys.send)?;
+    Ok((send, backend.load(epoch.cipher, &epoch.keys.receive)?))
 }
 
 impl Previous {
-    fn new(epoch: &Epoch, binding: &Binding) -> Self {
-        let mut epoch = epoch.clone();
-        // It only receives from now on.
-        epoch.keys.send = Default::default();
-        epoch.keys.chain = Default::default();
-        Self {
-            epoch,
-            sid: binding.local_sid,
-            cipher: binding.suite.cipher(),
-            lingering: None,
-        }
-    }
-
     fn ends_at(&self, context: &Context) -> Instant {
-        let linger = context.config.span(Span::Linger);
         let lingered = self
             .lingering
-            .map_or(Instant::NEVER, |it| it.reaches(linger, context.now));
+            .map_or(Instant::NEVER, |it| context.when(it, Span::Linger));
         lingered.min(self.epoch.ends_at(context))
     }
 }
 
 impl<K> Session<K> {
     /// A session whose first valid record is about to be noted.
-    pub(crate) fn new<C: CipherBackend<Key = K>>(
-        backend: &mut C,
-        binding: Binding,
+    #[inline(never)]
+    pub(crate) fn new(
+        binding: &Binding,
         current: &Epoch,
-        replaced: Option<&Self>,
+        (send_key, receive_key): (K, K),
         context: &Context,
-    ) -> Result<Self, BackendError> {
-        let (send_key, receive_key) = load(backend, binding.suite, current)?;
-        Ok(Self {
-            binding,
+    ) -> Self {
+        Self {
+            binding: *binding,
             born: current.derived,
             heard: Since::now(context.now),
             current: current.clone(),
             send_key,
             receive_key,
-            previous: replaced.map(|old| Previous::new(&old.current, &old.binding)),
+            previous: None,
             next: None,
             top: 0,
             answered: false,
@@ -155,7 +138,20 @@ impl<K> Session<K> {
             acks_owed: 0,
             closing: None,
             unanswered: false,
-        })
+        }
+    }
+
+    /// The current epoch, as it is kept once another has taken its place.
+    #[inline(never)]
+    pub(crate) fn to_previous(&self) -> Previous {
+        let mut previous = Previous {
+            epoch: self.current.clone(),
+            sid: self.binding.local_sid,
+            lingering: None,
+        };
+        // It only receives from now on.
+        (previous.epoch.keys.send, previous.epoch.keys.chain) = ([0; 32], [0; 32]);
+        previous
     }
 
     /// Makes `epoch` current, and returns what had made the rekey due.
@@ -165,8 +161,8 @@ impl<K> Session<K> {
         backend: &mut C,
         epoch: &Epoch,
     ) -> Result<RekeyCause, BackendError> {
-        (self.send_key, self.receive_key) = load(backend, self.binding.suite, epoch)?;
-        self.previous = Some(Previous::new(&self.current, &self.binding));
+        (self.send_key, self.receive_key) = load(backend, epoch)?;
+        self.previous = Some(self.to_previous());
         self.current = epoch.clone();
         (self.next, self.errand, self.init_at) = (None, None, Instant::NEVER);
         Ok(self.due.take().unwrap_or(RekeyCause::Peer))
@@ -208,12 +204,7 @@ impl<K> Session<K> {
         control: bool,
         record: &mut Parts<'_>,
     ) -> Result<[u8; 12], DownReason> {
-        self.current.spend(
-            self.binding.suite.cipher(),
-            self.binding.remote_sid,
-            control,
-            record,
-        )
+        self.current.spend(self.binding.remote_sid, control, record)
     }
 
     /// The checks that cost nothing, before a record's tag is computed.
@@ -256,13 +247,14 @@ impl<K> Session<K> {
         counter: u32,
         record: &mut Parts<'_>,
     ) -> Result<(), BackendError> {
-        let cipher = self.binding.suite.cipher();
         match (which, &self.previous, &self.next) {
-            (Which::Current, ..) => record.open(backend, &self.receive_key, &cipher.nonce(counter)),
-            (Which::Previous, Some(it), _) => {
-                it.epoch.open_once(backend, it.cipher, counter, record)
-            }
-            (Which::Next, _, Some(next)) => next.open_once(backend, cipher, counter, record),
+            (Which::Current, ..) => record.open(
+                backend,
+                &self.receive_key,
+                &self.current.cipher.nonce(counter),
+            ),
+            (Which::Previous, Some(it), _) => it.epoch.open_once(backend, counter, record),
+            (Which::Next, _, Some(next)) => next.open_once(backend, counter, record),
             _ => Err(BackendError::Rejected),
         }
     }
@@ -368,10 +360,9 @@ impl<K> Session<K> {
 
     /// Rule 1: not too soon after the last INIT, and not while `previous` is held.
     fn earliest_init(&self, context: &Context) -> Instant {
-        let gap = context.config.span(Span::RekeyGap);
         let rested = self
             .last_init
-            .map_or(context.now, |last| last.reaches(gap, context.now));
+            .map_or(context.now, |last| context.when(last, Span::RekeyGap));
         let held = self
             .previous
             .as_ref()
@@ -382,7 +373,7 @@ impl<K> Session<K> {
     fn idle_probe_at(&self, context: &Context) -> Instant {
         match self.runs_exchange() || self.unanswered {
             true => Instant::NEVER,
-            false => self.heard.reaches(context.config.idle_probe, context.now),
+            false => context.when(self.heard, Span::IdleProbe),
         }
     }
 
@@ -391,8 +382,7 @@ impl<K> Session<K> {
         if self.unanswered || self.binding.initiator && self.top >= LATE_EPOCH {
             context.now
         } else if self.binding.initiator {
-            let hard = context.config.session_age;
-            self.born.reaches(hard - hard / 4, context.now)
+            context.when(self.born, Span::Redial)
         } else {
             Instant::NEVER
         }
@@ -400,7 +390,7 @@ impl<K> Session<K> {
 
     pub(crate) fn deadline(&self, context: &Context) -> Instant {
         let deadlines = [
-            self.born.reaches(context.config.session_age, context.now),
+            context.when(self.born, Span::SessionAge),
             self.current.ends_at(context),
             self.previous
                 .as_ref()

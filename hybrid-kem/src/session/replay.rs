@@ -4,7 +4,7 @@
 const WINDOW: u64 = 512;
 
 /// A ring of bits indexed by counter, so that nothing is shifted (RFC 6479).
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct ReplayWindow {
     /// One more than the highest valid counter.
     pub(super) end: u64,

@@ -13,7 +13,9 @@ use crate::keys::{KeySet, KeySetId};
 use crate::noise::Keys;
 use crate::provider::{CipherKey, Provider};
 use crate::time::Since;
-use crate::{Address, DownReason, Instant, MIN_MTU, NodeId, RekeyCause, ResumeError, Suite};
+use crate::{
+    Address, Cipher, DownReason, Instant, MIN_MTU, NodeId, RekeyCause, ResumeError, Suite,
+};
 
 const VERSION: u8 = 1;
 const LABEL: &[u8] = b"pqlink1 snapshot";
@@ -144,6 +146,7 @@ impl<'m> Retained<'m> {
         let mut read = || {
             let reader = &mut input.reader;
             let suite = Suite::from_byte(reader.u8()?).filter(|&suite| suite == keys.suite)?;
+            let cipher = suite.cipher();
             let &[initiator, answered, due] = reader.array()?;
             let (local_sid, remote_sid) = (reader.u32()?, reader.u32()?);
             let (mtu, top) = (reader.u16().filter(|&mtu| mtu >= MIN_MTU)?, reader.u16()?);
@@ -166,21 +169,21 @@ impl<'m> Retained<'m> {
             };
             let (born, heard, last_init) =
                 (input.age()?, input.age()?, input.optional(Parser::age)?);
-            let mut session =
-                match Session::new(provider.cipher(), binding, &input.epoch()?, None, context) {
-                    Ok(session) => session,
-                    Err(error) => return Some(Err(ResumeError::Ended(DownReason::Backend(error)))),
-                };
+            let current = input.epoch(cipher)?;
+            let mut session = match super::load(provider.cipher(), &current) {
+                Ok(keys) => Session::new(&binding, &current, keys, context),
+                Err(error) => return Some(Err(ResumeError::Ended(DownReason::Backend(error)))),
+            };
             (session.born, session.heard, session.last_init) = (born, heard, last_init);
             (session.top, session.answered) = (top, answered != 0);
             session.due = CAUSES.get(usize::from(due).wrapping_sub(1)).copied();
-            session.next = input.optional(Parser::epoch)?;
+            session.next = input.optional(|input| input.epoch(cipher))?;
             session.previous = input.optional(|input| {
-                let (epoch, lingering) = (input.epoch()?, input.optional(Parser::age)?);
+                let (epoch, lingering) = (input.epoch(cipher)?, input.optional(Parser::age)?);
                 Some(Previous {
                     epoch,
                     sid: local_sid,
-                    cipher: suite.cipher(),
+
                     lingering,
                 })
             })?;
@@ -222,9 +225,9 @@ impl Writer<'_> {
         let keys = &epoch.keys;
         self.put(&[
             &epoch.number.to_be_bytes(),
-            &*keys.send,
-            &*keys.receive,
-            &*keys.chain,
+            &keys.send,
+            &keys.receive,
+            &keys.chain,
             &keys.h,
         ]);
         self.age(epoch.derived);
@@ -264,13 +267,13 @@ impl Parser<'_> {
         ))
     }
 
-    fn epoch(&mut self) -> Option<Epoch> {
+    fn epoch(&mut self, cipher: Cipher) -> Option<Epoch> {
         let number = self.reader.u16()?;
         let mut key = || self.reader.array::<32>().copied();
         let keys = Keys {
-            send: key()?.into(),
-            receive: key()?.into(),
-            chain: key()?.into(),
+            send: key()?,
+            receive: key()?,
+            chain: key()?,
             h: key()?,
         };
         let derived = self.age()?;
@@ -289,6 +292,7 @@ impl Parser<'_> {
         }
         Some(Epoch {
             number,
+            cipher,
             keys,
             derived,
             counter,

@@ -1,67 +1,161 @@
 //! Storage on the heap.
 
 use alloc::boxed::Box;
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, BTreeSet, VecDeque, btree_map};
 use alloc::vec::Vec;
 
 use super::sealed::Containers;
-use super::{Entry, Index, List, Queue, Table, Vacant};
+use super::{Filing, List, Queue, Table};
+use crate::provider::sizes::Buffer;
+use crate::{Instant, NodeId};
 
 /// Storage that grows and shrinks with its use, up to [`Config::limits`](crate::Config::limits).
+/// Every lookup goes through an ordered index, so none is a scan.
 ///
 /// A peer has at most 16 key sets, and up to 65,536 events wait to be polled.
 #[derive(Debug)]
 pub enum Growing {}
 
 impl Containers for Growing {
-    type Peers<T: Vacant> = Boxes<T>;
-    type Handshakes<T: Vacant> = Boxes<T>;
-    type PeerIndex = BTreeSet<Entry>;
-    type HandshakeIndex = BTreeSet<Entry>;
+    const MAX_PEERS: u32 = u32::MAX;
+    const MAX_HANDSHAKES: u32 = u32::MAX;
+
+    type Peers<T> = Boxes<T, [u8; 0]>;
+    type Handshakes<T, B: Buffer> = Boxes<T, B>;
     type Keys<T> = Vec<T>;
     type Events<T> = VecDeque<T>;
     type Cookies<T> = VecDeque<T>;
 }
 
 #[allow(unreachable_pub, reason = "named only through the sealed trait")]
-pub struct Boxes<T> {
-    rows: Vec<Option<Box<T>>>,
+pub struct Boxes<T, B> {
+    rows: Vec<Option<Box<Row<T, B>>>>,
     free: Vec<u32>,
+    index: Index,
 }
 
-impl<T: Vacant> Table<T> for Boxes<T> {
+struct Row<T, B> {
+    id: NodeId,
+    filing: Filing,
+    value: T,
+    buffer: B,
+}
+
+struct Index {
+    /// Keys and their rows, a set for each [`Kind`].
+    sets: [BTreeSet<(u64, u32)>; 5],
+    hosts: BTreeMap<u64, u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Id,
+    Sid,
+    Deadline,
+    Transmit,
+    Work,
+}
+
+impl Index {
+    fn set(&mut self, kind: Kind) -> &mut BTreeSet<(u64, u32)> {
+        &mut self.sets[kind as usize]
+    }
+
+    fn first(&self, kind: Kind) -> Option<(u64, u32)> {
+        self.sets[kind as usize].first().copied()
+    }
+
+    #[inline]
+    fn find(&self, kind: Kind, key: u64, from: u32) -> Option<u32> {
+        let &(found, row) = self.sets[kind as usize].range((key, from)..).next()?;
+        (found == key).then_some(row)
+    }
+
+    fn refile(&mut self, row: u32, old: &Filing, new: &Filing) {
+        let changes = || keys(old).into_iter().zip(keys(new)).filter(|(a, b)| a != b);
+        // All removals come first, since a replaced session's id moves from one place to the other.
+        for (kind, key) in changes().filter_map(|(old, _)| old) {
+            self.set(kind).remove(&(key, row));
+        }
+        for (kind, key) in changes().filter_map(|(_, new)| new) {
+            self.set(kind).insert((key, row));
+        }
+        if old.host != new.host {
+            if let Some(btree_map::Entry::Occupied(mut held)) =
+                old.host.map(|host| self.hosts.entry(host))
+            {
+                *held.get_mut() -= 1;
+                if *held.get() == 0 {
+                    held.remove();
+                }
+            }
+            if let Some(host) = new.host {
+                *self.hosts.entry(host).or_default() += 1;
+            }
+        }
+    }
+}
+
+fn keys(filing: &Filing) -> [Option<(Kind, u64)>; 5] {
+    let [first, second] = filing.sids.map(|sid| Some((Kind::Sid, sid?.into())));
+    let deadline = (Kind::Deadline, filing.deadline.as_millis());
+    [
+        first,
+        second,
+        (filing.deadline != Instant::NEVER).then_some(deadline),
+        filing.transmit.then_some((Kind::Transmit, 0)),
+        filing.work.map(|place| (Kind::Work, place.as_millis())),
+    ]
+}
+
+impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
     const EMPTY: Self = Self {
         rows: Vec::new(),
         free: Vec::new(),
+        index: Index {
+            sets: [const { BTreeSet::new() }; 5],
+            hosts: BTreeMap::new(),
+        },
     };
-    const CAPACITY: u32 = u32::MAX;
 
-    fn acquire(&mut self) -> Option<u32> {
+    fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<u32> {
         let row = self.free.pop().unwrap_or_else(|| {
             self.rows.push(None);
             self.end() - 1
         });
-        *self.rows.get_mut(row as usize)? = Some(Box::new(T::VACANT));
+        *self.rows.get_mut(row as usize)? = Some(Box::new(Row {
+            id,
+            filing: Filing::NONE,
+            value: value(),
+            buffer: B::ZERO,
+        }));
+        self.index.set(Kind::Id).insert((id.into(), row));
         Some(row)
     }
 
-    fn release(&mut self, row: u32) {
-        if self
-            .rows
-            .get_mut(row as usize)
-            .and_then(Option::take)
-            .is_some()
-        {
+    fn remove(&mut self, row: u32) {
+        self.file(row, Filing::NONE);
+        if let Some(removed) = self.rows.get_mut(row as usize).and_then(Option::take) {
+            self.index.set(Kind::Id).remove(&(removed.id.into(), row));
             self.free.push(row);
         }
     }
 
     fn get(&self, row: u32) -> Option<&T> {
-        self.rows.get(row as usize)?.as_deref()
+        Some(&self.rows.get(row as usize)?.as_ref()?.value)
     }
 
     fn get_mut(&mut self, row: u32) -> Option<&mut T> {
-        self.rows.get_mut(row as usize)?.as_deref_mut()
+        Some(self.with_buffer(row)?.0)
+    }
+
+    fn buffer(&self, row: u32) -> Option<&B> {
+        Some(&self.rows.get(row as usize)?.as_ref()?.buffer)
+    }
+
+    fn with_buffer(&mut self, row: u32) -> Option<(&mut T, &mut B)> {
+        let Row { value, buffer, .. } = self.rows.get_mut(row as usize)?.as_deref_mut()?;
+        Some((value, buffer))
     }
 
     fn used(&self) -> u32 {
@@ -71,22 +165,43 @@ impl<T: Vacant> Table<T> for Boxes<T> {
     fn end(&self) -> u32 {
         self.rows.len() as u32
     }
-}
 
-impl Index for BTreeSet<Entry> {
-    const EMPTY: Self = Self::new();
-
-    fn add(&mut self, entry: Entry) {
-        BTreeSet::insert(self, entry);
+    fn file(&mut self, row: u32, filing: Filing) {
+        if let Some(Some(held)) = self.rows.get_mut(row as usize) {
+            self.index.refile(row, &held.filing, &filing);
+            held.filing = filing;
+        }
     }
 
-    fn delete(&mut self, entry: Entry) {
-        BTreeSet::remove(self, &entry);
+    fn filing(&self, row: u32) -> Option<&Filing> {
+        Some(&self.rows.get(row as usize)?.as_ref()?.filing)
     }
 
     #[inline]
-    fn ceiling(&self, entry: Entry) -> Option<Entry> {
-        self.range(entry..).next().copied()
+    fn find_id(&self, id: NodeId, from: u32) -> Option<u32> {
+        self.index.find(Kind::Id, id.into(), from)
+    }
+
+    #[inline]
+    fn find_sid(&self, sid: u32) -> Option<u32> {
+        self.index.find(Kind::Sid, sid.into(), 0)
+    }
+
+    fn first_deadline(&self) -> Option<(Instant, u32)> {
+        let (millis, row) = self.index.first(Kind::Deadline)?;
+        Some((Instant::from_millis(millis), row))
+    }
+
+    fn first_transmit(&self) -> Option<u32> {
+        Some(self.index.first(Kind::Transmit)?.1)
+    }
+
+    fn first_work(&self) -> Option<u32> {
+        Some(self.index.first(Kind::Work)?.1)
+    }
+
+    fn held_by(&self, host: u64) -> u32 {
+        self.index.hosts.get(&host).copied().unwrap_or(0)
     }
 }
 

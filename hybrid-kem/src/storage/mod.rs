@@ -1,7 +1,7 @@
 //! Where an endpoint keeps its peers and handshakes: in itself, or on the heap.
 //!
-//! The state machine is the same for both. It finds peers, session ids, timers and pending work
-//! through ordered indexes, so that none of these is a scan.
+//! The state machine is the same for both. It files each row under its session ids, its deadline
+//! and its pending work, and asks the table for the row that it needs next.
 
 mod fixed;
 #[cfg(feature = "alloc")]
@@ -10,120 +10,84 @@ mod growing;
 pub use self::fixed::Fixed;
 #[cfg(feature = "alloc")]
 pub use self::growing::Growing;
-pub(crate) use self::sealed::{Entry, Index, Kind, List, Queue, Table, Vacant};
+pub(crate) use self::sealed::{Filing, List, Queue, Table};
 
 /// [`Fixed`], or with the `alloc` feature `Growing`.
 pub trait Storage: sealed::Containers {}
 impl<T: sealed::Containers> Storage for T {}
 
 mod sealed {
+    use crate::provider::sizes::Buffer;
+    use crate::{Instant, NodeId};
+
     pub trait Containers {
-        type Peers<T: Vacant>: Table<T>;
-        type Handshakes<T: Vacant>: Table<T>;
-        type PeerIndex: Index;
-        type HandshakeIndex: Index;
+        const MAX_PEERS: u32;
+        const MAX_HANDSHAKES: u32;
+
+        type Peers<T>: Table<T, [u8; 0]>;
+        type Handshakes<T, B: Buffer>: Table<T, B>;
         /// A peer's key sets, or the trusted issuers.
         type Keys<T>: List<T>;
         type Events<T>: Queue<T>;
         type Cookies<T>: Queue<T>;
     }
 
-    /// What an unused row of a table holds.
-    pub trait Vacant {
-        const VACANT: Self;
+    /// What a row can be found by, apart from its peer's id.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub struct Filing {
+        /// Session ids of ours.
+        pub sids: [Option<u32>; 2],
+        pub deadline: Instant,
+        /// The row has a datagram to send.
+        pub transmit: bool,
+        /// The row's place in the queue for KEM work.
+        pub work: Option<Instant>,
+        /// The source address that holds the row as a slot.
+        pub host: Option<u64>,
     }
 
-    impl<T> Vacant for Option<T> {
-        const VACANT: Self = None;
+    impl Filing {
+        pub const NONE: Self = Self {
+            sids: [None; 2],
+            deadline: Instant::NEVER,
+            transmit: false,
+            work: None,
+            host: None,
+        };
     }
 
-    /// Rows that never move, so that no copy of a key is left behind.
-    pub trait Table<T> {
+    /// Rows of a `T` and a buffer `B`. They never move, so that no copy of a key is left behind.
+    /// Where several rows would do, a search gives the lowest.
+    pub trait Table<T, B> {
         const EMPTY: Self;
-        const CAPACITY: u32;
 
-        /// Reserves a vacant row.
-        fn acquire(&mut self) -> Option<u32>;
-        /// Frees a row that the caller has made vacant again.
-        fn release(&mut self, row: u32);
+        /// Adds a row for this peer, filed under nothing else yet. `value` is a function so that a
+        /// large one can be built in its row and not on the stack.
+        fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<u32>;
+        /// Drops the value where it lies. The buffer holds only what crosses the wire or is public,
+        /// so it is not wiped.
+        fn remove(&mut self, row: u32);
         fn get(&self, row: u32) -> Option<&T>;
         fn get_mut(&mut self, row: u32) -> Option<&mut T>;
+        fn buffer(&self, row: u32) -> Option<&B>;
+        fn with_buffer(&mut self, row: u32) -> Option<(&mut T, &mut B)>;
         /// The rows in use.
         fn used(&self) -> u32;
         /// Every row in use is below this.
         fn end(&self) -> u32;
-    }
 
-    /// What an index entry's key means.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    pub enum Kind {
-        /// The peer's id.
-        Id,
-        /// A session id of ours.
-        Sid,
-        /// The next deadline.
-        Timer,
-        /// The row has a datagram to send; the key is 0.
-        Transmit,
-        /// The row has KEM work to do; the lowest key goes first.
-        Work,
-        /// A source address; in place of a row stands the number of slots that it holds.
-        Host,
-    }
+        fn file(&mut self, row: u32, filing: Filing);
+        fn filing(&self, row: u32) -> Option<&Filing>;
 
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    pub struct Entry {
-        pub kind: Kind,
-        pub key: u64,
-        pub row: u32,
-    }
-
-    /// An ordered set with room for six entries a row.
-    pub trait Index {
-        const EMPTY: Self;
-
-        fn add(&mut self, entry: Entry);
-        fn delete(&mut self, entry: Entry);
-        /// The least entry that is not below `entry`.
-        fn ceiling(&self, entry: Entry) -> Option<Entry>;
-
-        fn insert(&mut self, kind: Kind, key: u64, row: u32) {
-            self.add(Entry { kind, key, row });
-        }
-
-        fn remove(&mut self, kind: Kind, key: u64, row: u32) {
-            self.delete(Entry { kind, key, row });
-        }
-
-        fn set(&mut self, kind: Kind, key: u64, row: u32, present: bool) {
-            if present {
-                self.insert(kind, key, row)
-            } else {
-                self.remove(kind, key, row)
-            }
-        }
-
-        /// The entry of this kind with the least key.
-        fn first(&self, kind: Kind) -> Option<Entry> {
-            self.ceiling(Entry {
-                kind,
-                key: 0,
-                row: 0,
-            })
-            .filter(|entry| entry.kind == kind)
-        }
-
-        /// The least row, from `row` on, that is filed under this key.
-        #[inline]
-        fn find_from(&self, kind: Kind, key: u64, row: u32) -> Option<u32> {
-            let entry = self.ceiling(Entry { kind, key, row })?;
-            (entry.kind == kind && entry.key == key).then_some(entry.row)
-        }
-
-        #[inline]
-        fn find(&self, kind: Kind, key: u64) -> Option<u32> {
-            self.find_from(kind, key, 0)
-        }
+        /// This peer's first row, from `from` on.
+        fn find_id(&self, id: NodeId, from: u32) -> Option<u32>;
+        fn find_sid(&self, sid: u32) -> Option<u32>;
+        /// The earliest deadline that is not `NEVER`, and its row.
+        fn first_deadline(&self) -> Option<(Instant, u32)>;
+        fn first_transmit(&self) -> Option<u32>;
+        fn first_work(&self) -> Option<u32>;
+        /// How many rows this address holds.
+        fn held_by(&self, host: u64) -> u32;
     }
 
     pub trait List<T> {
@@ -145,5 +109,62 @@ mod sealed {
         fn put(&mut self, item: T) -> bool;
         fn get(&mut self) -> Option<T>;
         fn is_drained(&self) -> bool;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand_chacha::ChaCha8Rng;
+    use rand_core::{Rng, SeedableRng};
+
+    use super::sealed::Containers;
+    use super::*;
+    use crate::{Instant, NodeId};
+
+    /// The answers to every search, as values: the two tables may number their rows differently.
+    fn answers(table: &impl Table<u64, [u8; 0]>) -> impl core::fmt::Debug {
+        let value = |row: Option<u32>| row.map(|row| *table.get(row).unwrap());
+        let filing = |row| table.filing(row).unwrap();
+        (
+            table.used(),
+            [0, 1, 2, 3, 4, 5].map(|id| value(table.find_id(id.into(), 0))),
+            [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11].map(|sid| value(table.find_sid(sid))),
+            (table.first_deadline()).map(|(at, row)| (at, filing(row).deadline)),
+            table.first_transmit().map(|row| filing(row).transmit),
+            table.first_work().map(|row| filing(row).work),
+            [0, 1].map(|host| table.held_by(host)),
+        )
+    }
+
+    fn change(table: &mut impl Table<u64, [u8; 0]>, bits: [u8; 8]) {
+        let [id, action, sids, deadline, transmit, work, host, _] = bits;
+        let (id, own) = (u64::from(id % 6), 2 * u32::from(id % 6));
+        let time = |bits: u8| (bits & 3 != 0).then(|| Instant::from_millis((bits >> 5).into()));
+        let filing = Filing {
+            sids: [0, 1].map(|i| (sids >> i & 1 == 1).then_some(own + (i ^ u32::from(sids >> 7)))),
+            deadline: time(deadline).unwrap_or(Instant::NEVER),
+            transmit: transmit < 60,
+            work: time(work),
+            host: (host < 200).then_some((host & 1).into()),
+        };
+        match table.find_id(NodeId::from(id), 0) {
+            None => _ = table.insert(id.into(), || id).unwrap(),
+            Some(row) if action < 80 => table.remove(row),
+            Some(row) => table.file(row, filing),
+        }
+    }
+
+    #[test]
+    fn scanning_rows_and_searching_indexes_give_the_same_answers() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let mut fixed = <Fixed<6, 1> as Containers>::Peers::EMPTY;
+        let mut growing = <Growing as Containers>::Peers::EMPTY;
+        for _ in 0..20_000 {
+            let bits = rng.next_u64().to_le_bytes();
+            change(&mut fixed, bits);
+            change(&mut growing, bits);
+            let (scanned, searched) = (answers(&fixed), answers(&growing));
+            assert_eq!(std::format!("{scanned:?}"), std::format!("{searched:?}"));
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! The promises that the calls make: bounded work, any buffer, and errors that leave the link usable.
 
-use hybrid_kem::provider::{Algorithms, BackendError, ChaCha, CipherBackend, Psk, small};
+use hybrid_kem::provider::{
+    Algorithms, BackendError, ChaCha, CipherBackend, DialOnly, MlKem512, Provider, Psk, small,
+};
 use hybrid_kem::sim::{Network, Node as _, address};
 use hybrid_kem::{
     Config, ConfigError, DropReason, Instant, Kem, KeySet, Link, Peer, Root, SendError,
@@ -385,4 +387,52 @@ fn debug_shows_no_secret() {
         ISSUERS[0]
     );
     assert!(text.len() < 250 && !text.contains('['), "{text}");
+}
+
+#[test]
+fn a_provider_that_only_dials_links_up_and_rekeys_in_either_role_but_accepts_nobody() {
+    type Sensor = Link<'static, Algorithms<small::MlKem512, small::ChaCha, DialOnly<Psk>>>;
+    type Gateway = Link<'static, Algorithms<MlKem512, ChaCha, Psk>>;
+    fn keys<P: Provider>() -> [KeySet<'static, P>; 1] {
+        [KeySet::psk(PSK.parse().unwrap(), &Root::private(&[1; 32]).unwrap()).unwrap()]
+    }
+
+    for (own, other) in [(1.into(), 2.into()), (2.into(), 1.into())] {
+        let (mut sensor, mut gateway) = (Sensor::default(), Gateway::default());
+        for peer in [
+            Peer::accept(other),
+            Peer::dial_and_accept(other, address(1)),
+        ] {
+            let refusal = sensor.configure(Config::new(own), peer, keys());
+            assert_eq!(refusal, Err(ConfigError::DialOnly));
+        }
+        sensor
+            .configure(Config::new(own), Peer::dial(other, address(1)), keys())
+            .unwrap();
+        // The gateway dials too, and is not heard.
+        let peer = Peer::dial_and_accept(own, address(0));
+        gateway.configure(Config::new(other), peer, keys()).unwrap();
+
+        let (mut rng, mut out) = (rng(0), [0; 1200]);
+        for now in (0..20).map(Instant::from_millis) {
+            if sensor.session().is_some_and(|session| session.epoch == 0) {
+                sensor.rekey(now).unwrap();
+            }
+            sensor.handle_timeout(now);
+            gateway.handle_timeout(now);
+            while sensor.work(now, &mut rng).unwrap() | gateway.work(now, &mut rng).unwrap() {}
+            while let Some(datagram) = gateway.poll_transmit(now, &mut out).unwrap() {
+                _ = sensor.handle_datagram(now, address(1), &mut out[..datagram.len]);
+            }
+            while let Some(datagram) = sensor.poll_transmit(now, &mut out).unwrap() {
+                _ = gateway.handle_datagram(now, address(0), &mut out[..datagram.len]);
+            }
+        }
+        assert_eq!(sensor.session().map(|session| session.epoch), Some(1));
+        assert_eq!(sensor.stats().dropped(DropReason::UnknownPeer), 1);
+        let now = Instant::from_millis(20);
+        let record = sensor.seal(now, b"reading", &mut out).unwrap();
+        let data = gateway.handle_datagram(now, address(0), &mut out[..record.len]);
+        assert_eq!(data.unwrap().unwrap(), b"reading");
+    }
 }
