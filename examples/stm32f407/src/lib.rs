@@ -15,7 +15,8 @@ use core::time::Duration;
 use embassy_futures::select::{Either, select};
 use fa_kyber::Policy;
 use hybrid_kem::adapter::{Channel, Clock, Error, Incoming, Transport};
-use hybrid_kem::provider::{Algorithms, ChaCha, Psk, small::MlKem512};
+use hybrid_kem::provider::small::{ChaCha, MlKem512};
+use hybrid_kem::provider::{Algorithms, DialOnly, Psk};
 use hybrid_kem::{Address, Cipher, ConfigError, Event, Kem, KeySet, NodeId, Pattern, Peer, Root};
 use static_cell::ConstStaticCell;
 use trng_pool::{LeanPool, Sources};
@@ -30,12 +31,12 @@ static PSK: &[u8; 32] = include_bytes!(concat!(env!("OUT_DIR"), "/psk"));
 /// The longest datagram. Handshake messages are cut to fit, so this only has to hold a reading.
 pub const MTU: usize = 128;
 
-type Provider = Algorithms<MlKem512, ChaCha, Psk>;
+type Provider = Algorithms<MlKem512, ChaCha, DialOnly<Psk>>;
 /// A link with room for one key set.
 pub type Link = hybrid_kem::Link<'static, Provider, Policy, 1>;
 
 static LINK: ConstStaticCell<Link> =
-    ConstStaticCell::new(Link::new(Algorithms::new(MlKem512, ChaCha, Psk)));
+    ConstStaticCell::new(Link::new(Algorithms::new(MlKem512, ChaCha, DialOnly(Psk))));
 static BUFFERS: ConstStaticCell<[[u8; MTU]; 2]> = ConstStaticCell::new([[0; MTU]; 2]);
 
 /// What the application needs of the hardware, besides a transport, a clock and noise.

@@ -8,6 +8,8 @@ use core::hint::black_box;
 use emulator::{HostNoise, report};
 use trng_pool::{Claim, Pool, Source};
 
+core::arch::global_asm!(include_str!("../memory.s"), options(raw));
+
 emulator::entry!(main);
 
 fn main() -> ! {

@@ -9,12 +9,13 @@ use core::time::Duration;
 use emulator::{HostNoise, Uart, Uptime, report};
 use hybrid_kem::Address;
 use hybrid_kem::adapter::stream::Framed;
-use static_cell::ConstStaticCell;
+use static_cell::StaticCell;
 use stm32f407_sensor::{Board, Note};
 use trng_pool::{Claim, LeanPool, Pool, Source};
 
-static POOL: ConstStaticCell<LeanPool<Source<HostNoise>>> =
-    ConstStaticCell::new(Pool::new_lean(Source::new(HostNoise, Claim::FULL_ENTROPY)));
+core::arch::global_asm!(include_str!("../memory.s"), options(raw));
+
+static POOL: StaticCell<LeanPool<Source<HostNoise>>> = StaticCell::new();
 
 struct Emulated;
 
@@ -43,14 +44,14 @@ emulator::entry!(main);
 
 fn main() -> ! {
     emulator::report_image();
-    let pool = POOL.take();
+    let pool = POOL.init_with(|| Pool::new_lean(Source::new(HostNoise, Claim::FULL_ENTROPY)));
     if pool.reseed().is_err() {
         emulator::fail("the host gave no noise");
     }
     report("seeded", b"");
     match stm32f407_sensor::link::<Emulated>(Address::None) {
         Ok(link) => run(link, pool),
-        Err(why) => emulator::fail(why.name()),
+        Err(_) => emulator::fail("the key is all zeros"),
     }
 }
 

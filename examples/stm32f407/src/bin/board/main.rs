@@ -22,6 +22,8 @@ use static_cell::ConstStaticCell;
 use stm32f407_sensor::{Board, MTU, Note};
 use trng_pool::{Pool, Source};
 
+core::arch::global_asm!(include_str!("../../memory.s"), options(raw));
+
 const GATEWAY: &str = match option_env!("PQLINK_GATEWAY") {
     Some(address) => address,
     None => panic!("set PQLINK_GATEWAY to the IP:PORT of `pqlink listen`"),
