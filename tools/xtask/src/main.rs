@@ -52,6 +52,7 @@ const CHECKS: &[Job] = &[
     ("small", small::check),
     ("adapters", firmware::check_adapters),
     ("portable", firmware::check_portable),
+    ("no-panic", firmware::check_no_panic),
     ("firmware", firmware::check),
     ("boards", firmware::check_boards),
     ("zynqmp", zynqmp::check),

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use self::example::{ESP32C3, Example, STM32F407};
 pub(crate) use self::example::{asks_the_host, target_dir};
 pub(crate) use self::figures::{check_limits, devices, figures};
-pub(crate) use self::portable::{check_adapters, check_portable};
+pub(crate) use self::portable::{check_adapters, check_no_panic, check_portable};
 use self::session::{Session, Transcript};
 use crate::{cross, shell};
 

@@ -1,8 +1,10 @@
 //! The libraries on every promised target and in their feature combinations, and the adapters' tests.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{cross, shell};
+
+const PROGRAM: &str = "--manifest-path tools/link-check/Cargo.toml";
 
 /// Checked on the Cortex-M0, which has neither atomics nor floating point.
 const COMBINATIONS: &[(&str, &str)] = &[
@@ -22,7 +24,6 @@ const COMBINATIONS: &[(&str, &str)] = &[
 /// Links one program from the four crates for each target. It has no allocator and no C library,
 /// so a need for either, or for atomics that the chip lacks, fails here.
 pub(crate) fn check_portable() -> Result<()> {
-    const PROGRAM: &str = "--manifest-path tools/link-check/Cargo.toml";
     shell::run(&mut shell::cargo(&format!("fmt --check {PROGRAM}")))?;
     let run = |target, args: String| {
         let mut command = cross::cargo(target, &args)?;
@@ -33,7 +34,7 @@ pub(crate) fn check_portable() -> Result<()> {
     }
     run(
         cross::CORTEX_M0,
-        format!("clippy --locked {PROGRAM} -- -D warnings"),
+        format!("clippy --locked {PROGRAM} --features device -- -D warnings"),
     )?;
     for (package, features) in COMBINATIONS {
         let choice = format!("--package {package} --features {features}");
@@ -42,6 +43,28 @@ pub(crate) fn check_portable() -> Result<()> {
             format!("clippy --locked {choice} -- -D warnings"),
         )?;
     }
+    Ok(())
+}
+
+/// Links a device whose panic handler calls a function that does not exist, and then one with a
+/// planted panic, which must fail for that reason.
+pub(crate) fn check_no_panic() -> Result<()> {
+    let link = |target, features| {
+        let args =
+            format!("build --locked --release {PROGRAM} --bin no-panic --features {features}");
+        let mut command = cross::cargo(target, &args)?;
+        command.env("CARGO_TARGET_DIR", shell::root().join("target/portable"));
+        anyhow::Ok(command)
+    };
+    for target in [cross::CORTEX_M4, cross::RISCV32] {
+        shell::run(&mut link(target, "device")?)?;
+    }
+    let control = link(cross::CORTEX_M4, "device,control")?.output()?;
+    let said = String::from_utf8_lossy(&control.stderr);
+    ensure!(
+        said.contains("undefined symbol: a_panic_is_reachable"),
+        "the planted panic went unnoticed:\n{said}"
+    );
     Ok(())
 }
 
