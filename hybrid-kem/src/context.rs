@@ -2,6 +2,7 @@
 
 use crate::config::Span;
 use crate::mac::MacKey;
+use crate::secret::Secret;
 use crate::time::Since;
 use crate::{Config, Instant};
 
@@ -11,7 +12,7 @@ pub(crate) struct Context {
     /// Drawn once a boot. It keys the cookies, and `draw`, whose input is shorter than a cookie's.
     pub(crate) boot_secret: Option<MacKey>,
     draws: u64,
-    drawn: [u8; 32],
+    drawn: Secret,
 }
 
 impl Context {
@@ -20,9 +21,10 @@ impl Context {
         now: Instant::ZERO,
         boot_secret: None,
         draws: 0,
-        drawn: [0; 32],
+        drawn: Secret::ZERO,
     };
 
+    // A microcontroller pays for each copy of this in flash, and a host for each call in time.
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn advance(&mut self, now: Instant) {
@@ -55,8 +57,7 @@ impl Context {
         };
         let word = (self.draws % 8) as usize;
         if word == 0 {
-            let block = key.mac(&[&self.draws.to_be_bytes()]);
-            self.drawn = *block;
+            self.drawn = key.mac(&[&self.draws.to_be_bytes()]);
         }
         self.draws = self.draws.wrapping_add(1);
         u32::from_be_bytes(self.drawn.as_chunks().0[word])

@@ -9,6 +9,7 @@ use crate::mac::{MacKey, hash};
 use crate::provider::sizes::Buffer;
 use crate::provider::{KemBackend, KemSecret, Provider, PublicKeyBuffer};
 use crate::secret::Secret;
+use crate::vault::Vault;
 use crate::{ConfigError, Kem, Pattern, Shared, Suite};
 
 const GATE: &[u8] = b"pqlink1 gate";
@@ -110,7 +111,8 @@ pub struct KeySet<'k, P: Provider> {
     pub(crate) id: KeySetId,
     /// The gate when this node is the responder.
     pub(crate) gate: MacKey,
-    pub(crate) kind: KeyKind<'k, P>,
+    /// Always there. The vault also wipes the part of a variant that is not in use.
+    kind: Vault<KeyKind<'k, P>>,
 }
 
 /// Tells key sets apart in sessions and snapshots. A renewed credential keeps it.
@@ -230,16 +232,20 @@ impl<'k, P: Provider> KeySet<'k, P> {
             private: root.private,
             id,
             gate: MacKey::new(gate),
-            kind,
+            kind: Vault::new(kind),
         }
     }
 
     /// The gate when this node is the initiator.
     pub(crate) fn dial_gate(&self) -> &MacKey {
-        match &self.kind {
-            KeyKind::Psk(_) => &self.gate,
-            KeyKind::Static { dial_gate, .. } => dial_gate,
+        match self.kind() {
+            Some(KeyKind::Static { dial_gate, .. }) => dial_gate,
+            _ => &self.gate,
         }
+    }
+
+    pub(crate) fn kind(&self) -> Option<&KeyKind<'k, P>> {
+        self.kind.get()
     }
 
     /// Whether a responder could not tell the two apart.
@@ -279,12 +285,13 @@ impl<P: Provider> Clone for Statics<'_, P> {
 
 impl<P: Provider> Clone for KeySet<'_, P> {
     fn clone(&self) -> Self {
-        let kind = match &self.kind {
-            KeyKind::Psk(psk) => KeyKind::Psk(psk.clone()),
-            KeyKind::Static { dial_gate, keys } => KeyKind::Static {
+        let kind = match self.kind() {
+            Some(KeyKind::Psk(psk)) => Vault::new(KeyKind::Psk(psk.clone())),
+            Some(KeyKind::Static { dial_gate, keys }) => Vault::new(KeyKind::Static {
                 dial_gate: dial_gate.clone(),
                 keys: keys.clone(),
-            },
+            }),
+            None => Vault::empty(),
         };
         Self {
             gate: self.gate.clone(),

@@ -1,44 +1,74 @@
 //! An `Option` that leaves nothing behind.
 
-use zeroize::Zeroize;
+use core::mem::{self, MaybeUninit};
 
-/// Moving a value out of an `Option` leaves its bytes in place, where no destructor will ever wipe
-/// them. A vault zeroes all of its memory when its value is taken.
-pub(crate) struct Vault<T>(Option<Content<T>>);
+/// A value's destructor wipes its secret fields. It does not reach the bytes that a move leaves in
+/// place, nor its padding and unused variants, which hold whatever was on the stack when it was
+/// built. A vault zeroes all of its memory whenever it is emptied or dropped.
+pub(crate) struct Vault<T>(Content<T>);
 
-struct Content<T>(T);
-
-impl<T> Zeroize for Content<T> {
-    /// Never reached, since the vault is emptied first. It only unlocks `Option::zeroize`, which
-    /// overwrites the whole `Option`.
-    fn zeroize(&mut self) {}
+/// Unlike an `Option`'s, this tag is sure to be zero when there is no value. An endpoint in a
+/// `static` is then all zeros, and takes no flash for an initial image.
+#[repr(C, u8)]
+enum Content<T> {
+    Empty(MaybeUninit<T>) = 0,
+    Full(T),
 }
 
 impl<T> Vault<T> {
+    pub(crate) const fn empty() -> Self {
+        Self(Content::Empty(MaybeUninit::uninit()))
+    }
+
     pub(crate) const fn new(value: T) -> Self {
-        Self(Some(Content(value)))
+        Self(Content::Full(value))
     }
 
+    #[inline(always)]
     pub(crate) fn get(&self) -> Option<&T> {
-        self.0.as_ref().map(|content| &content.0)
+        match &self.0 {
+            Content::Full(value) => Some(value),
+            Content::Empty(_) => None,
+        }
     }
 
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
-        self.0.as_mut().map(|content| &mut content.0)
+        match &mut self.0 {
+            Content::Full(value) => Some(value),
+            Content::Empty(_) => None,
+        }
     }
 
-    pub(crate) fn set(&mut self, value: T) {
-        self.0 = Some(Content(value));
+    /// Takes a function, so that a large value can be built in its place and not on the stack.
+    #[inline(always)]
+    pub(crate) fn set(&mut self, value: impl FnOnce() -> T) {
+        self.clear();
+        // An assignment would first build the value elsewhere, in case the old one had a destructor.
+        mem::forget(mem::replace(&mut self.0, Content::Full(value())));
     }
 
-    /// Drops the value where it lies, so that its own destructor wipes it.
+    #[inline(never)]
     pub(crate) fn clear(&mut self) {
-        self.0 = None;
+        self.0 = Content::Empty(MaybeUninit::uninit());
+        if let Content::Empty(bytes) = &mut self.0 {
+            *bytes = MaybeUninit::zeroed();
+        }
+        zeroize::optimization_barrier(self);
     }
 
     pub(crate) fn take(&mut self) -> Option<T> {
-        let value = self.0.take().map(|content| content.0);
-        self.0.zeroize();
-        value
+        let content = mem::replace(&mut self.0, Content::Empty(MaybeUninit::uninit()));
+        self.clear();
+        match content {
+            Content::Full(value) => Some(value),
+            Content::Empty(_) => None,
+        }
+    }
+}
+
+impl<T> Drop for Vault<T> {
+    fn drop(&mut self) {
+        self.clear();
     }
 }

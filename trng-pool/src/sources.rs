@@ -96,6 +96,10 @@ pub(crate) fn for_each(list: &mut impl List, mut action: impl FnMut(&mut Source<
         if let Some(source) = list.at_mut(index) {
             action(source);
         }
+        // A build for size keeps even a loop of one turn, unless it is told.
+        if list.count() == 1 {
+            break;
+        }
     }
 }
 
@@ -105,6 +109,12 @@ pub(crate) fn common_error(
     list: &impl List,
     problem: impl Fn(&Source<dyn Noise + '_>) -> Option<Error>,
 ) -> Option<Error> {
+    if list.count() == 1 {
+        return list
+            .at(0)
+            .filter(|source| source.credited)
+            .and_then(problem);
+    }
     let mut chosen: Option<Error> = None;
     for source in iter(list).filter(|source| source.credited) {
         let error = problem(source)?;

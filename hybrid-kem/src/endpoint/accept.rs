@@ -83,7 +83,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .encode();
         gate.sign(&mut packet, &hello.body());
         self.cookies
-            .put((from, packet))
+            .put((from.encode(), packet))
             .then_some(())
             .ok_or(DropReason::NotReady)
     }
@@ -129,7 +129,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             mtu: hello.mtu.min(self.context.config.mtu),
             address: from,
         };
-        let stage = Stage::Noise(Noise::new(keys.suite, false, &prologue, &keys.kind));
+        let kind = keys.kind().ok_or(DropReason::WrongKey)?;
+        let stage = Stage::Noise(Noise::new(keys.suite, false, &prologue, kind));
         let mut slot = Handshake::new(
             peer,
             Purpose::Slot { private, clock },

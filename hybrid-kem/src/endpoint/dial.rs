@@ -124,7 +124,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         if let Some(handshake) = self.handshakes.get_mut(row) {
             (handshake.binding.local_sid, handshake.offer.1) = (sid, nonce);
             (handshake.ready, handshake.lead) = (false, true);
-            handshake.stage.set(Stage::Hello);
+            handshake.stage.set(|| Stage::Hello);
         }
         self.settle_handshake(row);
     }
@@ -160,11 +160,12 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         });
         let (index, keys) =
             (index.and_then(|index| Some((index, sets.get(index)?)))).ok_or(DropReason::BadTag)?;
+        let kind = keys.kind().ok_or(DropReason::BadTag)?;
         let prologue = cookie.prologue(&hello);
         handshake.fragment_key = Some(keys.dial_gate().derive(&[&prologue]));
-        handshake.stage.set(Stage::Noise(Noise::new(
-            keys.suite, true, &prologue, &keys.kind,
-        )));
+        handshake
+            .stage
+            .set(|| Stage::Noise(Noise::new(keys.suite, true, &prologue, kind)));
         handshake.flights = Flights::new(Layout::of(narrow::<P>(keys.suite)), true, &self.context);
         (handshake.ready, handshake.lead, handshake.offer.2) = (true, false, cookie.t);
         let binding = &mut handshake.binding;

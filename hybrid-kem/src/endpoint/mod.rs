@@ -69,7 +69,8 @@ pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
     issuers: S::Keys<Issuer<'k>>,
     /// A Unix time in seconds, and when it was so.
     calendar: Option<(u64, Instant)>,
-    cookies: S::Cookies<(Address, [u8; HELLO_LEN])>,
+    /// The address is encoded, so that no padding carries bytes from the stack in here.
+    cookies: S::Cookies<([u8; Address::ENCODED_LEN], [u8; HELLO_LEN])>,
     events: S::Events<(NodeId, Event)>,
     stats: Stats,
 }

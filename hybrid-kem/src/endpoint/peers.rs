@@ -94,6 +94,10 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> PeerState<'_, P, S, R> {
         self.peer.dial
     }
 
+    pub(super) fn dials(&self, address: &Address) -> bool {
+        matches!(&self.peer.dial, Some(dialled) if dialled == address)
+    }
+
     pub(super) fn policy(&mut self) -> &mut R {
         &mut self.peer.policy
     }
@@ -372,7 +376,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.add_peer(Peer::accept(id).policy(policy), List::EMPTY)
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn peer_row(&self, id: NodeId) -> Option<u32> {
         self.peers.find_id(id, 0)
     }

@@ -2,11 +2,14 @@
 
 use super::handshake::{Purpose, Stage};
 use super::{Endpoint, Transmit};
+use crate::bytes::Reader;
 use crate::provider::{CipherBackend, Provider, accepts};
 use crate::session::{Binding, Parts};
 use crate::storage::{Queue, Storage, Table};
 use crate::wire::{Control, FRAG_HEADER_LEN, Fragment};
-use crate::{Instant, MAX_DATA, MIN_MTU, OVERHEAD, RekeyPolicy, SendError, TAG_LEN, bytes};
+use crate::{
+    Address, Instant, MAX_DATA, MIN_MTU, OVERHEAD, RekeyPolicy, SendError, TAG_LEN, bytes,
+};
 
 impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     /// Whether [`poll_transmit`](Self::poll_transmit) has something to send.
@@ -35,6 +38,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             return Err(SendError::BufferTooSmall);
         } else if accepts::<P>()
             && let Some((to, packet)) = self.cookies.get()
+            && let Some(to) = Address::decode(&mut Reader(&to))
         {
             return Ok(Some(Transmit {
                 to,

@@ -196,7 +196,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             Purpose::Slot { .. } => true,
             Purpose::Attempt => {
                 let state = self.peer_row(id).and_then(|row| self.peers.get(row));
-                if state.and_then(|state| state.dial_address()) != Some(binding.address) {
+                if state.is_none_or(|state| !state.dials(&binding.address)) {
                     return self.end_handshake(row);
                 }
                 false

@@ -122,7 +122,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             && (handshake.serial, handshake.stage.get().is_none()) == (work.serial, true)
         {
             buffer.clone_from(&work.buffer);
-            handshake.stage.set(Stage::Noise(work.noise));
+            handshake.stage.set(|| Stage::Noise(work.noise));
             self.after_step(row, work.outcome.unwrap_or(Ok(Step::More)));
         }
     }
@@ -189,7 +189,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             (Ok(Step::Credential), _) if links::<P>(Pattern::Fleet) => self.admit(row),
             (Ok(_), None) => Ok(()),
             (Ok(_), Some(epoch)) if !handshake.is_rekey() => {
-                handshake.stage.set(Stage::Keyed(epoch.clone()));
+                handshake.stage.set(|| Stage::Keyed(epoch.clone()));
                 Ok(())
             }
             (Ok(_), Some(epoch)) => self.rekey_done(row, Ok(epoch)),

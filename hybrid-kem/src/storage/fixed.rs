@@ -1,8 +1,9 @@
 //! Storage inside the endpoint.
 
 use super::sealed::Containers;
-use super::{Filing, List, Queue, Table};
+use super::{Filing, List, Queue, Scratch, Table};
 use crate::provider::sizes::Buffer;
+use crate::vault::Vault;
 use crate::{Instant, NodeId};
 
 /// Storage without an allocator, for `PEERS` peers, `HANDSHAKES` handshakes or rekeys at once, and
@@ -27,28 +28,35 @@ impl<const PEERS: usize, const HANDSHAKES: usize, const KEYS: usize> Containers
 }
 
 #[allow(unreachable_pub, reason = "named only through the sealed trait")]
-pub struct Rows<T, B, const N: usize> {
-    rows: [Row<T>; N],
-    buffers: [B; N],
+pub struct Rows<T, B: Buffer, const N: usize> {
+    rows: [Vault<Row<T>>; N],
+    buffers: [Scratch<B>; N],
 }
 
-/// Unlike an `Option`'s, this tag is sure to be zero for a free row. An endpoint in a `static` is
-/// then all zeros, and takes no flash for an initial image.
-#[repr(C, u8)]
-enum Row<T> {
-    Free = 0,
-    Used(NodeId, Filing, T),
+#[repr(C)]
+struct Row<T> {
+    id: NodeId,
+    filing: Filing,
+    value: T,
 }
 
 // A build for size keeps even a loop of one turn, unless it is told: hence the tests for `N == 1`.
-impl<T, B, const N: usize> Rows<T, B, N> {
+impl<T, B: Buffer, const N: usize> Rows<T, B, N> {
+    #[inline(always)]
+    fn row(&self, row: u32) -> Option<&Row<T>> {
+        self.rows.get(row as usize)?.get()
+    }
+
+    #[inline(always)]
+    fn row_mut(&mut self, row: u32) -> Option<&mut Row<T>> {
+        self.rows.get_mut(row as usize)?.get_mut()
+    }
+
     /// The first row, from `from` on, that is wanted.
     #[inline]
     fn find(&self, from: u32, wanted: impl Fn(NodeId, &Filing) -> bool) -> Option<u32> {
         for row in from..N as u32 {
-            if let Some(Row::Used(id, filing, _)) = self.rows.get(row as usize)
-                && wanted(*id, filing)
-            {
+            if self.row(row).is_some_and(|it| wanted(it.id, &it.filing)) {
                 return Some(row);
             } else if N == 1 {
                 break;
@@ -62,8 +70,7 @@ impl<T, B, const N: usize> Rows<T, B, N> {
     fn least(&self, time: impl Fn(&Filing) -> Option<Instant>) -> Option<(Instant, u32)> {
         let mut least = None;
         for row in 0..N as u32 {
-            if let Some(Row::Used(_, filing, _)) = self.rows.get(row as usize)
-                && let Some(at) = time(filing)
+            if let Some(at) = self.row(row).and_then(|it| time(&it.filing))
                 && least.is_none_or(|(least, _)| at < least)
             {
                 least = Some((at, row));
@@ -77,58 +84,52 @@ impl<T, B, const N: usize> Rows<T, B, N> {
 
     #[inline]
     fn count(&self, wanted: impl Fn(&Filing) -> bool) -> u32 {
-        let wanted = |row: &&Row<T>| matches!(row, Row::Used(_, filing, _) if wanted(filing));
+        let wanted = |row: &&Vault<Row<T>>| row.get().is_some_and(|it| wanted(&it.filing));
         self.rows.iter().filter(wanted).count() as u32
     }
 }
 
 impl<T, B: Buffer, const N: usize> Table<T, B> for Rows<T, B, N> {
     const EMPTY: Self = Self {
-        rows: [const { Row::Free }; N],
-        buffers: [const { B::ZERO }; N],
+        rows: [const { Vault::empty() }; N],
+        buffers: [const { Scratch(B::ZERO) }; N],
     };
 
     #[inline(always)]
     fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<u32> {
-        let row = (0..N).find(|&row| matches!(self.rows[row], Row::Free))?;
-        let place = self.rows.get_mut(row)?;
-        // With no destructor to run first, the compiler writes the value straight into its row.
-        let free = core::mem::replace(place, Row::Used(id, Filing::NONE, value()));
-        core::mem::forget(free);
+        let row = (0..N).find(|&row| self.rows[row].get().is_none())?;
+        self.rows.get_mut(row)?.set(|| Row {
+            id,
+            filing: Filing::NONE,
+            value: value(),
+        });
         Some(row as u32)
     }
 
     fn remove(&mut self, row: u32) {
         if let Some(place) = self.rows.get_mut(row as usize) {
-            *place = Row::Free;
+            place.clear();
         }
     }
 
+    // These two are called all over, and a row's fields are cheaper to reach from its own address.
     #[cfg_attr(target_os = "none", inline(never))]
     fn get(&self, row: u32) -> Option<&T> {
-        match self.rows.get(row as usize)? {
-            Row::Used(_, _, value) => Some(value),
-            Row::Free => None,
-        }
+        Some(&self.row(row)?.value)
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
     fn get_mut(&mut self, row: u32) -> Option<&mut T> {
-        match self.rows.get_mut(row as usize)? {
-            Row::Used(_, _, value) => Some(value),
-            Row::Free => None,
-        }
+        Some(&mut self.row_mut(row)?.value)
     }
 
     fn buffer(&self, row: u32) -> Option<&B> {
-        self.buffers.get(row as usize)
+        Some(&self.buffers.get(row as usize)?.0)
     }
 
     fn with_buffer(&mut self, row: u32) -> Option<(&mut T, &mut B)> {
-        match self.rows.get_mut(row as usize)? {
-            Row::Used(_, _, value) => Some((value, self.buffers.get_mut(row as usize)?)),
-            Row::Free => None,
-        }
+        let value = &mut self.rows.get_mut(row as usize)?.get_mut()?.value;
+        Some((value, &mut self.buffers.get_mut(row as usize)?.0))
     }
 
     fn used(&self) -> u32 {
@@ -140,16 +141,13 @@ impl<T, B: Buffer, const N: usize> Table<T, B> for Rows<T, B, N> {
     }
 
     fn file(&mut self, row: u32, filing: Filing) {
-        if let Some(Row::Used(_, filed, _)) = self.rows.get_mut(row as usize) {
-            *filed = filing;
+        if let Some(row) = self.row_mut(row) {
+            row.filing = filing;
         }
     }
 
     fn filing(&self, row: u32) -> Option<&Filing> {
-        match self.rows.get(row as usize)? {
-            Row::Used(_, filing, _) => Some(filing),
-            Row::Free => None,
-        }
+        Some(&self.row(row)?.filing)
     }
 
     fn find_id(&self, id: NodeId, from: u32) -> Option<u32> {

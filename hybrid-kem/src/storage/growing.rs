@@ -5,8 +5,9 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque, btree_map};
 use alloc::vec::Vec;
 
 use super::sealed::Containers;
-use super::{Filing, List, Queue, Table};
+use super::{Filing, List, Queue, Scratch, Table};
 use crate::provider::sizes::Buffer;
+use crate::vault::Vault;
 use crate::{Instant, NodeId};
 
 /// Storage that grows and shrinks with its use, up to [`Config::limits`](crate::Config::limits).
@@ -28,17 +29,17 @@ impl Containers for Growing {
 }
 
 #[allow(unreachable_pub, reason = "named only through the sealed trait")]
-pub struct Boxes<T, B> {
+pub struct Boxes<T, B: Buffer> {
     rows: Vec<Option<Box<Row<T, B>>>>,
     free: Vec<u32>,
     index: Index,
 }
 
-struct Row<T, B> {
+struct Row<T, B: Buffer> {
     id: NodeId,
     filing: Filing,
-    value: T,
-    buffer: B,
+    value: Vault<T>,
+    buffer: Scratch<B>,
 }
 
 struct Index {
@@ -126,8 +127,8 @@ impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
         *self.rows.get_mut(row as usize)? = Some(Box::new(Row {
             id,
             filing: Filing::NONE,
-            value: value(),
-            buffer: B::ZERO,
+            value: Vault::new(value()),
+            buffer: Scratch(B::ZERO),
         }));
         self.index.set(Kind::Id).insert((id.into(), row));
         Some(row)
@@ -142,7 +143,7 @@ impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
     }
 
     fn get(&self, row: u32) -> Option<&T> {
-        Some(&self.rows.get(row as usize)?.as_ref()?.value)
+        self.rows.get(row as usize)?.as_ref()?.value.get()
     }
 
     fn get_mut(&mut self, row: u32) -> Option<&mut T> {
@@ -150,12 +151,12 @@ impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
     }
 
     fn buffer(&self, row: u32) -> Option<&B> {
-        Some(&self.rows.get(row as usize)?.as_ref()?.buffer)
+        Some(&self.rows.get(row as usize)?.as_ref()?.buffer.0)
     }
 
     fn with_buffer(&mut self, row: u32) -> Option<(&mut T, &mut B)> {
         let Row { value, buffer, .. } = self.rows.get_mut(row as usize)?.as_deref_mut()?;
-        Some((value, buffer))
+        Some((value.get_mut()?, &mut buffer.0))
     }
 
     fn used(&self) -> u32 {

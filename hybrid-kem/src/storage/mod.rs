@@ -12,6 +12,8 @@ pub use self::fixed::Fixed;
 pub use self::growing::Growing;
 pub(crate) use self::sealed::{Filing, List, Queue, Table};
 
+use crate::provider::sizes::Buffer;
+
 /// [`Fixed`], or with the `alloc` feature `Growing`.
 pub trait Storage: sealed::Containers {}
 impl<T: sealed::Containers> Storage for T {}
@@ -64,8 +66,7 @@ mod sealed {
         /// Adds a row for this peer, filed under nothing else yet. `value` is a function so that a
         /// large one can be built in its row and not on the stack.
         fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<u32>;
-        /// Drops the value where it lies. The buffer holds only what crosses the wire or is public,
-        /// so it is not wiped.
+        /// Drops the value where it lies, and zeroes its memory.
         fn remove(&mut self, row: u32);
         fn get(&self, row: u32) -> Option<&T>;
         fn get_mut(&mut self, row: u32) -> Option<&mut T>;
@@ -109,6 +110,16 @@ mod sealed {
         fn put(&mut self, item: T) -> bool;
         fn get(&mut self) -> Option<T>;
         fn is_drained(&self) -> bool;
+    }
+}
+
+/// A row's buffer. It holds no key, but a fleet handshake decrypts its KEM ciphertexts there.
+struct Scratch<B: Buffer>(B);
+
+impl<B: Buffer> Drop for Scratch<B> {
+    fn drop(&mut self) {
+        self.0.as_mut().fill(0);
+        zeroize::optimization_barrier(self);
     }
 }
 

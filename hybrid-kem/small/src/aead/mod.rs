@@ -82,16 +82,14 @@ fn run(
         let mut mac = Poly1305::new(&one_time);
         mac.absorb_padded(aad);
         mac.absorb_padded(data);
-        let lengths = [
-            (aad.len() as u64).to_le_bytes(),
-            (data.len() as u64).to_le_bytes(),
-        ];
-        mac.absorb_padded(lengths.as_flattened());
+        let lengths = (data.len() as u128) << 64 | aad.len() as u128;
+        mac.absorb_padded(&lengths.to_le_bytes());
+        let computed = mac.finish();
         match tag {
-            Tag::Write(tag) => *tag = mac.finish(),
+            Tag::Write(tag) => *tag = computed,
             Tag::Expect(tag) => {
                 // The verdict is public, though the tag that would have passed is not.
-                let mut authentic = [mac.finish().ct_eq(tag).unwrap_u8()];
+                let mut authentic = [computed.ct_eq(tag).unwrap_u8()];
                 declassify(&mut authentic);
                 require(authentic == [1], Error::Tag)?;
                 cipher.apply(data);

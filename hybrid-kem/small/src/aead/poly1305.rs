@@ -93,15 +93,18 @@ impl Poly1305 {
         // and modulo 2¹²⁸, taking p away is adding 5.
         self.add(&[0; 4]);
         let mut carry = 5u64;
-        for limb in self.low {
+        for &limb in &self.low {
             carry = carry.wrapping_add(limb.into()) >> 32;
         }
         // `add` folds bit 130 as just that 5.
         self.top = self.top.wrapping_add(carry as u32);
         let [_, _, _, _, s @ ..] = self.key;
         self.add(&s);
-        let [a, b, c, d] = self.low.map(u128::from);
-        (a | b << 32 | c << 64 | d << 96).to_le_bytes()
+        let mut tag = [0; 16];
+        for (i, limb) in self.low.iter().enumerate() {
+            tag.as_chunks_mut().0[i] = limb.to_le_bytes();
+        }
+        tag
     }
 }
 

@@ -82,7 +82,7 @@ fn aead() {
     let seal = |(key, data, tag): &mut Record| {
         *tag = ChaCha20Poly1305::seal(key, &[0; 12], b"header", data).unwrap()
     };
-    // The tag, which is public, stays behind in the caller's frame.
+    // The tag, which is public, may stay behind in the caller's frame.
     assert!(!compare(record, fill, seal).instructions, "seal");
     for damage in [0, 1] {
         let prepare = |record: &mut Record, variant| {
