@@ -51,6 +51,8 @@ fn chunking_changes_nothing(claim: Claim, samples: &[u8], len: usize) {
 /// Each step is two bytes: a call, and how the drivers behave during it.
 fn run(claim: Claim, script: &[u8]) {
     let (behaviour, delivered, state) = (Cell::new(0u8), Cell::new(0), Cell::new(1u64));
+    // The bytes left in this call for a driver that runs dry.
+    let ready = Cell::new(0usize);
     let read = |samples: &mut [u8]| {
         let how = behaviour.get();
         let len = match how % 8 {
@@ -58,8 +60,10 @@ fn run(claim: Claim, script: &[u8]) {
             1 if how == 1 => return Err(NoiseError::Permanent),
             1 => return Err(NoiseError::Transient),
             2 => samples.len().min(how.into()),
+            5 => samples.len().min(ready.get()),
             _ => samples.len(),
         };
+        ready.update(|bytes| bytes.saturating_sub(len));
         for sample in &mut samples[..len] {
             state.update(|x| x.wrapping_mul(6364136223846793005).wrapping_add(1));
             let noise = (state.get() >> 56) as u8;
@@ -78,10 +82,12 @@ fn run(claim: Claim, script: &[u8]) {
         claim.format(),
         Format::PackedMsbFirst | Format::PackedLsbFirst
     );
-    let mut failure: Option<Error> = None;
+    let (mut failure, mut tapped): (Option<Error>, _) = (None, 0);
 
     for (at, &[call, how]) in script.as_chunks().0.iter().enumerate().take(64) {
         behaviour.set(how);
+        ready.set(usize::from(how / 8) * 12);
+        let before = delivered.get();
         let rest = &script[2 * at..];
         let index = usize::from(call >> 7);
         let mut out = [0xaa; 24];
@@ -113,9 +119,14 @@ fn run(claim: Claim, script: &[u8]) {
         assert!(failure.is_none() || (pool.failure() == failure && !pool.is_ready()));
         failure = pool.failure();
 
-        // Every seed took 320 bits at the claimed rate, beyond the start-up samples.
-        let samples = delivered.get() * if packed { 8 } else { 1 };
-        let millibits = samples.saturating_sub(1024) * usize::from(claim.millibits());
+        // Every seed took 320 bits at the claimed rate, from samples that were neither for
+        // start-up nor handed to the caller. Those two may be the same samples.
+        if matches!(call % 8, 5 | 6) {
+            tapped += delivered.get() - before;
+        }
+        let per_byte = if packed { 8 } else { 1 };
+        let samples = (delivered.get() * per_byte).saturating_sub((tapped * per_byte).max(1024));
+        let millibits = samples * usize::from(claim.millibits());
         assert!(pool.seeds() as usize * 320_000 <= millibits);
         assert!(pool.seeds() > 0 || !pool.is_ready());
     }

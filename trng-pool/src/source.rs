@@ -178,6 +178,8 @@ impl<N: Noise + ?Sized> Source<N> {
         });
         if result.is_err() {
             out.zeroize();
+            // A pool that finished this window would be credited for samples that it never saw.
+            self.begin_window();
             self.renew_patience();
         }
         result

@@ -155,6 +155,28 @@ fn tested_samples_skip_start_up_and_failed_windows_and_never_repeat() {
 }
 
 #[test]
+fn samples_of_an_unfinished_read_earn_the_pool_nothing() {
+    let (stream, ready) = (std::cell::RefCell::new(rng(1)), std::cell::Cell::new(0));
+    let read = |samples: &mut [u8]| {
+        let len = samples.len().min(ready.get());
+        ready.update(|ready| ready - len);
+        stream.borrow_mut().fill_bytes(&mut samples[..len]);
+        Ok(len)
+    };
+    let mut pool = Pool::new_lean(Source::from_fn(read, RING).with_patience(3));
+    assert_eq!(pool.poll(), Ok(false));
+
+    // The start-up window, and all but one word of the next.
+    ready.set(128 + 124);
+    let stalled = pool.sources_mut().read_tested(&mut [0; 128]);
+    assert_eq!(stalled, Err(Error::Stalled));
+    ready.set(4);
+    assert_eq!(pool.fill(&mut [0; 32]), Err(Error::Stalled));
+    ready.set(124);
+    assert_eq!(pool.fill(&mut [0; 32]), Ok(()));
+}
+
+#[test]
 fn the_tap_gives_raw_samples_and_no_credit() {
     let (noise, controls) = device(1, Mode::Trickle);
     let mut source = Source::new(noise, RING).with_patience(5);
