@@ -73,7 +73,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// Puts a trusted issuer's list in force, and ends the sessions and handshakes that it denies.
     /// This is one signature operation, and visits every peer. Loading the list in force again
-    /// changes nothing.
+    /// only moves the endpoint to the new copy.
     ///
     /// Store each list that is accepted, and load it at boot before the link is used or resumed:
     /// that is what keeps an older list from being accepted later. A borrowed list stays borrowed, so
@@ -94,6 +94,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .find(|issuer| issuer.id == list.issuer());
         let issuer = issuer.ok_or(RevocationError::UntrustedIssuer)?;
         if issuer.revocations.as_deref() == Some(&*bytes) {
+            // Success tells the caller that the earlier copy's flash slot may be erased.
+            issuer.revocations = Some(bytes);
             return Ok(());
         } else if issuer
             .list()

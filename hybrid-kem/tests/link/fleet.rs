@@ -163,6 +163,17 @@ fn issuers_overlap_and_distrusting_one_ends_its_sessions() {
     );
 }
 
+/// A device that keeps lists in two flash slots erases the other one after each success.
+#[test]
+fn a_list_that_is_loaded_again_releases_the_earlier_copy() {
+    let mut link = Setup::new(FLEET).node(0);
+    let list = revocations(0, 5, 0, &[7], &[]);
+    let earlier = std::sync::Arc::<[u8]>::from(list.clone());
+    link.load_revocations(earlier.clone()).unwrap();
+    link.load_revocations(list).unwrap();
+    assert_eq!(std::sync::Arc::strong_count(&earlier), 1);
+}
+
 #[test]
 fn only_a_newer_list_from_a_trusted_issuer_is_loaded() {
     let mut link = Setup::new(FLEET).node(0);
