@@ -62,9 +62,9 @@ pub(crate) fn with_link(
 #[derive(Default)]
 pub struct Datagram {
     /// The address that it goes to.
-    to: u64,
+    pub to: u64,
     /// Its length.
-    len: usize,
+    pub len: usize,
 }
 
 impl From<Transmit> for Datagram {
@@ -165,25 +165,30 @@ pub unsafe extern "C" fn pqlink_link_seal(
     let (datagram, data) = (cleared(datagram), data.cast::<u8>());
     with_link(link, |link| {
         let datagram = datagram?;
-        // Refusals come before the copy, so that they leave no plaintext in a network buffer.
-        if buffer.is_null() || data.is_null() && len > 0 {
+        // Most refusals come before the copy, which may overwrite the caller's data.
+        memory::check(buffer, size)?;
+        if data.is_null() && len > 0 {
             return Err(PQLINK_ERR_ARGUMENT.into());
         } else if len > link.session().ok_or(SendError::NotConnected)?.max_data {
             return Err(SendError::TooLong.into());
         } else if size < len + OVERHEAD {
             return Err(SendError::BufferTooSmall.into());
         }
+        let text = buffer.wrapping_add(HEADER_LEN);
+        let copied = len > 0 && !core::ptr::eq(text, data);
         // SAFETY: the caller's promise. No reference to `buffer` is made until `data` is read.
         let buffer = unsafe {
-            let text = buffer.add(HEADER_LEN);
-            if len > 0 && !core::ptr::eq(text, data) {
+            if copied {
                 text.copy_from(data, len);
             }
-            memory::bytes_mut(buffer, size)?
+            memory::bytes_mut(buffer, len + OVERHEAD)?
         };
-        *datagram = link
-            .seal_in_place(Instant::from_millis(now), buffer, len)?
-            .into();
+        let sealed = link.seal_in_place(Instant::from_millis(now), buffer, len);
+        if sealed.is_err() && copied {
+            // The key may have expired just now. No plaintext stays in a network buffer.
+            buffer.fill(0);
+        }
+        *datagram = sealed?.into();
         Ok(())
     })
 }

@@ -48,7 +48,7 @@ pub(crate) unsafe fn wipe<T>(object: *mut T) {
 }
 
 /// A negative length that C has converted to `size_t` fails here.
-fn check<T>(start: *const T, len: usize) -> Result<(), Status> {
+pub(crate) fn check<T>(start: *const T, len: usize) -> Result<(), Status> {
     let valid = !start.is_null() && len <= isize::MAX as usize / size_of::<T>();
     valid.then_some(()).ok_or(PQLINK_ERR_ARGUMENT)
 }

@@ -32,15 +32,16 @@ pub struct Pool(pub(crate) trng_pool::Pool<Source<Noise>>);
 pub struct Noise {
     /// Writes up to `len` bytes of samples, at most 128, and returns how many: 0 if none is ready.
     /// It is asked 100,000 times before the pool gives up. NULL if you call pqlink_pool_feed.
-    read: Option<unsafe extern "C" fn(context: *mut c_void, samples: *mut u8, len: usize) -> i32>,
+    pub read:
+        Option<unsafe extern "C" fn(context: *mut c_void, samples: *mut u8, len: usize) -> i32>,
     /// Passed to `read`.
-    context: *mut c_void,
+    pub context: *mut c_void,
     /// The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
-    millibits: u16,
+    pub millibits: u16,
     /// PQLINK_NOISE_BITS, PQLINK_NOISE_SAMPLES or PQLINK_NOISE_WHITENED.
-    format: u8,
+    pub format: u8,
     /// For PQLINK_NOISE_SAMPLES: 1 to 8.
-    sample_bits: u8,
+    pub sample_bits: u8,
 }
 
 impl trng_pool::Noise for Noise {
@@ -102,7 +103,12 @@ pub unsafe extern "C" fn pqlink_pool_fill(
 ) -> Status {
     // SAFETY: the caller's promise.
     let out = unsafe { memory::bytes_mut(out, len) };
-    run(|| given(pool)?.0.fill(out?).map_err(status_of))
+    run(|| {
+        let out = out?;
+        // A failed pqlink_pool_init leaves NULL, and stale bytes must not pass for random ones.
+        let pool = given(pool).inspect_err(|_| out.fill(0))?;
+        pool.0.fill(out).map_err(status_of)
+    })
 }
 
 /// Gives the pool consecutive samples of its source, as from a DMA buffer. They are tested.

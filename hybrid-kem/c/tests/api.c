@@ -262,6 +262,13 @@ static void records(void)
     OK(pqlink_link_dial(a, UINT64_MAX));
     settle(a, b);
     CHECK(state(b).sessions == 2);
+
+    // Refusals that come late: a negative size, and a key that expires in this very call.
+    memset(buffer, 0, 40);
+    CHECK(pqlink_link_seal(a, now, "secret", 6, buffer, (size_t)-1, &out) == PQLINK_ERR_ARGUMENT);
+    CHECK(is_zero(buffer, 40) && state(a).up);
+    CHECK(pqlink_link_seal(a, now + 5 * 3600000, "secret", 6, buffer, 40, &out) == PQLINK_ERR_NOT_CONNECTED);
+    CHECK(is_zero(buffer, 40));
 }
 
 static void sleep_and_wipe(void)
@@ -357,6 +364,7 @@ static void pools(void)
     CHECK(!is_zero(out, 32));
     const pqlink_noise boast = {.millibits = 1001};
     CHECK(pqlink_pool_init(&fed, block(PQLINK_POOL_SIZE), PQLINK_POOL_SIZE, &boast) == PQLINK_ERR_CONFIG);
+    CHECK(pqlink_pool_fill(fed, out, 32) == PQLINK_ERR_ARGUMENT && is_zero(out, 32));
 }
 
 static void policies(void)
