@@ -24,23 +24,23 @@ pub struct Key(StaticKey<Provider>);
 #[repr(C)]
 pub struct Keys {
     /// Such as "psk-mlkem512-chacha".
-    suite: *const c_char,
+    pub suite: *const c_char,
     /// 32 bytes from `pqlink keygen`: the pre-shared key, or the root that filters strangers.
-    root: *const u8,
+    pub root: *const u8,
     /// pinned, fleet: only these two nodes know the root. A pre-shared key is always private.
-    private_root: bool,
+    pub private_root: bool,
     /// pinned, fleet: this node's key pair.
-    key: *const Key,
+    pub key: *const Key,
     /// pinned: the peer's public key.
-    peer_key: *const u8,
+    pub peer_key: *const u8,
     /// Its length.
-    peer_key_len: usize,
+    pub peer_key_len: usize,
     /// fleet: this node's credential.
-    credential: *const u8,
+    pub credential: *const u8,
     /// Its length.
-    credential_len: usize,
+    pub credential_len: usize,
     /// fleet: the 8-byte id of the dialled peer's issuer, or NULL for this node's own issuer.
-    peer_issuer: *const u8,
+    pub peer_issuer: *const u8,
 }
 
 impl Keys {

@@ -44,11 +44,11 @@ pub struct Policy(fa_kyber::Policy);
 #[repr(C)]
 pub struct Rotation {
     /// A PQLINK_PRESET_ value.
-    preset: u32,
+    pub preset: u32,
     /// The age at which a key is always rotated, or 0 for the preset's.
-    max_age_ms: u32,
+    pub max_age_ms: u32,
     /// Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
-    volume_bytes: u64,
+    pub volume_bytes: u64,
 }
 
 impl Rotation {
@@ -73,17 +73,17 @@ impl Rotation {
 #[repr(C)]
 pub struct Counts {
     /// All its bytes, in both directions.
-    wire_bytes: u64,
+    pub wire_bytes: u64,
     /// Frames with a bad checksum.
-    crc_errors: u32,
+    pub crc_errors: u32,
     /// Frames of an illegal length.
-    length_errors: u32,
+    pub length_errors: u32,
     /// Records seen before. A link counts its own.
-    replays: u32,
+    pub replays: u32,
     /// Records that failed authentication. A link counts its own.
-    failed_tags: u32,
+    pub failed_tags: u32,
     /// A counter was full, so that these mean "at least".
-    saturated: bool,
+    pub saturated: bool,
 }
 
 impl From<&Counts> for fa_kyber::Counts {

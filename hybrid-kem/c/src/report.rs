@@ -28,30 +28,30 @@ pub const PQLINK_EVENT_DOWN: u32 = 6;
 #[repr(C)]
 pub struct Event {
     /// A PQLINK_EVENT_ value. Ignore any other.
-    kind: u32,
+    pub kind: u32,
     /// For PQLINK_EVENT_REKEYED, a PQLINK_CAUSE_ value.
-    cause: u32,
+    pub cause: u32,
 }
 
 /// A link as it stands, with its counters since pqlink_link_init.
 #[repr(C)]
 pub struct State {
     /// Data records sealed.
-    records_sent: u64,
+    pub records_sent: u64,
     /// Data records delivered.
-    records_received: u64,
+    pub records_received: u64,
     /// Datagrams dropped.
-    dropped: u32,
+    pub dropped: u32,
     /// Sessions that came up.
-    sessions: u32,
+    pub sessions: u32,
     /// Changes of key within sessions.
-    rekeys: u32,
+    pub rekeys: u32,
     /// The most data in one record; 0 without a session.
-    max_data: u16,
+    pub max_data: u16,
     /// There is a session.
-    up: bool,
+    pub up: bool,
     /// No handshake or rekey is under way, so the node may sleep.
-    idle: bool,
+    pub idle: bool,
 }
 
 macro_rules! details {

@@ -38,30 +38,30 @@ pub const PQLINK_SLEPT_UNKNOWN: u64 = u64::MAX;
 #[repr(C)]
 pub struct Config {
     /// This node's id: the 16 hex digits of `pqlink --id`.
-    id: u64,
+    pub id: u64,
     /// The peer's id.
-    peer_id: u64,
+    pub peer_id: u64,
     /// Where to dial. An address is any number that you can send to, such as an IPv4 address above
     /// a port. The link only compares it and hands it back.
-    peer_address: u64,
+    pub peer_address: u64,
     /// When to rotate keys.
-    rotation: Rotation,
+    pub rotation: Rotation,
     /// The first wait for a reply (500). Every other protocol time is a multiple of it.
-    retry_ms: u32,
+    pub retry_ms: u32,
     /// Ask for a sign of life after this much silence (never). A node that only listens needs it.
-    idle_probe_ms: u32,
+    pub idle_probe_ms: u32,
     /// A key in use is replaced at this age (30 minutes), whatever `rotation` says.
-    soft_key_age_s: u32,
+    pub soft_key_age_s: u32,
     /// A key ends the session at this age (4 hours): at least twice the soft age.
-    hard_key_age_s: u32,
+    pub hard_key_age_s: u32,
     /// A session ends at this age (24 hours): at least the hard key age.
-    session_age_s: u32,
+    pub session_age_s: u32,
     /// The largest datagram (1200): at least 64.
-    mtu: u16,
+    pub mtu: u16,
     /// This node dials the peer. Set this, `accept` or both.
-    dial: bool,
+    pub dial: bool,
     /// The peer may dial this node.
-    accept: bool,
+    pub accept: bool,
 }
 
 impl Config {

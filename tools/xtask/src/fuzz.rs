@@ -2,8 +2,10 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
+use std::{fs, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::shell;
 
@@ -21,15 +23,18 @@ pub(crate) fn check() -> Result<()> {
         shell::cargo_outside(&format!("clippy --locked {MANIFEST} -- -D warnings"))
             .env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a"),
     )?;
-    // A fixed seed makes a failure in CI one that the next run finds too.
-    run_all(&["-max_total_time=3", "-seed=1"])
+    // With a count of runs and a fixed seed, a failure in CI is one that the next run finds too.
+    // Comparisons would bring in addresses, and reloading the corpus would bring in the clock.
+    let options = ["-runs=2000", "-seed=1", "-use_cmp=0", "-reload=0"];
+    run_all(&options, tempfile::tempdir()?.path())
 }
 
+/// Ten minutes of each target, going on from the corpus that `cargo fuzz` also keeps.
 pub(crate) fn soak() -> Result<()> {
-    run_all(&["-max_total_time=600"])
+    run_all(&["-max_total_time=600"], &shell::root().join("fuzz/corpus"))
 }
 
-fn run_all(options: &[&str]) -> Result<()> {
+fn run_all(options: &[&str], corpora: &Path) -> Result<()> {
     shell::tool("c++", "apt-get install g++")?;
     let host = shell::output(Command::new("rustc").args(["--print", "host-tuple"]))?;
     let host = host.trim();
@@ -51,29 +56,56 @@ fn run_all(options: &[&str]) -> Result<()> {
     }
     ensure!(!names.is_empty(), "fuzz/fuzz_targets holds no target");
     names.sort();
-    names.iter().try_for_each(|name| {
-        let seeds = fuzz.join("seeds").join(name);
-        run(&programs.join(name), &seeds, options).with_context(|| format!("fuzz target `{name}`"))
-    })
+
+    let (waiting, failed) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
+    let next = || waiting.lock().expect("no worker panics").next();
+    let work = || {
+        while let Some(name) = next() {
+            match run(name, &programs, corpora, options) {
+                Ok(runs) => println!("{name:16} {runs:>12} executions"),
+                Err(error) => {
+                    eprintln!("{name}: {error:#}");
+                    failed.lock().expect("no worker panics").push(name.as_str());
+                }
+            }
+        }
+    };
+    let cores = thread::available_parallelism()?.get();
+    thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(work)));
+    let failed = failed.into_inner().expect("no worker panics");
+    ensure!(failed.is_empty(), "fuzzing failed: {}", failed.join(", "));
+    Ok(())
 }
 
-fn run(program: &Path, seeds: &Path, options: &[&str]) -> Result<()> {
+/// Returns how many inputs it tried.
+fn run(name: &str, programs: &Path, corpora: &Path, options: &[&str]) -> Result<u64> {
+    let fuzz = shell::root().join("fuzz");
+    let (seeds, corpus) = (fuzz.join("seeds").join(name), corpora.join(name));
     ensure!(seeds.is_dir(), "{} is missing", seeds.display());
-    // libFuzzer adds to the first corpus that it is given, and saves a crash where it runs.
-    let scratch = tempfile::tempdir()?;
-    std::fs::create_dir(scratch.path().join("corpus"))?;
-    let output = Command::new(program)
-        .current_dir(&scratch)
+    // libFuzzer adds to the first corpus that it is given, and saves a failing input where it runs.
+    let artifacts = fuzz.join("artifacts").join(name);
+    fs::create_dir_all(&artifacts)?;
+    fs::create_dir_all(&corpus)?;
+    let output = Command::new(programs.join(name))
+        .current_dir(&artifacts)
         .args(options)
-        .args(["-timeout=60", "corpus"])
-        .arg(seeds)
+        .args(["-timeout=120", "-verbosity=0", "-print_final_stats=1"])
+        .args([corpus, seeds])
         .output()
-        .with_context(|| format!("cannot start {}", program.display()))?;
+        .context("cannot start it")?;
     let log = String::from_utf8_lossy(&output.stderr);
-    if !output.status.success() {
-        bail!("{log}\nthe input is in {}", scratch.keep().display());
-    }
-    let name = program.file_name().unwrap_or_default().display();
-    eprintln!("{name}: {}", log.lines().last().unwrap_or_default());
-    Ok(())
+    ensure!(
+        output.status.success(),
+        "{log}\nthe input is in {}",
+        artifacts.display()
+    );
+    let count = |line: &str| {
+        line.strip_prefix("stat::number_of_executed_units:")?
+            .trim()
+            .parse()
+            .ok()
+    };
+    log.lines()
+        .find_map(count)
+        .with_context(|| format!("no count of executions in:\n{log}"))
 }
