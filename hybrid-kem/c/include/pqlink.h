@@ -6,6 +6,10 @@
 // - A pointer is valid for the length given, or is NULL, which draws PQLINK_ERR_ARGUMENT unless
 //   the length is 0 or the text allows it. Arguments do not overlap unless the text allows it.
 // - `now` is in milliseconds from any origin. It never wraps: widen a 32-bit tick count.
+// - Later releases keep your source compiling, not your object files: build with the header that
+//   came with the library. Structs gain fields at their ends, for which zero means "as before", so
+//   start each from `{0}` or designated initializers. Sizes may grow, so use their names. New
+//   suites, events, causes and negative statuses may appear.
 //
 // Generated from hybrid-kem/c/src by `cargo xtask run c-header`. Do not edit.
 
@@ -108,6 +112,9 @@
 
 // As a sleep's length: no clock can tell, so the session is erased and the link starts cold.
 #define PQLINK_SLEPT_UNKNOWN UINT64_MAX
+
+// Rises whenever a struct or a size in this header changes.
+#define PQLINK_ABI 1
 
 // This node's static key pair, for the pinned and fleet patterns.
 typedef struct pqlink_key pqlink_key;
@@ -303,8 +310,8 @@ pqlink_status pqlink_link_trust_issuer(struct pqlink_link *link,
                                        const uint8_t *public_key,
                                        size_t len);
 
-// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. The list
-// must stay valid and unchanged until another has replaced it.
+// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. After
+// PQLINK_OK the list must stay valid and unchanged until the next PQLINK_OK for the same issuer.
 pqlink_status pqlink_link_load_revocations(struct pqlink_link *link,
                                            const uint8_t *list,
                                            size_t len);
@@ -466,6 +473,9 @@ pqlink_status pqlink_link_resume(struct pqlink_link *link,
 
 // Erases the link's keys without a word to the peer, and frees its memory. NULL is allowed.
 void pqlink_link_wipe(struct pqlink_link *link);
+
+// The PQLINK_ABI that the library was built with. If it differs from your header's, stop.
+uint32_t pqlink_abi(void);
 
 // A status in words. For a link, pqlink_link_explain says more.
 const char *pqlink_status_text(pqlink_status status);

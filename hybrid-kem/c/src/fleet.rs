@@ -18,8 +18,8 @@ pub unsafe extern "C" fn pqlink_link_trust_issuer(
     with_link(link, |link| Ok(link.trust_issuer(public_key?).map(drop)?))
 }
 
-/// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. The list
-/// must stay valid and unchanged until another has replaced it.
+/// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. After
+/// PQLINK_OK the list must stay valid and unchanged until the next PQLINK_OK for the same issuer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_load_revocations(
     link: Option<&mut Link>,

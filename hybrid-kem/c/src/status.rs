@@ -2,6 +2,9 @@
 
 use core::ffi::{CStr, c_char};
 
+/// Rises whenever a struct or a size in this header changes.
+pub const PQLINK_ABI: u32 = 1;
+
 /// PQLINK_OK, PQLINK_NONE, or an error, which is negative.
 pub type Status = i32;
 
@@ -29,6 +32,12 @@ pub const PQLINK_ERR_NO_ENTROPY: Status = -8;
 pub const PQLINK_ERR_ENTROPY_FAILED: Status = -9;
 /// The cipher failed.
 pub const PQLINK_ERR_CIPHER: Status = -10;
+
+/// The PQLINK_ABI that the library was built with. If it differs from your header's, stop.
+#[unsafe(no_mangle)]
+pub extern "C" fn pqlink_abi() -> u32 {
+    PQLINK_ABI
+}
 
 /// A status in words. For a link, pqlink_link_explain says more.
 #[unsafe(no_mangle)]

@@ -296,6 +296,7 @@ static void sleep_and_wipe(void)
 static void refusals(void)
 {
     pqlink_link *link = new_link(), *none = link;
+    CHECK(pqlink_abi() == PQLINK_ABI);
     CHECK(pqlink_link_size() <= PQLINK_LINK_SIZE_MAX);
     CHECK(pqlink_link_init(&none, block(1), pqlink_link_size() - 1) == PQLINK_ERR_SIZE && !none);
     CHECK(pqlink_link_init(&none, NULL, SIZE_MAX) == PQLINK_ERR_ARGUMENT);
