@@ -2,10 +2,12 @@
 //!
 //! An input is a selector, a byte of seed, and edits of three bytes each: an offset and a mask.
 //! Starting from sound values reaches the checks that random bytes would fail too early to meet.
+//! Its ChaCha20-Poly1305 and SHA-256 are compared with RustCrypto's on the bytes as they come.
 
 #![no_main]
 
-use hybrid_kem_small::{Error, MlDsa44, MlKem512, MlKem768, MlKem1024};
+use chacha20poly1305::{AeadInOut, KeyInit};
+use hybrid_kem_small::{ChaCha20Poly1305, Error, MlDsa44, MlKem512, MlKem768, MlKem1024};
 use libfuzzer_sys::fuzz_target;
 use ml_kem::{Decapsulate, KeyExport};
 
@@ -60,14 +62,45 @@ fn compare_dsa(edits: &[u8]) {
     assert_eq!(valid, [key, signature].concat() == SIGNED);
 }
 
+fn compare_aead(aad_len: u8, bytes: &[u8]) -> Option<()> {
+    let (key, rest) = bytes.split_first_chunk::<32>()?;
+    let (nonce, rest) = rest.split_first_chunk::<12>()?;
+    let (aad, text) = rest.split_at_checked(aad_len.into())?;
+    let (mut ours, mut theirs) = (text.to_vec(), text.to_vec());
+    let tag = ChaCha20Poly1305::seal(key, nonce, aad, &mut ours).unwrap();
+    let peer = chacha20poly1305::ChaCha20Poly1305::new(key.into());
+    let expected = peer.encrypt_inout_detached(nonce.into(), aad, (&mut theirs[..]).into());
+    assert_eq!((&ours, &tag[..]), (&theirs, &expected.unwrap()[..]));
+
+    let mut forged = tag;
+    forged[usize::from(key[0] % 16)] ^= 1 << (key[1] % 8);
+    assert!(ChaCha20Poly1305::open(key, nonce, aad, &mut theirs, &forged).is_err());
+    assert!(theirs == ours || theirs.iter().all(|&byte| byte == 0));
+    ChaCha20Poly1305::open(key, nonce, aad, &mut ours, &tag).unwrap();
+    assert_eq!(ours, text);
+    Some(())
+}
+
+fn compare_sha256(state: u8, bytes: &[u8]) {
+    let [mut ours, mut theirs] = [[u32::from_be_bytes([state; 4]); 8]; 2];
+    let (blocks, _) = bytes.as_chunks();
+    for block in blocks {
+        hybrid_kem_small::sha256_compress(&mut ours, block);
+    }
+    sha2::block_api::compress256(&mut theirs, blocks);
+    assert_eq!(ours, theirs);
+}
+
 fuzz_target!(|input: &[u8]| {
     let &[selector, seed, ref edits @ ..] = input else {
         return;
     };
-    match selector % 4 {
+    match selector % 6 {
         0 => compare_kem!(MlKem512, seed, edits),
         1 => compare_kem!(MlKem768, seed, edits),
         2 => compare_kem!(MlKem1024, seed, edits),
-        _ => compare_dsa(edits),
+        3 => compare_dsa(edits),
+        4 => _ = compare_aead(seed, edits),
+        _ => compare_sha256(seed, edits),
     }
 });
