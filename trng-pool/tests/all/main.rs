@@ -7,3 +7,4 @@ mod generators;
 mod pool;
 mod seeds;
 mod sources;
+mod wipe;

@@ -115,13 +115,16 @@ impl Hash for Blake2s {
     }
 
     #[inline(never)]
-    fn update(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
+    fn update(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
             if self.used == BLOCK_LEN {
                 self.compress(0);
             }
-            self.block[self.used % BLOCK_LEN] = byte;
-            self.used += 1;
+            let room = &mut self.block[self.used % BLOCK_LEN..];
+            let len = room.len().min(bytes.len());
+            room[..len].copy_from_slice(&bytes[..len]);
+            bytes = &bytes[len..];
+            self.used += len;
         }
     }
 
