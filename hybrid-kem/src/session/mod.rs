@@ -281,7 +281,14 @@ impl<K> Session<K> {
             .epoch_mut(which)
             .is_some_and(|epoch| epoch.window.mark(header.counter));
         if header.sid != self.binding.local_sid {
-            return false;
+            // The peer still uses the replaced session, so it may have missed our ACK. Its own
+            // resends are too slow to bring it over before that session ends.
+            let remind = self.heard.age(context.now) > context.config.span(Span::Retry) / 8;
+            if remind {
+                self.heard = Since::now(context.now);
+                self.owe_ack();
+            }
+            return remind;
         }
         self.heard = Since::now(context.now);
         if highest && which == Which::Current && !self.binding.initiator && context.config.roaming {

@@ -236,3 +236,19 @@ fn an_old_session_is_replaced_without_losing_a_record() {
         assert_eq!(pair.node(1).stats().sessions, 4);
     }
 }
+
+/// The responder goes over to a new session before the initiator knows. If the initiator did not
+/// soon follow, it would go on sending into a session that has ended.
+#[test]
+fn a_stream_on_a_path_that_loses_two_datagrams_in_three_survives_its_cold_starts() {
+    let mut pair = Setup::new(PSK).connect(0);
+    pair.set_faults(Faults::new().loss(0.65));
+    for _ in 0..10 * 3600 {
+        pair.say(0, b"").unwrap();
+        pair.run_for(millis(100));
+    }
+    let stats = pair.node(1).stats();
+    assert!(stats.sessions > 3, "{stats:?}");
+    // The path carries 12,600, give or take 90.
+    assert!(stats.records_received > 12_200, "{stats:?}");
+}
