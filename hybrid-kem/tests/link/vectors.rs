@@ -3,13 +3,30 @@
 use std::fmt::Write;
 
 use hybrid_kem::Pattern;
+use sha2::{Digest, Sha256};
 
 use crate::harness::*;
 use crate::spy::SEEDS;
 
+/// Each file's SHA-256 hash. A run that differs is a bug or a new protocol, never a new file.
+const PUBLISHED: [(&str, &str); 3] = [
+    (
+        "psk-mlkem512-chacha",
+        "a195de6ec9a257c02b91b1313636883170567b86ba9aa4919d09aa83eee2b1f8",
+    ),
+    (
+        "pinned-mlkem768-aesgcm",
+        "a8a9151b777f2c3b0a84054d4f5a83b1582f1ab6cdb9ded90016f3fab535fa37",
+    ),
+    (
+        "fleet-xwing-chacha",
+        "381533dd120716ade31bc63d21f34a46593ff06074ce6755d156fe54c1162410",
+    ),
+];
+
 #[test]
 fn the_published_vectors_are_reproduced() {
-    for name in [PSK, "pinned-mlkem768-aesgcm", "fleet-xwing-chacha"] {
+    for (name, hash) in PUBLISHED {
         let setup = Setup::new(name);
         let datagrams = crate::reference::script(setup);
         let mut text = format!("suite {name}\n");
@@ -40,11 +57,15 @@ fn the_published_vectors_are_reproduced() {
             .for_each(|(side, bytes)| line(["i>r", "r>i"][*side], bytes));
 
         let path = format!("{}/tests/vectors/{name}.txt", env!("CARGO_MANIFEST_DIR"));
-        let published = std::fs::read_to_string(&path).unwrap_or_default();
-        if !published.lines().eq(text.lines()) {
-            let made = format!("{}/{name}.txt", env!("CARGO_TARGET_TMPDIR"));
-            std::fs::write(&made, text).unwrap();
-            panic!("{made} differs from {path}");
+        let published = std::fs::read_to_string(&path).unwrap();
+        for (number, (made, published)) in (1..).zip(text.lines().zip(published.lines())) {
+            assert_eq!(made, published, "{path}, line {number}");
         }
+        assert_eq!(text.lines().count(), published.lines().count(), "{path}");
+        assert_eq!(
+            hex::encode(Sha256::digest(text)),
+            hash,
+            "{path} was changed"
+        );
     }
 }

@@ -50,7 +50,7 @@ fn head(service: SocketAddr) -> String {
     )
 }
 
-fn socket() -> UdpSocket {
+pub(crate) fn socket() -> UdpSocket {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket
@@ -66,7 +66,7 @@ fn frame(kind: u8, id: u64, data: &[u8]) -> Vec<u8> {
     [&[1, kind][..], &id.to_be_bytes(), data].concat()
 }
 
-struct Gateway {
+pub(crate) struct Gateway {
     site: Site,
     process: Running,
     service: UdpSocket,
@@ -74,7 +74,7 @@ struct Gateway {
     metrics: String,
 }
 
-struct Device {
+pub(crate) struct Device {
     id: u64,
     process: Running,
     program: UdpSocket,
@@ -84,6 +84,11 @@ impl Gateway {
     fn start(tables: &str) -> Self {
         let (site, service) = (site(), socket());
         site.write("gateway.toml", head(service.local_addr().unwrap()) + tables);
+        Self::launch(site, service)
+    }
+
+    /// Runs the site's `gateway.toml`, which names `service`.
+    pub(crate) fn launch(site: Site, service: UdpSocket) -> Self {
         let process = site.start("gateway gateway.toml --log debug");
         let metrics = process.expect("metrics on http://").replace("/metrics", "");
         let address = process.expect("listening on ");
@@ -105,7 +110,7 @@ impl Gateway {
         self.process.expect(outcome);
     }
 
-    fn dial(&self, id: u64) -> Device {
+    pub(crate) fn dial(&self, id: u64) -> Device {
         let process = self.site.start(&format!(
             "connect {} --id {id:016x} --peer-id 00000000000000ff --forward 127.0.0.1:0 {}",
             self.address,
@@ -122,7 +127,7 @@ impl Gateway {
     }
 
     /// Returns the gateway's address on the service's side.
-    fn converse(&self, device: &Device) -> SocketAddr {
+    pub(crate) fn converse(&self, device: &Device) -> SocketAddr {
         device.program.send(b"ping").unwrap();
         let (uplink, from) = receive(&self.service);
         assert_eq!(uplink, frame((device.id == 2).into(), device.id, b"ping"));
@@ -141,7 +146,7 @@ impl Gateway {
         response
     }
 
-    fn assert_metrics(&self, lines: &[&str]) {
+    pub(crate) fn assert_metrics(&self, lines: &[&str]) {
         let page = self.http("GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n");
         for line in lines {
             assert!(

@@ -2,5 +2,6 @@
 #![cfg(unix)]
 
 mod ca;
+mod fixtures;
 mod gateway;
 mod site;

@@ -21,9 +21,13 @@ pub(crate) struct Running {
 impl Site {
     /// With an issuer in `ca`.
     pub(crate) fn new() -> Self {
-        let site = Self(tempfile::tempdir().unwrap());
+        let site = Self::empty();
         site.ok("ca init ca");
         site
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
