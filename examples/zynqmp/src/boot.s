@@ -1,4 +1,4 @@
-// From any exception level to `start` at EL1, with the MMU and caches on and interrupts masked.
+// From any exception level to the program's `main` at EL1, with the MMU and caches on and interrupts masked.
 // The loader hands over with the MMU off and the caches clean, as the FSBL and U-Boot's bootm do.
 .section .boot, "ax"
 .global reset
@@ -65,7 +65,7 @@ reset:
     cmp x0, x1
     b.lo 7b
     mov sp, x1
-    b start
+    b main
 
 trap:
     ldr x0, =STACK_TOP          // The old stack may be the cause.

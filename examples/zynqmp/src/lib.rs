@@ -43,17 +43,6 @@ macro_rules! log {
     };
 }
 
-/// Makes `$main`, which never returns, the program.
-#[macro_export]
-macro_rules! entry {
-    ($main:ident) => {
-        #[unsafe(no_mangle)]
-        extern "C" fn start() -> ! {
-            $main()
-        }
-    };
-}
-
 /// Gives a `&'static mut` to a value in static memory. Each use of this may run only once.
 #[macro_export]
 macro_rules! claim {

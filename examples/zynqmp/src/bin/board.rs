@@ -9,9 +9,8 @@ use zynqmp::mesh::Mesh;
 use zynqmp::provision::Provision;
 use zynqmp::soc;
 
-zynqmp::entry!(main);
-
-fn main() -> ! {
+#[unsafe(no_mangle)]
+extern "C" fn main() -> ! {
     let provision = Provision::take();
     let (network, mut pool) = hardware::start(provision.own);
     let mut mesh = Mesh::start(provision, network, fa_kyber::Config::DEFAULT);

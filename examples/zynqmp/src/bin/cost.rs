@@ -19,8 +19,6 @@ use zynqmp::{MTU, OrHalt, SUITE, log, stream};
 /// Later than the least gap between a handshake and a rekey.
 const LATER: Instant = Instant::from_millis(10_000);
 
-zynqmp::entry!(main);
-
 fn counter() -> u64 {
     let count;
     // SAFETY: this only reads the counter.
@@ -79,7 +77,8 @@ impl Metered {
     }
 }
 
-fn main() -> ! {
+#[unsafe(no_mangle)]
+extern "C" fn main() -> ! {
     // SAFETY: this only starts the cycle counter.
     unsafe { asm!("msr pmcr_el0, {}", "msr pmcntenset_el0, {}", in(reg) 1u64, in(reg) 1u64 << 31) };
     let (mut pool, mut key) = (emulator::pool(), [0; 32]);

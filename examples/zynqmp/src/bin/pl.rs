@@ -27,9 +27,8 @@ const GCM_ENGINE: usize = 0xa401_0000;
 
 type Node<'a> = pl_node::Node<'a, MlKem768, Mmio, StaticMemory<Coherent>, Delay, &'static Mmio>;
 
-zynqmp::entry!(main);
-
-fn main() -> ! {
+#[unsafe(no_mangle)]
+extern "C" fn main() -> ! {
     let provision = Provision::take();
     let (network, entropy) = hardware::start(provision.own);
     // SAFETY: both are mapped as device memory, and go to their driver alone.

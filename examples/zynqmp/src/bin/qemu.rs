@@ -29,9 +29,8 @@ unsafe extern "C" {
     static BSS_END: u8;
 }
 
-zynqmp::entry!(main);
-
-fn main() -> ! {
+#[unsafe(no_mangle)]
+extern "C" fn main() -> ! {
     let provision = Provision::take();
     let mut pool = emulator::pool();
     // SAFETY: mapped as device memory, and given to its driver alone.
