@@ -119,7 +119,10 @@ impl Plot {
             &comparison[0].each_ref().map(String::as_str),
             &comparison[1..],
         );
-        let traffic = [("traffic", &self.bandwidth), ("average", &self.average)];
+        let traffic = [
+            ("traffic", &self.bandwidth),
+            ("average, without surges", &self.average),
+        ];
         page.line_chart(&chart("Traffic", "bytes a second", &traffic, alarms));
         if self.errors.values().any(|&count| count > 0.0) {
             page.line_chart(&chart(
@@ -130,7 +133,16 @@ impl Plot {
             ));
         }
         let volume = [("carried", &self.key_bytes), ("threshold", &self.threshold)];
-        page.line_chart(&chart("Bytes under each key", "bytes", &volume, early));
+        let most = self.key_bytes.values().copied().fold(0.0, f64::max);
+        // A threshold that no key comes near would press the other line flat against the axis.
+        let (title, volume) = match self.threshold.values().all(|&bytes| bytes > 20.0 * most) {
+            true if most > 0.0 => (
+                "Bytes under each key, all under 5% of the threshold",
+                &volume[..1],
+            ),
+            _ => ("Bytes under each key", &volume[..]),
+        };
+        page.line_chart(&chart(title, "bytes", volume, early));
         page.line_chart(&chart(
             "Time under each key",
             "minutes",

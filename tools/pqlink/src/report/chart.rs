@@ -79,7 +79,9 @@ impl Display for LineChart {
         writeln!(f, "</g>")?;
 
         let colours = || COLOURS.iter().cycle();
-        for ((_, positions), colour) in self.markers.iter().zip(colours().skip(self.lines.len())) {
+        // One kind of event keeps its colour from chart to chart, for up to three lines.
+        let marker_colours = || colours().skip(self.lines.len().max(3));
+        for ((_, positions), colour) in self.markers.iter().zip(marker_colours()) {
             let columns: BTreeSet<_> = positions.iter().map(|&at| x.place(at) as u32).collect();
             write!(f, "<path stroke='{colour}' stroke-dasharray='4 3' d='")?;
             for column in columns {
@@ -103,9 +105,9 @@ impl Display for LineChart {
             }
             writeln!(f, "'/>")?;
         }
-        let names = self.lines.iter().map(|line| &line.0);
-        let names = names.chain(self.markers.iter().map(|kind| &kind.0));
-        close(f, names.zip(colours()))
+        let lines = self.lines.iter().map(|line| &line.0).zip(colours());
+        let markers = self.markers.iter().map(|kind| &kind.0);
+        close(f, lines.chain(markers.zip(marker_colours())))
     }
 }
 
