@@ -176,3 +176,15 @@ fn no_flood_of_forged_hints_touches_a_link_or_hurries_the_dialling() {
     }
     assert!((900..=1000).contains(&dials), "{dials} dials in 100 s");
 }
+
+#[test]
+fn the_dial_gap_and_the_expiry_are_the_callers() {
+    let mut table = PeerTable::<4>::new(node(1))
+        .with_dial_gap(Duration::from_secs(2))
+        .with_expiry(Duration::from_secs(4));
+    assert!(table.hint(at(0), node(2)) && table.hint(at(0), node(3)));
+    let dials = [0, 1, 2].map(|second| table.poll_dial(at(second)).is_some());
+    assert_eq!(dials, [true, false, true]);
+    assert_eq!(table.next_deadline(), Some(at(4)));
+    assert_eq!((table.poll_dial(at(4)), table.peers().count()), (None, 0));
+}

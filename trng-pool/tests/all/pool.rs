@@ -17,6 +17,15 @@ pub(crate) fn draw<S: Sources, P: Profile>(pool: &mut Pool<S, P>) -> Result<[u8;
 
 /// Every sample reaches the generator, in the construction that the manual states.
 #[test]
+fn a_pool_gives_its_source_back_as_it_stands_and_the_source_its_driver() {
+    let pool = Pool::start(Source::new(trng_pool::model::Ring::new(1), RING)).unwrap();
+    let (status, samples) = (pool.sources().status(), pool.sources().noise().samples());
+    let source = pool.into_sources();
+    assert!(status.windows > 0 && source.status().windows == status.windows);
+    assert_eq!(source.into_noise().samples(), samples);
+}
+
+#[test]
 fn output_is_hmac_drbg_of_the_hashed_samples() {
     let mac = |key: &[u8], parts: &[&[u8]]| {
         let mac = Hmac::<Sha256>::new_from_slice(key).unwrap();
