@@ -1,6 +1,5 @@
 //! NIST's answers, through our own traits.
 
-use std::path::Path;
 use std::vec::Vec;
 use std::{format, vec};
 
@@ -11,11 +10,7 @@ use super::*;
 
 /// The cases of every file under `$PQLINK_DATA/kat` whose name starts with `prefix`.
 fn cases(prefix: &str) -> Vec<Value> {
-    let data = std::env::var_os("PQLINK_DATA").unwrap_or("../shared/data".into());
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("..")
-        .join(data)
-        .join("kat");
+    let folder = test_data::path("kat");
     let files = std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
     let cases: Vec<_> = files
         .map(Result::unwrap)

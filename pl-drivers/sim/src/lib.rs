@@ -29,9 +29,3 @@ pub use dma::{Access, Mode};
 pub use pins::{Beat, Core, Inputs, Loopback, Outputs};
 pub use ram::Memory;
 pub use verilated::{Model, Verilated};
-
-/// The directory of outside test data: `$PQLINK_DATA`, or `../shared/data` from the checkout.
-pub fn data_dir() -> std::path::PathBuf {
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    root.join(std::env::var_os("PQLINK_DATA").unwrap_or("../shared/data".into()))
-}

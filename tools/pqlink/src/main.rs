@@ -4,6 +4,7 @@
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
 mod ca;
+mod completions;
 mod decode;
 mod demo;
 mod entropy;
@@ -20,7 +21,7 @@ mod text;
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A post-quantum secure link for firmware, and the tools around it.
 #[derive(Parser)]
@@ -47,6 +48,8 @@ enum Command {
     /// Try and tune a rotation policy on recorded traffic
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
 /// A command returns `ExitCode::FAILURE` when the thing it tests fails, and an error for bad input.
@@ -61,6 +64,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Decode(args) => printed(decode::run(&args)),
         Command::Entropy(command) => entropy::run(command),
         Command::Policy(command) => policy::run(&command),
+        Command::Completions(args) => printed(completions::run(&args, Command::command())),
     }
 }
 

@@ -134,9 +134,7 @@ fn reports_keep_names_as_text_and_spare_the_capture() {
 
 /// Each answer file of this kind, and the folder that holds its data.
 fn answers(folder: &str, suffix: &str) -> (PathBuf, Vec<Value>) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let data = std::env::var_os("PQLINK_DATA").unwrap_or("../shared/data".into());
-    let dir = root.join(data).join(folder);
+    let dir = test_data::path(folder);
     let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let answers: Vec<Value> = paths
         .filter(|path| path.to_string_lossy().ends_with(suffix))

@@ -1,6 +1,6 @@
 //! `pqlink policy`, as a user runs it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -162,24 +162,18 @@ fn bad_input_prints_nothing_and_exits_with_2() {
     }
 }
 
-fn traces() -> PathBuf {
-    let usual = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    std::env::var_os("PQLINK_DATA")
-        .map_or_else(usual, PathBuf::from)
-        .join("traces")
-}
-
 #[test]
 #[ignore = "reads the series under $PQLINK_DATA"]
 fn conformance_real_series_keep_the_limits_and_seldom_alarm() {
-    let files = traces()
+    let traces = test_data::path("traces");
+    let files = traces
         .read_dir()
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let files: Vec<_> = files.filter(|name| name.ends_with(".csv")).collect();
-    assert!(!files.is_empty(), "no series in {}", traces().display());
+    assert!(!files.is_empty(), "no series in {}", traces.display());
     for file in files {
-        let result = replay(&traces(), &file);
+        let result = replay(&traces, &file);
         let policy = &result["summary"]["policy"];
         assert!(
             policy["longest_key_seconds"].as_f64().unwrap() <= 1800.0,

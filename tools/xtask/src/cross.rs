@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell;
+use crate::{conda, shell};
 
 pub(crate) const CORTEX_M0: &str = "thumbv6m-none-eabi";
 pub(crate) const CORTEX_M4: &str = "thumbv7em-none-eabihf";
@@ -76,7 +76,7 @@ fn private_sysroot(target: &str) -> Result<Option<PathBuf>> {
         let lock = File::create(cache.join("sysroot.lock"))?;
         lock.lock()?;
         if !libraries.is_dir() {
-            library_sources(&own, &cache, version)
+            library_sources(&own, version)
                 .and_then(|sources| build_libraries(&sources, target, &libraries))
                 .with_context(|| format!("no {target}; try `rustup target add {target}`"))?;
         }
@@ -89,22 +89,13 @@ fn library_dir(sysroot: &Path, target: &str) -> PathBuf {
 }
 
 /// The manifest of the standard library's sources: rustup's component, or else conda-forge's.
-fn library_sources(own_sysroot: &Path, cache: &Path, version: &str) -> Result<PathBuf> {
+fn library_sources(own_sysroot: &Path, version: &str) -> Result<PathBuf> {
     const MANIFEST: &str = "lib/rustlib/src/rust/library/Cargo.toml";
     if own_sysroot.join(MANIFEST).is_file() {
         return Ok(own_sysroot.join(MANIFEST));
     }
-    let prefix = cache.join(format!("rust-src-{version}"));
-    if !prefix.join(MANIFEST).is_file() {
-        shell::run(
-            shell::tool("micromamba", "the installer at mamba.readthedocs.io")?
-                .args(["create", "--quiet", "--yes", "--no-deps"])
-                .args(["--channel", "conda-forge", "--prefix"])
-                .arg(&prefix)
-                .arg(format!("rust-src={version}"))
-                .stdout(std::io::stderr()),
-        )?;
-    }
+    let package = format!("rust-src={version}");
+    let prefix = conda::install(&format!("rust-src-{version}"), &[package])?;
     Ok(prefix.join(MANIFEST))
 }
 

@@ -5,15 +5,18 @@
 mod accelerator;
 mod c;
 mod command;
+mod conda;
 mod cross;
 mod figures;
 mod firmware;
 mod fleet;
 mod fuzz;
+mod kems;
 mod pl;
 mod policy;
 mod pool;
 mod qemu;
+mod release;
 mod shell;
 mod small;
 mod watch;
@@ -43,6 +46,11 @@ const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
     ("bench", figures::check),
+    ("kems", kems::check),
+    ("completions", release::check_completions),
+    ("deny", release::check_dependencies),
+    ("oldest", release::check_oldest),
+    ("packages", release::check_packages),
     ("targets", cross::prepare),
     ("policy", policy::check),
     ("pool", pool::check),
@@ -64,6 +72,7 @@ const SOAKS: &[Job] = &[
     ("fuzz", fuzz::soak),
     ("mlkem", accelerator::soak),
     ("policy", policy::soak),
+    ("release", release::soak),
     ("small", small::soak),
 ];
 

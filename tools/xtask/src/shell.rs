@@ -1,5 +1,6 @@
 //! Finding and running other programs.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -13,7 +14,12 @@ pub(crate) fn root() -> &'static Path {
 
 /// `cargo` with these space-separated arguments, run from the root.
 pub(crate) fn cargo(args: &str) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo_at(std::env::var_os("CARGO").unwrap_or("cargo".into()), args)
+}
+
+/// Like [`cargo`], with another toolchain's program.
+pub(crate) fn cargo_at(program: impl AsRef<OsStr>, args: &str) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(root()).args(args.split_whitespace());
     // `cargo run` describes xtask in these. Some build scripts, `ring`'s among them, watch them,
     // and would compile their C again whenever a build here follows one from the shell.

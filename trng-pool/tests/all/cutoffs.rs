@@ -1,6 +1,6 @@
 //! The cutoffs and the two standard tests, against references that share no code with them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rand_core::Rng;
 use serde_json::Value;
@@ -294,14 +294,6 @@ fn watermarks_are_the_true_peaks() {
     }
 }
 
-fn sp800_90b() -> PathBuf {
-    let data = std::env::var_os("PQLINK_DATA").unwrap_or("../shared/data".into());
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("..")
-        .join(data)
-        .join("sp800-90b")
-}
-
 fn json(path: &Path) -> Value {
     serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
 }
@@ -310,7 +302,8 @@ fn json(path: &Path) -> Value {
 #[ignore = "reads $PQLINK_DATA"]
 fn conformance_proportion_cutoffs() {
     let mut cases = 0;
-    for entry in std::fs::read_dir(sp800_90b()).unwrap().map(Result::unwrap) {
+    let dir = test_data::path("sp800-90b");
+    for entry in dir.read_dir().unwrap().map(Result::unwrap) {
         if !entry
             .file_name()
             .to_string_lossy()
@@ -333,7 +326,7 @@ fn conformance_proportion_cutoffs() {
 #[test]
 #[ignore = "reads $PQLINK_DATA; `cargo xtask check pool` runs it"]
 fn nist_ring_lives_at_its_assessed_entropy_and_dies_at_half_a_bit() {
-    let samples = std::fs::read(sp800_90b().join("ringOsc-nist.bin")).unwrap();
+    let samples = std::fs::read(test_data::path("sp800-90b/ringOsc-nist.bin")).unwrap();
     let run = |millibits| {
         let mut pool = Pool::new(Source::fed(Claim::samples(1, millibits)));
         (

@@ -1,7 +1,5 @@
 //! NIST's ACVP answers, as cases.
 
-use std::path::Path;
-
 use hybrid_kem_small::Error;
 use serde_json::Value;
 
@@ -10,9 +8,7 @@ use crate::case::{op, refusal};
 
 /// The cases of every file under `$PQLINK_DATA/kat` whose name starts with `prefix`.
 pub(crate) fn cases(prefix: &str) -> Vec<Case> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let data = std::env::var_os("PQLINK_DATA").unwrap_or("../shared/data".into());
-    let dir = root.join(data).join("kat");
+    let dir = test_data::path("kat");
     let entries = std::fs::read_dir(&dir).unwrap_or_else(|e| panic!("{}: {e}", dir.display()));
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.sort();

@@ -18,6 +18,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("fleet", || bench("fleet")),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
+    ("kems", crate::kems::figures),
     ("small", crate::small::figures),
 ];
 

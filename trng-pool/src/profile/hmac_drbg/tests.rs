@@ -1,8 +1,7 @@
 extern crate std;
 
-use std::path::PathBuf;
 use std::vec::Vec;
-use std::{env, fs, vec};
+use std::{fs, vec};
 
 use serde_json::Value;
 
@@ -15,11 +14,7 @@ fn bytes(field: &Value) -> Vec<u8> {
 #[test]
 #[ignore = "reads $PQLINK_DATA"]
 fn conformance_hmac_drbg() {
-    let data = env::var_os("PQLINK_DATA").unwrap_or("../shared/data".into());
-    let dir = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
-        .join("..")
-        .join(data)
-        .join("kat");
+    let dir = test_data::path("kat");
     let mut cases = 0;
     for entry in fs::read_dir(&dir).expect("the directory of known answers") {
         let entry = entry.unwrap();

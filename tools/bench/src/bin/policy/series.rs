@@ -1,7 +1,6 @@
 //! The real series under `$PQLINK_DATA/traces`, and what NAB's authors labelled in them.
 
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
 
 pub struct Series {
     pub name: &'static str,
@@ -35,11 +34,7 @@ impl Series {
     }
 
     fn read(name: &'static str, file: &str, step: u64, windows: &[(&str, &str)]) -> Self {
-        let usual = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-        let path = std::env::var_os("PQLINK_DATA")
-            .map_or_else(usual, PathBuf::from)
-            .join("traces")
-            .join(file);
+        let path = test_data::path("traces").join(file);
         let text = std::fs::read_to_string(&path)
             .unwrap_or_else(|error| panic!("{}: {error}", path.display()));
         let row = |line: &str| {

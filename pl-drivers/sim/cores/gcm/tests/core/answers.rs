@@ -14,7 +14,7 @@ fn nist_s_answers() {
     let (bench, mut gcm, _) = start(Mode::ScatterGather);
     bench.set_stalls(20, 1);
     for name in ["encrypt", "decrypt"] {
-        let path = pl_sim::data_dir().join(format!("kat/aes-256-gcm-{name}.json"));
+        let path = test_data::path(&format!("kat/aes-256-gcm-{name}.json"));
         let json = std::fs::read(&path).unwrap_or_else(|e| panic!("{}: {e}", path.display()));
         let file: Value = serde_json::from_slice(&json).unwrap();
         let cases = file["cases"].as_array().unwrap();

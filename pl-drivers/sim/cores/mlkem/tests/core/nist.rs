@@ -8,7 +8,7 @@ use serde_json::Value;
 
 /// Runs `test` on every case of a file, which must cover all three parameter sets.
 fn each_case(name: &str, test: impl Fn(&mut Driver<'_>, ParameterSet, &Value) -> bool) {
-    let path = pl_sim::data_dir().join(format!("kat/ml-kem-{name}.json"));
+    let path = test_data::path(&format!("kat/ml-kem-{name}.json"));
     let text = std::fs::read(&path).unwrap_or_else(|e| panic!("{}: {e}", path.display()));
     let file: Value = serde_json::from_slice(&text).unwrap();
     let cases = file["cases"].as_array().unwrap();
