@@ -82,6 +82,8 @@ fn cargo(version: &str, args: &str) -> Result<Command> {
     let mut command = shell::cargo_at(bin.join("cargo"), args);
     command
         .env("RUSTC", bin.join("rustc"))
+        // Only the newest compiler's lints are heeded; these have false alarms.
+        .env("RUSTFLAGS", "--cap-lints=allow")
         .env("CARGO_TARGET_DIR", target_dir());
     Ok(command)
 }
