@@ -49,6 +49,8 @@ pub mod model;
 pub mod noise;
 mod pool;
 pub mod profile;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod seed;
 mod source;
 mod sources;

@@ -42,7 +42,7 @@ enum Command {
     Ca(ca::Command),
     /// Put a capture's headers into words, and say where each handshake stopped
     Decode(decode::Args),
-    /// Qualify a noise source
+    /// Qualify a noise source, or serve its entropy to devices and other clients
     #[command(subcommand)]
     Entropy(entropy::Command),
     /// Try and tune a rotation policy on recorded traffic

@@ -5,6 +5,7 @@ mod cutoffs;
 mod faults;
 mod generators;
 mod pool;
+mod remote;
 mod seeds;
 mod sources;
 mod wipe;

@@ -16,7 +16,7 @@ use hybrid_kem::adapter::{Polled, Pump};
 use hybrid_kem::provider::small::{ChaCha, MlDsa44, MlKem512, MlKem768, MlKem1024};
 use hybrid_kem::provider::{Algorithms, Fleet, KemBackend};
 use hybrid_kem::{Address, Config, Instant, KeySet, Link, Peer, Retained, Root, StaticKey, Suite};
-use trng_pool::{Claim, Pool, Source};
+use trng_pool::{Claim, Pool, Source, remote};
 
 #[unsafe(no_mangle)]
 extern "C" fn _start() -> ! {
@@ -49,12 +49,17 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
     let (mut rx, mut tx, mut memory) = ([0; 64], [0; 64], [0; Retained::LEN]);
     let mut pump = Pump::new(any(&mut rx[..]), any(&mut tx[..]));
     let (mut line, mut retained) = (Framed::new(Line), Retained::new(any(&mut memory)));
+    let mut refill = remote::Client::new(any(remote::Config::DEFAULT), &mut pool).ok()?;
     loop {
         let (now, peer) = (any(Instant::ZERO), link.peer());
         if let Ok(Polled::Data(_, data)) = pump.poll(link.endpoint(), &mut line, now, &mut pool) {
             #[cfg(feature = "control")]
             any(data[0]);
             pool.add_entropy(data);
+            refill.handle_datagram(any(remote::Instant::ZERO), data, &mut pool);
+        }
+        if let Some(request) = refill.poll_transmit(any(remote::Instant::ZERO)) {
+            any(request.as_bytes());
         }
         _ = any(pump.send(link.endpoint(), &mut line, now, peer, stored()));
         _ = any(link.load_revocations(stored()));

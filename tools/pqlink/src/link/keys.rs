@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use fa_kyber::Policy;
 use hybrid_kem::fleet::{Credential, IssuerId};
 use hybrid_kem::provider::SoftwareFleet;
-use hybrid_kem::{Cipher, Kem, KeySet, Pattern, Root, Suite};
+use hybrid_kem::storage::Storage;
+use hybrid_kem::{Cipher, Endpoint, Kem, KeySet, Pattern, Root, Suite};
 
-use super::Link;
 use crate::keyfile;
 
 #[derive(clap::Args)]
 #[group(id = "keys")]
 #[command(next_help_heading = "Keys")]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// The suite, such as psk-mlkem512-chacha; both nodes need the same
     /// [default: the keys' pattern and KEM, or mlkem768, with chacha]
     #[arg(long, value_name = "NAME")]
@@ -51,8 +52,11 @@ pub(super) struct Args {
 }
 
 impl Args {
-    /// Reads the key set, and gives the link its issuers and revocation lists.
-    pub(super) fn load(&self, link: &mut Link) -> Result<KeySet<'static, SoftwareFleet>> {
+    /// Reads the key set, and gives the endpoint its issuers and revocation lists.
+    pub(crate) fn load<S: Storage>(
+        &self,
+        endpoint: &mut Endpoint<'static, SoftwareFleet, S, Policy>,
+    ) -> Result<KeySet<'static, SoftwareFleet>> {
         let (Some(key_file), Some(root_file)) = (&self.key, &self.root_file) else {
             let file = self
                 .psk_file
@@ -70,10 +74,7 @@ impl Args {
         } else {
             Root::shared(&root)
         }?;
-        let key = Arc::new(keyfile::read_static_key(
-            key_file,
-            link.endpoint().provider(),
-        )?);
+        let key = Arc::new(keyfile::read_static_key(key_file, endpoint.provider())?);
         if let Some(file) = &self.peer_key {
             let suite = self.suite(Pattern::Pinned, Some(key.kem()), "--peer-key")?;
             let (kem, peer_key) = keyfile::read_public_key(file)?;
@@ -107,7 +108,7 @@ impl Args {
                 .iter()
                 .find(|issuer| IssuerId::of(issuer) == credential.issuer());
             own.map_or(Ok(()), |issuer| {
-                credential.verify(link.endpoint().provider(), issuer, key.public_key())
+                credential.verify(endpoint.provider(), issuer, key.public_key())
             })
         };
         check().with_context(|| {
@@ -115,10 +116,10 @@ impl Args {
         })?;
         let responder_issuer = issuers.first().map(|issuer| IssuerId::of(issuer));
         for issuer in issuers {
-            link.trust_issuer(issuer)?;
+            endpoint.trust_issuer(issuer)?;
         }
         for file in &self.revocations {
-            let loaded = link.load_revocations(keyfile::read_signed(file)?);
+            let loaded = endpoint.load_revocations(keyfile::read_signed(file)?);
             loaded.with_context(|| format!("cannot use {}", file.display()))?;
         }
         Ok(KeySet::fleet(

@@ -1,6 +1,6 @@
 //! `pqlink listen` and `pqlink connect`: one link, between a network and something local.
 
-mod keys;
+pub(crate) mod keys;
 mod local;
 mod pump;
 mod transport;
@@ -17,8 +17,9 @@ use hybrid_kem::provider::SoftwareFleet;
 use hybrid_kem::{Address, Config, NodeId, Peer};
 
 use self::local::Local;
+pub(crate) use self::pump::Input;
 use self::pump::{Dialler, Pump};
-use self::transport::Transport;
+pub(crate) use self::transport::{Transport, local_address_for, read_socket};
 
 type Link = hybrid_kem::Link<'static, SoftwareFleet, Policy, 8>;
 
@@ -118,7 +119,7 @@ impl Common {
             .retry_interval(self.retry())
             .probe_when_idle(idle_probe);
         let mut link = Box::<Link>::default();
-        let keys = self.keys.load(&mut link)?;
+        let keys = self.keys.load(link.endpoint())?;
         link.configure(config, peer.policy(policy), [keys])?;
         Ok(link)
     }
@@ -165,7 +166,7 @@ pub(crate) fn connect(args: &Connect) -> Result<ExitCode> {
     let (inputs, queue) = sync_channel(BACKLOG);
     let transport = match &common.serial {
         Some(path) => Transport::serial(path, common.baud, inputs.clone())?,
-        None => Transport::udp(transport::local_address_for(&peers), inputs.clone())?,
+        None => Transport::udp(local_address_for(&peers), inputs.clone())?,
     };
     let local = match &args.forward {
         Some(address) => Local::tunnel(resolve(address)?, inputs)?,
@@ -186,7 +187,7 @@ pub(crate) fn connect(args: &Connect) -> Result<ExitCode> {
 }
 
 /// Prefers IPv4, so that `localhost` finds a node on its default address.
-fn resolve(address: &str) -> Result<SocketAddr> {
+pub(crate) fn resolve(address: &str) -> Result<SocketAddr> {
     let found = address
         .to_socket_addrs()
         .map(|found| found.min_by_key(SocketAddr::is_ipv6));

@@ -22,7 +22,7 @@ const HELD: usize = 64;
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What the reading threads report.
-pub(super) enum Input {
+pub(crate) enum Input {
     /// From the network.
     Datagram(Address, Vec<u8>),
     /// From a local UDP program.

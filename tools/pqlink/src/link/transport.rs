@@ -15,20 +15,20 @@ use super::pump::Input;
 /// No datagram is longer, even with COBS's overhead of one byte in 254.
 const MAX_FRAME: usize = 66_000;
 
-pub(super) enum Transport {
+pub(crate) enum Transport {
     Udp(UdpSocket),
     Serial(SerialPort, String),
 }
 
 impl Transport {
-    pub(super) fn udp(address: SocketAddr, inputs: SyncSender<Input>) -> Result<Self> {
+    pub(crate) fn udp(address: SocketAddr, inputs: SyncSender<Input>) -> Result<Self> {
         read_socket(address, inputs, |from, bytes| {
             Input::Datagram(from.into(), bytes)
         })
         .map(Self::Udp)
     }
 
-    pub(super) fn serial(path: &Path, baud: u32, inputs: SyncSender<Input>) -> Result<Self> {
+    pub(crate) fn serial(path: &Path, baud: u32, inputs: SyncSender<Input>) -> Result<Self> {
         let mut port = SerialPort::open(path, baud)
             .with_context(|| format!("cannot open {}", path.display()))?;
         // Enough for the longest frame at 9600 baud.
@@ -56,7 +56,7 @@ impl Transport {
         Ok(Self::Serial(port, path.display().to_string()))
     }
 
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         match self {
             Self::Udp(socket) => socket
                 .local_addr()
@@ -66,7 +66,7 @@ impl Transport {
         }
     }
 
-    pub(super) fn send(&self, to: Address, datagram: &[u8]) -> io::Result<()> {
+    pub(crate) fn send(&self, to: Address, datagram: &[u8]) -> io::Result<()> {
         match self {
             Self::Udp(socket) => socket
                 .send_to(datagram, to.ip().ok_or(ErrorKind::InvalidInput)?)
@@ -80,7 +80,7 @@ impl Transport {
 }
 
 /// Binds a socket, and starts a thread that turns what it receives into inputs.
-pub(super) fn read_socket(
+pub(crate) fn read_socket(
     address: SocketAddr,
     inputs: SyncSender<Input>,
     wrap: fn(SocketAddr, Vec<u8>) -> Input,
@@ -114,7 +114,7 @@ pub(super) fn read_socket(
 }
 
 /// Any port that reaches these peers, on loopback if they all are.
-pub(super) fn local_address_for(peers: &[SocketAddr]) -> SocketAddr {
+pub(crate) fn local_address_for(peers: &[SocketAddr]) -> SocketAddr {
     let loopback = peers.iter().all(|peer| peer.ip().is_loopback());
     let ip: IpAddr = match (peers.iter().any(SocketAddr::is_ipv6), loopback) {
         (false, true) => Ipv4Addr::LOCALHOST.into(),

@@ -17,7 +17,7 @@ const COMBINATIONS: &[(&str, &str)] = &[
         "defmt,log,embassy-net,embedded-io,ipv6,fa-kyber,ml-dsa,small",
     ),
     ("fa-kyber", "defmt"),
-    ("trng-pool", "defmt,rand_core_0_6,rand_core_0_9"),
+    ("trng-pool", "defmt,rand_core_0_6,rand_core_0_9,remote"),
     ("pl-drivers", "defmt"),
 ];
 

@@ -1,0 +1,157 @@
+//! The one handler behind every listener.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::hash::Hash;
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+use tokio::time::{Interval, MissedTickBehavior};
+
+use super::coap::{Exchanges, Request, Step};
+use super::limits::{Client, Limits, Rate};
+use super::resource::{Answer, Refusal, Resource, Secret};
+use super::supply::Supply;
+
+/// Anyone can cause a warning, so each kind is printed at most this often.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(super) struct Handler {
+    pub(super) limits: Limits,
+    supply: Supply,
+    state: Mutex<State>,
+}
+
+struct State {
+    rate: Rate,
+    warned: HashMap<&'static str, Instant>,
+    /// Whether the log last said that the source is out of order.
+    reported: bool,
+}
+
+/// Unlike `eprintln`, this outlives the reader of the log.
+pub(super) fn log(message: impl Display) {
+    _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+pub(super) fn ticks(period: Duration) -> Interval {
+    let mut interval = tokio::time::interval(period);
+    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    interval
+}
+
+impl Handler {
+    pub(super) fn new(supply: Supply, limits: Limits) -> Self {
+        let state = State {
+            rate: Rate::new(limits.rate, Instant::now()),
+            warned: HashMap::new(),
+            reported: false,
+        };
+        Self {
+            limits,
+            supply,
+            state: Mutex::new(state),
+        }
+    }
+
+    pub(super) async fn answer(&self, client: Client, resource: Resource) -> Answer {
+        let admitted = self.state().rate.admit(client, Instant::now());
+        resource.answer(match resource.needs() {
+            _ if !admitted => Err(Refusal::RateLimited),
+            0 => Ok(Secret::default()),
+            len => self.draw(len).await,
+        })
+    }
+
+    pub(super) async fn draw(&self, len: usize) -> Result<Secret, Refusal> {
+        let drawn = self.supply.draw(len).await;
+        match &drawn {
+            Err(why) => {
+                let kind = match why {
+                    Refusal::Source(why) if why.is_final() => "source failed",
+                    _ => "source",
+                };
+                let reported = self.warn(kind, format_args!("nothing is served: {why}"));
+                self.state().reported |= reported;
+            }
+            Ok(_) if std::mem::take(&mut self.state().reported) => log("the source is back"),
+            Ok(_) => {}
+        }
+        drawn
+    }
+
+    /// Returns whether it was printed.
+    pub(super) fn warn(&self, kind: &'static str, message: impl Display) -> bool {
+        let warned = &mut self.state().warned;
+        let due = (warned.get(kind)).is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+        if due {
+            warned.insert(kind, Instant::now());
+            log(format_args!("warning: {message}"));
+        }
+        due
+    }
+
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
+    }
+}
+
+/// The handler as a CoAP server for sessions `S`: datagrams in, and datagrams out later.
+pub(super) struct Coap<S> {
+    handler: Arc<Handler>,
+    exchanges: Exchanges<S>,
+    /// Bounded, since the supply refuses at once when its queue is full.
+    serving: JoinSet<(S, Request, Answer)>,
+    sweep: Interval,
+}
+
+impl<S: Copy + Eq + Hash + Send + 'static> Coap<S> {
+    pub(super) fn new(handler: Arc<Handler>) -> Result<Self> {
+        Ok(Self {
+            handler,
+            exchanges: Exchanges::new(getrandom::u32()? as u16),
+            serving: JoinSet::new(),
+            sweep: ticks(Duration::from_secs(1)),
+        })
+    }
+
+    /// Returns the reply, if there is one at once.
+    pub(super) fn receive(
+        &mut self,
+        (session, client): (S, Client),
+        datagram: &[u8],
+        room: usize,
+    ) -> Option<Secret> {
+        let now = Instant::now();
+        match self.exchanges.receive(now, session, datagram, room) {
+            Step::Ignore => None,
+            Step::Reply(reply) => Some(reply),
+            Step::Serve(resource, request) => {
+                let handler = Arc::clone(&self.handler);
+                let task =
+                    async move { (session, request, handler.answer(client, resource).await) };
+                self.serving.spawn(task);
+                None
+            }
+        }
+    }
+
+    /// The next reply. Cancel safe.
+    pub(super) async fn next(&mut self) -> (S, Secret) {
+        loop {
+            tokio::select! {
+                _ = self.sweep.tick() => self.exchanges.expire(Instant::now()),
+                Some(Ok((session, request, answer))) = self.serving.join_next() => {
+                    return (session, self.exchanges.finish(session, request, answer));
+                }
+            }
+        }
+    }
+
+    pub(super) fn forget(&mut self, session: S) {
+        self.exchanges.forget(session);
+    }
+}

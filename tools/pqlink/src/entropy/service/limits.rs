@@ -1,0 +1,149 @@
+//! Bounds on what one client, and all of them together, can take.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::net::{IpAddr, Ipv6Addr};
+use std::time::{Duration, Instant};
+
+use clap::value_parser;
+use hybrid_kem::NodeId;
+
+/// A client that has been quiet may use up this much of its rate at once.
+const BURST: Duration = Duration::from_secs(2);
+/// Clients that have asked within the last `BURST`. More are refused.
+const MAX_ACTIVE: usize = 65_536;
+
+#[derive(Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub(super) struct Limits {
+    /// The requests a second from one node or IP address
+    #[arg(long, value_name = "N", default_value_t = 200, value_parser = value_parser!(u32).range(1..))]
+    pub(super) rate: u32,
+    /// The unfinished handshakes of each listener
+    #[arg(long, value_name = "N", default_value_t = 256, value_parser = value_parser!(u16).range(4..))]
+    pub(super) max_handshakes: u16,
+    /// The established HTTPS connections, and also DTLS sessions
+    #[arg(long, value_name = "N", default_value_t = 512, value_parser = value_parser!(u16).range(1..))]
+    pub(super) max_connections: u16,
+    /// How long an HTTPS client may take over its handshake or its next request. A DTLS handshake,
+    /// which must outlast losses, gets 6 times this, and an idle DTLS session 30 times
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u16).range(1..))]
+    timeout: u16,
+}
+
+impl Limits {
+    pub(super) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout.into())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Client {
+    Node(NodeId),
+    Network(IpAddr),
+}
+
+impl From<IpAddr> for Client {
+    /// One host can choose among all the addresses of its /64.
+    fn from(address: IpAddr) -> Self {
+        Self::Network(match address.to_canonical() {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        })
+    }
+}
+
+/// The generic cell rate algorithm: each request books a slot, at most `BURST` ahead.
+pub(super) struct Rate {
+    slot: Duration,
+    booked: HashMap<Client, Instant>,
+    swept: Instant,
+}
+
+impl Rate {
+    pub(super) fn new(per_second: u32, now: Instant) -> Self {
+        Self {
+            slot: Duration::from_secs(1) / per_second,
+            booked: HashMap::new(),
+            swept: now,
+        }
+    }
+
+    pub(super) fn admit(&mut self, client: Client, now: Instant) -> bool {
+        if now >= self.swept + BURST {
+            self.booked.retain(|_, until| *until > now);
+            self.swept = now;
+        }
+        let booked = self.booked.get(&client);
+        let until = booked.map_or(now, |&until| until.max(now)) + self.slot;
+        let admitted = until <= now + BURST && (booked.is_some() || self.booked.len() < MAX_ACTIVE);
+        if admitted {
+            self.booked.insert(client, until);
+        }
+        admitted
+    }
+}
+
+/// Who makes room for a newcomer once there are `most`: the longest waiting of the largest group.
+/// So a client that hoards places loses its own, and cannot keep others out.
+pub(super) fn victim<K, G: Copy + Eq + Hash>(
+    members: impl Iterator<Item = (K, G, Instant)>,
+    most: u16,
+) -> Option<K> {
+    let members = Vec::from_iter(members);
+    if members.len() < most.into() {
+        return None;
+    }
+    let mut sizes = HashMap::<G, usize>::new();
+    for (_, group, _) in &members {
+        *sizes.entry(*group).or_default() += 1;
+    }
+    let worst = members
+        .into_iter()
+        .max_by_key(|(_, group, since)| (sizes[group], std::cmp::Reverse(*since)));
+    worst.map(|(key, ..)| key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn client(address: &str) -> Client {
+        address.parse::<IpAddr>().unwrap().into()
+    }
+
+    #[test]
+    fn each_client_gets_its_rate_and_a_burst() {
+        let start = Instant::now();
+        let mut rate = Rate::new(200, start);
+        let (greedy, steady) = (client("192.0.2.1"), client("192.0.2.2"));
+        let mut served = 0;
+        for millis in 0..=10_000 {
+            let now = start + Duration::from_millis(millis);
+            served += u32::from(rate.admit(greedy, now));
+            assert!(millis % 10 != 0 || rate.admit(steady, now));
+        }
+        assert_eq!(served, 200 * 12);
+        assert!(rate.admit(steady, start + Duration::from_secs(60)));
+        assert_eq!(rate.booked.len(), 1);
+    }
+
+    #[test]
+    fn a_host_is_one_client_under_any_of_its_addresses() {
+        assert!(client("2001:db8::1") == client("2001:db8::ffff:2"));
+        assert!(client("2001:db8::1") != client("2001:db8:0:1::1"));
+        assert!(client("::ffff:192.0.2.1") == client("192.0.2.1"));
+        assert!(client("::ffff:192.0.2.1") != client("::ffff:192.0.2.2"));
+    }
+
+    #[test]
+    fn a_hoarder_loses_its_own_oldest_place() {
+        let start = Instant::now();
+        let members = || {
+            let groups = ["lone", "hoarder", "hoarder"].into_iter().zip(0..);
+            groups.map(|(group, key)| (key, group, start + Duration::from_secs(key)))
+        };
+        assert_eq!(victim(members(), 4), None);
+        assert_eq!(victim(members(), 3), Some(1));
+    }
+}
