@@ -1,5 +1,6 @@
 //! The application: wake, resume the session or dial with a fleet credential, send one reading,
-//! suspend. `bin/board` runs it on an ESP32-C3, and `bin/qemu.rs` in the emulator.
+//! refill the pool from the entropy server, suspend. `bin/board` runs it on an ESP32-C3, and
+//! `bin/qemu.rs` in the emulator.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -18,10 +19,11 @@ use hybrid_kem::fleet::Credential;
 use hybrid_kem::provider::small::{MlDsa44, MlKem512};
 use hybrid_kem::provider::{Algorithms, ChaCha, Fleet};
 use hybrid_kem::{
-    Address, Cipher, Config, ConfigError, Event, Kem, KeySet, NodeId, Pattern, Peer, Root,
+    Address, Cipher, Config, ConfigError, Event, Instant, Kem, KeySet, NodeId, Pattern, Peer, Root,
     StaticKey, Suite,
 };
 use static_cell::{ConstStaticCell, StaticCell};
+use trng_pool::remote::{self, Client};
 use trng_pool::{LeanPool, Sources};
 
 /// The device's own id is in its credential.
@@ -52,6 +54,8 @@ pub trait Board {
     const LISTEN: Duration;
     /// When to rotate keys.
     const POLICY: fa_kyber::Config;
+    /// What to ask of the entropy server. The pool does not outlive a sleep, so every wake asks.
+    const REFILL: remote::Config;
 
     /// Acts on what happened, or logs it.
     fn note(&mut self, note: Note<'_>);
@@ -67,6 +71,8 @@ pub enum Note<'a> {
     Received(&'a [u8]),
     /// The link changed.
     Link(Event),
+    /// The entropy server's bytes are in the pool, or have not come.
+    Refill(remote::Event),
     /// A datagram was lost on this side of the air.
     TransportFailed,
     /// There is no randomness, so no new keys are made.
@@ -93,8 +99,8 @@ pub fn link<B: Board>(gateway: Address) -> Result<&'static mut Link, ConfigError
     Ok(link)
 }
 
-/// Sends one reading, and returns when it is time to [suspend](hybrid_kem::Link::suspend): once any
-/// rekey has finished, or after `AWAKE` in any case.
+/// Sends one reading and refills the pool. Returns when it is time to
+/// [suspend](hybrid_kem::Link::suspend): once any rekey has finished, or after `AWAKE` in any case.
 pub async fn deliver<B: Board>(
     board: &mut B,
     link: &mut Link,
@@ -103,12 +109,18 @@ pub async fn deliver<B: Board>(
     pool: &mut LeanPool<impl Sources>,
     reading: &[u8],
 ) {
+    let mut client = match Client::new(B::REFILL, pool) {
+        Ok(client) => client,
+        Err(why) => return board.note(Note::NoRandomness(why)),
+    };
+    let now = || remote::Instant::from_millis(clock.now().as_millis());
     let [rx, tx] = BUFFERS.take();
     let mut channel = Channel::new(link, transport, clock, rx, tx);
     let give_up = clock.now() + AWAKE;
     let (mut unsent, mut listen_until) = (true, None);
     loop {
-        if unsent && channel.link().session().is_some() {
+        let up = channel.link().session().is_some();
+        if unsent && up {
             board.note(Note::Sending);
             match select(clock.wait_until(give_up), channel.send(reading)).await {
                 Either::First(()) => return,
@@ -117,20 +129,37 @@ pub async fn deliver<B: Board>(
             }
             (unsent, listen_until) = (false, Some(clock.now() + B::LISTEN));
         }
+        // The request follows the reading at once, while the radio is on anyway.
+        while up && let Some(request) = client.poll_transmit(now()) {
+            match select(clock.wait_until(give_up), channel.send(request.as_bytes())).await {
+                Either::First(()) => return,
+                Either::Second(Ok(())) => {}
+                Either::Second(Err(_)) => board.note(Note::TransportFailed),
+            }
+        }
+        if let Some(event) = client.poll_event() {
+            board.note(Note::Refill(event));
+        }
+        let retry = Instant::from_millis(client.next_deadline().as_millis());
+        let retry = (up && !client.is_idle()).then_some(retry);
         let next = async {
-            if unsent || listen_until.is_some() {
+            if unsent || listen_until.is_some() || retry.is_some() {
                 channel.next(pool).await
             } else {
                 channel.next_until_idle(pool).await
             }
         };
-        let timer = clock.wait_until(listen_until.unwrap_or(give_up));
-        match select(timer, next).await {
-            Either::First(()) if listen_until.is_some() => listen_until = None,
+        let alarm = listen_until.unwrap_or(give_up);
+        let alarm = retry.map_or(alarm, |retry| retry.min(alarm));
+        match select(clock.wait_until(alarm), next).await {
+            Either::First(()) if listen_until == Some(alarm) => listen_until = None,
+            Either::First(()) if alarm < give_up => {}
             Either::First(()) | Either::Second(Ok(Incoming::Idle)) => return,
             Either::Second(Ok(Incoming::Data(data))) => {
-                listen_until = None;
-                board.note(Note::Received(data));
+                if !client.handle_datagram(now(), data, pool) {
+                    listen_until = None;
+                    board.note(Note::Received(data));
+                }
             }
             Either::Second(Ok(Incoming::Event(event))) => {
                 // A new session means that the gateway had lost the one that carried the reading.

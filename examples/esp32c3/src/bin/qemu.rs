@@ -11,7 +11,7 @@ use esp32c3_sensor::{Board, Link, Note};
 use hybrid_kem::Address;
 use hybrid_kem::adapter::{Clock, stream::Framed};
 use static_cell::ConstStaticCell;
-use trng_pool::{Claim, LeanPool, Pool, Source};
+use trng_pool::{Claim, LeanPool, Pool, Source, remote};
 
 const SLEEP: Duration = Duration::from_millis(500);
 
@@ -25,6 +25,7 @@ impl Board for Emulated {
     const LISTEN: Duration = Duration::from_secs(10);
     /// So that a short run sees a rotation.
     const POLICY: fa_kyber::Config = fa_kyber::Config::BATTERY_SENSOR.with_fixed_volume(100);
+    const REFILL: remote::Config = remote::Config::DEFAULT;
 
     fn note(&mut self, note: Note<'_>) {
         match note {
@@ -32,6 +33,8 @@ impl Board for Emulated {
             Note::Sent(reading) => report("sent", reading),
             Note::Received(data) => report("received", data),
             Note::Link(event) => emulator::report_event(event),
+            Note::Refill(remote::Event::Refilled) => report("refilled", b""),
+            Note::Refill(_) => report("not-refilled", b""),
             Note::TransportFailed => emulator::fail("the line failed"),
             Note::NoRandomness(_) => emulator::fail("the host gave no noise"),
         }

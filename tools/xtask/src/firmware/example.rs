@@ -15,15 +15,15 @@ pub(super) struct Example {
     target: &'static str,
     /// The `pqlink` commands that make its keys, as in its README.
     provisioning: &'static [&'static str],
-    /// How `pqlink listen` is told of them.
-    gateway_keys: &'static str,
+    /// The `pqlink` command that it dials, with those keys.
+    gateway: &'static str,
 }
 
 pub(super) const STM32F407: Example = Example {
     name: "stm32f407",
     target: cross::CORTEX_M4,
     provisioning: &["keygen device.psk"],
-    gateway_keys: "--suite psk-mlkem512-chacha --psk-file device.psk",
+    gateway: "listen --suite psk-mlkem512-chacha --psk-file device.psk",
 };
 
 pub(super) const ESP32C3: Example = Example {
@@ -40,7 +40,8 @@ pub(super) const ESP32C3: Example = Example {
         "ca export ca/issuer.pub --format bytes --out issuer.bin",
         "ca export ca/fleet.root --format bytes --out root.bin",
     ],
-    gateway_keys: "--key gateway.key --credential gateway.cred --issuer ca/issuer.pub --root-file ca/fleet.root",
+    gateway: "entropy serve --stall-ms 60000 --link-key gateway.key --credential gateway.cred \
+        --issuer ca/issuer.pub --root-file ca/fleet.root",
 };
 
 const EMULATED: &str = "--no-default-features --features qemu";
@@ -62,10 +63,10 @@ impl Example {
         Ok(image)
     }
 
-    /// `pqlink listen`, echoing to this example on a serial port.
+    /// `pqlink`, echoing to this example on a serial port.
     pub(super) fn gateway(&self, port: &str) -> Result<Command> {
         let ids = "--id ff00000000000001 --peer-id 0000000000000001";
-        let args = format!("listen --echo --serial {port} {ids} {}", self.gateway_keys);
+        let args = format!("{} --echo --serial {port} {ids}", self.gateway);
         pqlink(&self.keys()?, &args)
     }
 

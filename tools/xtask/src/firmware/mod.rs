@@ -65,7 +65,7 @@ fn stream_rekey_and_reset(show: bool) -> Result<Transcript> {
 }
 
 /// The ESP32-C3 application dials once with its credential, and rekeys. From then on its session
-/// must outlive every sleep.
+/// must outlive every sleep. Each wake refills its pool from `pqlink entropy serve`.
 fn sleep_and_resume(target: &str, show: bool) -> Result<Transcript> {
     let mut session = Session::start(&ESP32C3, target, show)?;
     session.expect(&["up", "sent", "received", "rekeyed", "suspended"])?;
@@ -75,7 +75,9 @@ fn sleep_and_resume(target: &str, show: bool) -> Result<Transcript> {
     session.expect_gateway("up under fleet-mlkem512-chacha", 1)?;
     session.expect_gateway("rekeyed to epoch 1", 1)?;
     let transcript = session.finish()?;
-    let handshakes = transcript.iter().filter(|line| line.what == "up").count();
+    let count = |what| transcript.iter().filter(|line| line.what == what).count();
+    let (handshakes, refills) = (count("up"), count("refilled"));
+    ensure!(refills >= 4, "four wakes made {refills} refills");
     ensure!(handshakes == 1, "the device dialled {handshakes} times");
     Ok(transcript)
 }

@@ -1,4 +1,4 @@
-//! An example in QEMU, joined by a pseudo-terminal to `pqlink listen`.
+//! An example in QEMU, joined by a pseudo-terminal to `pqlink`.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;

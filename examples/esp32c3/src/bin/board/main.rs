@@ -25,7 +25,7 @@ use esp_radio::wifi::{self, AuthenticationMethodConfig, WifiController, sta::Sta
 use esp32c3_sensor::{Board, Link, MTU, Note};
 use hybrid_kem::Retained;
 use hybrid_kem::adapter::{Clock, embassy::Uptime};
-use trng_pool::{Pool, Source};
+use trng_pool::{Pool, Source, remote};
 
 esp_bootloader_esp_idf::esp_app_desc!();
 
@@ -49,6 +49,9 @@ struct Console;
 impl Board for Console {
     const LISTEN: Duration = Duration::from_millis(200);
     const POLICY: fa_kyber::Config = fa_kyber::Config::BATTERY_SENSOR;
+    /// A server that is away costs the battery under 3 seconds.
+    const REFILL: remote::Config =
+        remote::Config::DEFAULT.with_retries(1, Duration::from_millis(600));
 
     fn note(&mut self, note: Note<'_>) {
         match note {
@@ -56,6 +59,8 @@ impl Board for Console {
             Note::Sent(reading) => println!("sent {} bytes", reading.len()),
             Note::Received(data) => println!("{} bytes from the gateway", data.len()),
             Note::Link(event) => println!("{event}"),
+            Note::Refill(remote::Event::Failed(why)) => println!("no refill: {why}"),
+            Note::Refill(_) => println!("refilled the pool"),
             Note::TransportFailed => println!("a datagram was not sent"),
             Note::NoRandomness(why) => println!("no randomness: {why}"),
         }
