@@ -24,16 +24,17 @@ pub(crate) fn program() -> Result<&'static Path> {
     }
     let program = match std::env::var_os("PQLINK_BIN") {
         Some(program) => std::path::absolute(program)?,
-        None => build()?,
+        // With the workspace's features, the tests' build of the dependencies serves again.
+        None => build("--locked --workspace --bins --tests")?,
     };
     Ok(PROGRAM.get_or_init(|| program))
 }
 
-fn build() -> Result<PathBuf> {
-    // With the workspace's features, the tests' build of the dependencies serves again.
-    let messages = shell::output(&mut shell::cargo(
-        "build --quiet --locked --workspace --bins --tests --message-format json-render-diagnostics",
-    ))?;
+/// Runs `cargo build` with these arguments, and returns the `pqlink` that it made.
+pub(crate) fn build(args: &str) -> Result<PathBuf> {
+    let messages = shell::output(&mut shell::cargo(&format!(
+        "build --quiet {args} --message-format json-render-diagnostics"
+    )))?;
     let program = messages.lines().find_map(|line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let wanted = message["target"]["name"] == "pqlink" && message["profile"]["test"] == false;

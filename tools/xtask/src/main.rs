@@ -17,6 +17,7 @@ mod policy;
 mod pool;
 mod qemu;
 mod release;
+mod service;
 mod shell;
 mod small;
 mod watch;
@@ -65,6 +66,7 @@ const CHECKS: &[Job] = &[
     ("boards", firmware::check_boards),
     ("zynqmp", zynqmp::check),
     ("c", c::check),
+    ("service", service::check),
 ];
 
 /// Campaigns too long for CI.

@@ -72,6 +72,16 @@ impl Watch {
     /// Starts a `pqlink` server, and returns the address that it has bound.
     pub(crate) fn listen(&mut self, command: Command) -> Result<std::net::SocketAddr> {
         self.spawn("pqlink", command)?;
+        self.next_listener()
+    }
+
+    /// The process id of the first program.
+    pub(crate) fn first_id(&self) -> Option<u32> {
+        self.children.first().map(Child::id)
+    }
+
+    /// The next address that a `pqlink` server says it has bound.
+    pub(crate) fn next_listener(&mut self) -> Result<std::net::SocketAddr> {
         self.until("pqlink to listen", |_, line| {
             let address = line.strip_prefix("listening on ");
             Ok(address.map(str::parse).transpose()?)

@@ -19,6 +19,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
     ("kems", crate::kems::figures),
+    ("service", crate::service::figures),
     ("small", crate::small::figures),
 ];
 
