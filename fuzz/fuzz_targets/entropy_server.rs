@@ -64,5 +64,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(records::without_acks(&kept), kept);
     let mut original = input.iter();
     assert!(kept.iter().all(|byte| original.any(|other| other == byte)));
-    assert!(!(records::is_client_hello(input) && records::is_encrypted(input)));
+    if let Some(random) = records::hello_random(input) {
+        assert!(!records::is_encrypted(input) && random == input[27..59]);
+    }
 });

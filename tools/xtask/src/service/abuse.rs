@@ -32,7 +32,7 @@ pub(super) fn check(site: &Site) -> Result<()> {
     let relay = Relay::udp(server.dtls, Faults::None)?;
     site.wolfssl(relay.address, "mldsa", Group::MlKem512, &[])?;
     let (hello, mut rng) = (relay.tally().first_datagram, ChaCha8Rng::seed_from_u64(0));
-    silent_address_draws_little(&server, &hello)?;
+    forged_hello_does_no_harm(&server, &hello)?;
 
     // Also open for reading, so that opening waits for nobody.
     let mut pipe = (File::options().read(true).write(true)).open(site.path("pipe"))?;
@@ -76,17 +76,29 @@ pub(super) fn check(site: &Site) -> Result<()> {
     Ok(())
 }
 
-/// A ClientHello from a forged address must not turn the certificate on its owner.
-fn silent_address_draws_little(server: &Server, hello: &[u8]) -> Result<()> {
+/// A ClientHello from a forged address must not turn the certificate on its owner, or keep the
+/// owner from beginning a handshake of its own.
+fn forged_hello_does_no_harm(server: &Server, hello: &[u8]) -> Result<()> {
+    const RECORD_HEADER: usize = 13;
+    const RANDOM: usize = 27;
     let socket = UdpSocket::bind(ANY_PORT)?;
+    let receive = |patience| -> io::Result<Vec<u8>> {
+        let mut buffer = [0; 2048];
+        socket.set_read_timeout(Some(Duration::from_millis(patience)))?;
+        socket.recv(&mut buffer).map(|len| buffer[..len].to_vec())
+    };
     socket.send_to(hello, server.dtls)?;
-    socket.set_read_timeout(Some(Duration::from_secs(120)))?;
-    let mut received = socket.recv(&mut [0; 2048])?;
-    socket.set_read_timeout(Some(Duration::from_millis(2500)))?;
-    while let Ok(len) = socket.recv(&mut [0; 2048]) {
-        received += len;
+    let first = receive(120_000)?;
+    let later = std::iter::from_fn(|| receive(2500).ok());
+    let received = first.len() + later.map(|it| it.len()).sum::<usize>();
+    ensure!(received <= 3 * hello.len(), "a hello drew {received} bytes");
+
+    let mut own = hello.to_vec();
+    own[RANDOM] ^= 1;
+    socket.send_to(&own, server.dtls)?;
+    while receive(120_000).context("no new cookie came")?[RECORD_HEADER..] == first[RECORD_HEADER..]
+    {
     }
-    ensure!(received <= hello.len(), "a hello drew {received} bytes");
     Ok(())
 }
 

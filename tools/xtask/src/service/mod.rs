@@ -113,23 +113,19 @@ fn dtls_with_wolfssl(site: &Site, server: &Server) -> Result<()> {
     refused(stranger, "ASN")
 }
 
-/// Every loss and every swap among the datagrams of a handshake and a request, then seeded mixes.
+/// Every loss and every swap among the datagrams of a handshake and two requests, then seeded mixes.
 fn dtls_over_a_bad_network(site: &Site, server: SocketAddr) -> Result<()> {
+    /// Without faults, and before the close.
+    const DATAGRAMS: usize = 15;
     let through = |faults: Faults| {
         let relay = Relay::udp(server, faults)?;
         let requests = [get(1, "entropy/64"), get(2, "entropy/64")];
         let run = site.wolfssl(relay.address, "mldsa", Group::MlKem512, &requests)?;
         ensure!(run.payload(0, 64)? != run.payload(1, 64)?);
-        ensure!(
-            faults == Faults::None || relay.tally().faults > 0,
-            "no fault struck"
-        );
-        Ok(relay.tally().datagrams)
+        ensure!(relay.tally().faults > 0, "no fault struck");
+        Ok(())
     };
-    let datagrams = through(Faults::None)?;
-    // The last is the close, and a slow machine adds resends.
-    let each = 0..datagrams.min(20) - 1;
-    let single = each.flat_map(|index| [Faults::Drop(index), Faults::Swap(index)]);
+    let single = (0..DATAGRAMS).flat_map(|index| [Faults::Drop(index), Faults::Swap(index)]);
     let plans = Vec::from_iter(single.chain((0..20).map(Faults::Random)));
     std::thread::scope(|scope| {
         let runs = plans
@@ -139,9 +135,7 @@ fn dtls_over_a_bad_network(site: &Site, server: SocketAddr) -> Result<()> {
             .into_iter()
             .try_for_each(|(faults, run)| {
                 let outcome = run.join().expect("no run panics");
-                outcome
-                    .map(drop)
-                    .with_context(|| format!("DTLS under {faults:?}"))
+                outcome.with_context(|| format!("DTLS under {faults:?}"))
             })
     })?;
     eprintln!(

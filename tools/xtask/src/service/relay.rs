@@ -30,7 +30,7 @@ pub(super) enum Faults {
 
 #[derive(Clone, Default)]
 pub(super) struct Tally {
-    pub(super) datagrams: usize,
+    datagrams: usize,
     pub(super) faults: usize,
     /// Bytes of UDP or TCP payload, both ways together.
     pub(super) bytes: usize,

@@ -24,6 +24,8 @@ struct Peer {
     session: Session,
     /// Tells this session from an earlier one at the same address.
     serial: u64,
+    /// Of its ClientHello.
+    random: [u8; 32],
     /// When the handshake began, or the last request came.
     since: Instant,
 }
@@ -89,8 +91,11 @@ impl Server {
     fn on_datagram(&mut self, from: SocketAddr, datagram: &[u8]) -> Result<()> {
         if records::is_encrypted(datagram) {
             self.on_records(from, datagram);
-        } else if records::is_client_hello(datagram) && !self.pending.contains_key(&from) {
-            self.admit(from)?;
+        } else if let Some(random) = records::hello_random(datagram)
+            // A device that reboots in mid-handshake may come back from the same port.
+            && self.pending.get(&from).is_none_or(|it| it.random != random)
+        {
+            self.admit(from, random)?;
         }
         let Some(mut peer) = self.pending.remove(&from) else {
             return Ok(());
@@ -108,7 +113,8 @@ impl Server {
         Ok(())
     }
 
-    fn admit(&mut self, from: SocketAddr) -> Result<()> {
+    fn admit(&mut self, from: SocketAddr, random: [u8; 32]) -> Result<()> {
+        self.pending.remove(&from);
         // Addresses that may be forged form one group, so a flood of them displaces only its own.
         let members = self.pending.iter().map(|(&address, peer)| {
             let client = (peer.session.is_validated()).then(|| Client::from(address.ip()));
@@ -121,6 +127,7 @@ impl Server {
         let peer = Peer {
             session: self.acceptor.session()?,
             serial: self.serial,
+            random,
             since: Instant::now(),
         };
         self.pending.insert(from, peer);

@@ -10,9 +10,16 @@ pub(crate) fn is_encrypted(datagram: &[u8]) -> bool {
     matches!(datagram, [0x20..=0x3f, ..])
 }
 
-/// Whether the first record is a ClientHello, or a fragment of one.
-pub(crate) fn is_client_hello(datagram: &[u8]) -> bool {
-    matches!(datagram, [HANDSHAKE, 0xfe, _, 0, 0, ..]) && datagram.get(13) == Some(&CLIENT_HELLO)
+/// The client's random, if the first record is the start of a handshake's first ClientHello.
+pub(crate) fn hello_random(datagram: &[u8]) -> Option<[u8; 32]> {
+    match datagram.split_at_checked(13)? {
+        // Epoch 0, then message number 0 at offset 0 (section 5.2).
+        ([HANDSHAKE, 0xfe, _, 0, 0, ..], [CLIENT_HELLO, _, _, _, 0, 0, 0, 0, 0, rest @ ..]) => {
+            // After the fragment's length and the legacy version.
+            rest.get(3 + 2..)?.first_chunk().copied()
+        }
+        _ => None,
+    }
 }
 
 /// The datagram without its ACKs, or anything that follows a malformed record.
