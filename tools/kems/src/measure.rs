@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use cpu_time::ThreadTime;
-use rand_core::SeedableRng;
+use rand_core::{Rng, SeedableRng};
 
 use crate::memory::{self, Usage};
 use crate::schemes::{Random, Scheme, Sizes};
@@ -51,7 +51,9 @@ impl Time {
 pub fn run(mut contenders: Vec<Box<dyn Contender>>, runs: u32) -> Result<Vec<Row>> {
     // Each run of the program tries the same keys, which steadies RSA's search for primes.
     let rng = &mut Random::seed_from_u64(0);
-    let mut rows = Vec::new();
+    for contender in &mut contenders {
+        contender.warm_up(rng)?;
+    }
     for done in (0..runs).step_by(TURN as usize) {
         eprint!("\r{done} of {runs} runs");
         for contender in &mut contenders {
@@ -59,17 +61,16 @@ pub fn run(mut contenders: Vec<Box<dyn Contender>>, runs: u32) -> Result<Vec<Row
         }
     }
     eprintln!("\r{runs} of {runs} runs");
-    for contender in &mut contenders {
-        rows.push(contender.finish(rng)?);
-    }
-    Ok(rows)
+    contenders.iter_mut().map(|it| it.finish()).collect()
 }
 
 /// A scheme under measurement.
 pub trait Contender {
+    /// One run that does not count, since some schemes build tables on first use.
+    fn warm_up(&mut self, rng: &mut Random) -> Result<()>;
     fn time(&mut self, rng: &mut Random, runs: u32) -> Result<()>;
-    /// Measures memory, now that any tables built on first use are there.
-    fn finish(&mut self, rng: &mut Random) -> Result<Row>;
+    /// Measures memory, and sums up.
+    fn finish(&mut self) -> Result<Row>;
 }
 
 pub fn contender(
@@ -97,6 +98,12 @@ struct Bench<S> {
 }
 
 impl<S: Scheme> Contender for Bench<S> {
+    fn warm_up(&mut self, rng: &mut Random) -> Result<()> {
+        self.time(rng, 1)?;
+        self.samples = Default::default();
+        Ok(())
+    }
+
     fn time(&mut self, rng: &mut Random, runs: u32) -> Result<()> {
         let (scheme, public, out) = (&mut self.scheme, &mut self.public, &mut self.ciphertext);
         let [generating, sending, receiving] = &mut self.samples;
@@ -112,7 +119,10 @@ impl<S: Scheme> Contender for Bench<S> {
         Ok(())
     }
 
-    fn finish(&mut self, rng: &mut Random) -> Result<Row> {
+    fn finish(&mut self) -> Result<Row> {
+        // This fills the generator's buffer, so that its stack is charged to no scheme but RSA.
+        let rng = &mut Random::seed_from_u64(1);
+        rng.next_u32();
         let (scheme, public, out) = (&mut self.scheme, &mut self.public, &mut self.ciphertext);
         let (key, generating) = memory::measure(|| scheme.generate(rng, public))?;
         let (_, sending) = memory::measure(|| scheme.encapsulate(rng, public, out))?;
