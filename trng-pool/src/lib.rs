@@ -31,6 +31,7 @@
 //! # Features
 //!
 //! - `rand_core_0_6`, `rand_core_0_9`: those versions, as sources and as consumers, beside 0.10.
+//! - `remote`: a CoAP client that tops a pool up from an entropy server.
 //! - `model`: a ring-oscillator model for tests. It needs `std`.
 //! - `defmt`: `defmt::Format` for errors and reports.
 
