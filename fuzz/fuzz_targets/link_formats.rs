@@ -65,5 +65,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         )
         .is_err()
     );
-    assert!(memory == [0; Retained::LEN] && !link.endpoint().has_transmit());
+    assert!(memory == [0; Retained::LEN] && !link.endpoint_mut().has_transmit());
 });

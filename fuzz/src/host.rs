@@ -34,7 +34,7 @@ macro_rules! with_endpoint {
     ($host:expr, $endpoint:ident => $body:expr) => {
         match &mut $host.kind {
             Kind::Device(link) => {
-                let $endpoint = link.endpoint();
+                let $endpoint = link.endpoint_mut();
                 $body
             }
             Kind::Gateway(gateway) => {

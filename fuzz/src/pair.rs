@@ -91,9 +91,9 @@ impl Pair {
             6 => _ = self.sleep(side, Duration::from_millis(amount.pow(2) * 8), |_| {}),
             7 => {
                 let [loss, duplication, corruption] = [a, b, c].map(|it| f64::from(it) / 255.0);
-                let faults = Faults::new().loss(loss).duplication(duplication);
+                let faults = Faults::new().with_loss(loss).with_duplication(duplication);
                 let jitter = Duration::from_millis(u64::from(d) * 30);
-                let faults = faults.corruption(corruption / 4.0).jitter(jitter);
+                let faults = faults.with_corruption(corruption / 4.0).with_jitter(jitter);
                 self.net.set_faults(faults);
             }
             8 => self.wire.borrow_mut().losses = u32::from_le_bytes([a, b, c, d]),

@@ -56,9 +56,9 @@ impl Setup {
 
     pub(crate) fn config(&self, side: usize) -> Config {
         Config::new(self.id(side))
-            .mtu(self.mtus[side])
-            .key_age(HARD_KEY_AGE / 4, HARD_KEY_AGE)
-            .session_age(2 * HARD_KEY_AGE)
+            .with_mtu(self.mtus[side])
+            .with_key_age(HARD_KEY_AGE / 4, HARD_KEY_AGE)
+            .with_session_age(2 * HARD_KEY_AGE)
     }
 
     /// The other side, as `side` knows it.

@@ -63,7 +63,7 @@ impl Config {
     /// The largest whole datagram that this node takes: at least 64, by default 1200. A session
     /// uses the lower of the two nodes' values.
     #[must_use]
-    pub const fn mtu(mut self, mtu: u16) -> Self {
+    pub const fn with_mtu(mut self, mtu: u16) -> Self {
         self.mtu = mtu;
         self
     }
@@ -74,7 +74,7 @@ impl Config {
     /// Every other protocol time is a multiple: an old key lingers for 10 of these, rekeys are 20
     /// apart, a sender probes after 30, and an exchange fails after 60.
     #[must_use]
-    pub const fn retry_interval(mut self, interval: Duration) -> Self {
+    pub const fn with_retry_interval(mut self, interval: Duration) -> Self {
         let interval = millis(interval);
         self.retry = if interval > u32::MAX as u64 {
             u32::MAX
@@ -88,7 +88,7 @@ impl Config {
     /// age (4 hours), which is at least twice as long. For a node that sleeps, both nodes' hard
     /// ages must outlast the sleep plus the soft age.
     #[must_use]
-    pub const fn key_age(mut self, soft: Duration, hard: Duration) -> Self {
+    pub const fn with_key_age(mut self, soft: Duration, hard: Duration) -> Self {
         self.soft_key_age = millis(soft);
         self.hard_key_age = millis(hard);
         self
@@ -97,14 +97,14 @@ impl Config {
     /// A session ends at this age (24 hours), which is at least the hard key age. Its initiator
     /// replaces it with a fresh handshake at three quarters.
     #[must_use]
-    pub const fn session_age(mut self, age: Duration) -> Self {
+    pub const fn with_session_age(mut self, age: Duration) -> Self {
         self.session_age = millis(age);
         self
     }
 
     /// Whether a node that sends data and hears nothing asks for a sign of life (it does).
     #[must_use]
-    pub const fn probe_when_sending(mut self, probes: bool) -> Self {
+    pub const fn with_probe_when_sending(mut self, probes: bool) -> Self {
         self.probes = probes;
         self
     }
@@ -113,14 +113,14 @@ impl Config {
     /// default). A node that only listens needs it to notice that its peer has rebooted; it also
     /// keeps a NAT's binding open.
     #[must_use]
-    pub const fn probe_when_idle(mut self, silence: Duration) -> Self {
+    pub const fn with_probe_when_idle(mut self, silence: Duration) -> Self {
         self.idle_probe = millis(silence);
         self
     }
 
     /// Whether a responder follows a peer whose address changes (it does).
     #[must_use]
-    pub const fn roaming(mut self, roaming: bool) -> Self {
+    pub const fn with_roaming(mut self, roaming: bool) -> Self {
         self.roaming = roaming;
         self
     }
@@ -129,7 +129,7 @@ impl Config {
     /// handshakes and rekeys at once. Newcomers get at most three quarters of the latter, and
     /// dialling half.
     #[must_use]
-    pub const fn limits(mut self, peers: u32, handshakes: u32) -> Self {
+    pub const fn with_limits(mut self, peers: u32, handshakes: u32) -> Self {
         self.max_peers = peers;
         self.max_handshakes = handshakes;
         self

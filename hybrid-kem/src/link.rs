@@ -173,8 +173,8 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     }
 
     /// Lends the policy, to read it or to feed it counters of the caller's own.
-    pub fn with_policy<T>(&mut self, now: Instant, lend: impl FnOnce(&mut R) -> T) -> Option<T> {
-        self.endpoint.with_policy(now, self.peer, lend)
+    pub fn lend_policy<T>(&mut self, now: Instant, lend: impl FnOnce(&mut R) -> T) -> Option<T> {
+        self.endpoint.lend_policy(now, self.peer, lend)
     }
 
     /// Trusts the credentials and revocation lists that this public key signs.
@@ -199,9 +199,15 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         self.endpoint.load_revocations(list)
     }
 
+    /// The endpoint inside.
+    pub fn endpoint(&self) -> &Endpoint<'k, P, Fixed<1, 1, KEYS>, R> {
+        &self.endpoint
+    }
+
     /// The endpoint inside, for adapters and for its rarer calls: work off the packet path, records
-    /// in two steps, calendar time.
-    pub fn endpoint(&mut self) -> &mut Endpoint<'k, P, Fixed<1, 1, KEYS>, R> {
+    /// in two steps, calendar time. Change the peer only with [`configure`](Self::configure): the
+    /// link's own calls go on naming the one that was given there.
+    pub fn endpoint_mut(&mut self) -> &mut Endpoint<'k, P, Fixed<1, 1, KEYS>, R> {
         &mut self.endpoint
     }
 

@@ -89,12 +89,12 @@ pub fn link<B: Board>(gateway: Address) -> Result<&'static mut Link, ConfigError
     let link = LINK.take();
     let credential = Credential::parse(CREDENTIAL).map_err(ConfigError::Credential)?;
     let id = credential.claims().id();
-    let key = StaticKey::from_seed(link.endpoint().provider(), SUITE.kem(), SEED)?;
+    let key = StaticKey::from_seed(link.endpoint_mut().provider_mut(), SUITE.kem(), SEED)?;
     let key: &'static _ = KEY.init(key);
     let keys = KeySet::fleet(SUITE, &Root::shared(ROOT)?, key, CREDENTIAL, None)?;
     let policy = const { Policy::new(B::POLICY) }.with_seed(id.into());
-    let peer = Peer::dial(GATEWAY, gateway).policy(policy);
-    link.configure(Config::new(id).mtu(MTU as u16), peer, [keys])?;
+    let peer = Peer::dial(GATEWAY, gateway).with_policy(policy);
+    link.configure(Config::new(id).with_mtu(MTU as u16), peer, [keys])?;
     link.trust_issuer(ISSUER)?;
     Ok(link)
 }

@@ -25,11 +25,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let keys = KeySet::psk("psk-mlkem512-chacha".parse()?, &Root::private(&root)?)?;
     let policy = Policy::new(fa_kyber::Config::BATTERY_SENSOR.with_fixed_volume(100_000));
     let mut nodes = [Node::default(), Node::default()];
-    let gateway = Peer::dial(2.into(), Address::None).policy(policy.clone());
+    let gateway = Peer::dial(2.into(), Address::None).with_policy(policy.clone());
     nodes[0].configure(Config::new(1.into()), gateway, [keys.clone()])?;
     nodes[1].configure(
         Config::new(2.into()),
-        Peer::accept(1.into()).policy(policy),
+        Peer::accept(1.into()).with_policy(policy),
         [keys],
     )?;
 

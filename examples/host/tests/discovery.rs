@@ -47,7 +47,7 @@ impl Segment {
         for us in stations() {
             let mut endpoint = Endpoint::default();
             endpoint
-                .configure(Config::new(id(us)).limits(100, 100))
+                .configure(Config::new(id(us)).with_limits(100, 100))
                 .unwrap();
             for them in stations().filter(|&them| them != us) {
                 let mut root = [7; 32];
@@ -58,7 +58,7 @@ impl Segment {
                 let policy =
                     Policy::default().with_seed(u64::from(id(us)) << 16 ^ u64::from(id(them)));
                 endpoint
-                    .set_peer(Peer::accept(id(them)).policy(policy), [keys])
+                    .set_peer(Peer::accept(id(them)).with_policy(policy), [keys])
                     .unwrap();
             }
             network.add(address(us), endpoint);

@@ -131,7 +131,7 @@ where
             return Err(Error::Full);
         }
         let peer = self.link.peer();
-        let endpoint = self.link.endpoint();
+        let endpoint = self.link.endpoint_mut();
         let (offload, transmit) = endpoint.submit_seal(now, peer, &mut self.buffer, data.len())?;
         let header = *self.buffer.first_chunk().expect("the MTU exceeds a header");
         let job =
@@ -157,7 +157,8 @@ where
             && datagram.len() <= MTU
             && let Some((header, rest)) = datagram.split_first_chunk::<HEADER_LEN>()
             && let Some((text, tag)) = rest.split_last_chunk()
-            && let Some((offload, ticket)) = self.link.endpoint().submit_open(now, from, datagram)
+            && let Some((offload, ticket)) =
+                self.link.endpoint_mut().submit_open(now, from, datagram)
         {
             let (key, nonce) = (offload.key.key(), &offload.nonce);
             let job = self
@@ -204,7 +205,7 @@ where
                     let verdict = opened.map_err(Into::into);
                     if self
                         .link
-                        .endpoint()
+                        .endpoint_mut()
                         .complete_open(now, ticket, verdict, record)
                         .is_ok()
                     {

@@ -76,7 +76,7 @@ pub enum Note<'a> {
 #[inline(never)]
 pub fn link<B: Board>(gateway: Address) -> Result<&'static mut Link, ConfigError> {
     let link = LINK.take();
-    let config = hybrid_kem::Config::new(DEVICE).mtu(MTU as u16);
+    let config = hybrid_kem::Config::new(DEVICE).with_mtu(MTU as u16);
     let keys = keys()?;
     link.configure(config, peer::<B>(gateway), [keys])?;
     Ok(link)
@@ -89,7 +89,7 @@ fn keys() -> Result<KeySet<'static, Provider>, ConfigError> {
 
 #[inline(never)]
 fn peer<B: Board>(gateway: Address) -> Peer<Policy> {
-    Peer::dial(GATEWAY, gateway).policy(Policy::new(B::POLICY).with_seed(DEVICE.into()))
+    Peer::dial(GATEWAY, gateway).with_policy(Policy::new(B::POLICY).with_seed(DEVICE.into()))
 }
 
 /// Sends readings for ever. The link dials again by itself whenever it is down.

@@ -31,8 +31,8 @@ pub const SUITE: Suite = Suite::new(Pattern::Psk, Kem::MlKem768, Cipher::AesGcm)
 /// The settings of this board's links, with timers for one segment.
 pub fn config(own: provision::Board) -> Config {
     Config::new(own.id())
-        .mtu(MTU as u16)
-        .retry_interval(Duration::from_millis(100))
+        .with_mtu(MTU as u16)
+        .with_retry_interval(Duration::from_millis(100))
 }
 
 /// Prints a line on the console.

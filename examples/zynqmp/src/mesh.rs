@@ -36,7 +36,7 @@ impl Mesh {
             .or_halt("settings");
         for (board, root) in provision.peers() {
             let seed = u64::from(provision.own.id()) << 8 ^ u64::from(board.id());
-            let peer = Peer::accept(board.id()).policy(Policy::new(policy).with_seed(seed));
+            let peer = Peer::accept(board.id()).with_policy(Policy::new(policy).with_seed(seed));
             let keys = KeySet::psk(SUITE, root).or_halt("key");
             links.set_peer(peer, [keys]).or_halt("peer");
         }
@@ -74,7 +74,7 @@ impl Mesh {
         for (board, stream) in Board::all().zip(&mut self.streams) {
             if let Some(counts) = counts {
                 self.links
-                    .with_policy(now, board.id(), |it| it.observe(now.into(), counts));
+                    .lend_policy(now, board.id(), |it| it.observe(now.into(), counts));
             }
             let Some(session) = self.links.session(board.id()) else {
                 continue;

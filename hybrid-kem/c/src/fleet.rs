@@ -39,7 +39,7 @@ pub extern "C" fn pqlink_link_set_unix_time(
     unix_seconds: u64,
 ) -> Status {
     with_link(link, |link| {
-        link.endpoint()
+        link.endpoint_mut()
             .set_unix_time(Instant::from_millis(now), unix_seconds);
         Ok(())
     })

@@ -215,7 +215,7 @@ pub extern "C" fn pqlink_link_observe(
 ) -> Status {
     with_link(link, |link| {
         let (now, counts) = (Instant::from_millis(now), given(counts)?.into());
-        let observed = link.with_policy(now, |policy| policy.observe(now.into(), counts));
+        let observed = link.lend_policy(now, |policy| policy.observe(now.into(), counts));
         Ok(observed
             .map(drop)
             .ok_or(hybrid_kem::ConfigError::NotConfigured)?)

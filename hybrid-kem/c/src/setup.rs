@@ -71,19 +71,19 @@ impl Config {
         };
         let millis = |value: u32| Duration::from_millis(value.into());
         let mut node = hybrid_kem::Config::new(self.id.into())
-            .key_age(
+            .with_key_age(
                 seconds(self.soft_key_age_s, 30 * 60),
                 seconds(self.hard_key_age_s, 4 * 3600),
             )
-            .session_age(seconds(self.session_age_s, 24 * 3600));
+            .with_session_age(seconds(self.session_age_s, 24 * 3600));
         if self.mtu > 0 {
-            node = node.mtu(self.mtu);
+            node = node.with_mtu(self.mtu);
         }
         if self.retry_ms > 0 {
-            node = node.retry_interval(millis(self.retry_ms));
+            node = node.with_retry_interval(millis(self.retry_ms));
         }
         if self.idle_probe_ms > 0 {
-            node = node.probe_when_idle(millis(self.idle_probe_ms));
+            node = node.with_probe_when_idle(millis(self.idle_probe_ms));
         }
         node
     }
@@ -99,7 +99,7 @@ impl Config {
             (false, true) => Peer::accept(id),
             (false, false) => return Err(PQLINK_ERR_ARGUMENT),
         };
-        Ok(peer.policy(fa_kyber::Policy::new(self.rotation.config()?).with_seed(self.id)))
+        Ok(peer.with_policy(fa_kyber::Policy::new(self.rotation.config()?).with_seed(self.id)))
     }
 }
 

@@ -87,8 +87,13 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
         }
     }
 
-    /// The link, to ask for a rekey, read its counters, close it or suspend it.
-    pub fn link(&mut self) -> &mut Link<'k, P, R, KEYS> {
+    /// The link, for its session and counters.
+    pub fn link(&self) -> &Link<'k, P, R, KEYS> {
+        self.link
+    }
+
+    /// The link, to ask for a rekey, close it or suspend it.
+    pub fn link_mut(&mut self) -> &mut Link<'k, P, R, KEYS> {
         self.link
     }
 
@@ -154,7 +159,7 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
                 }
             } else if self
                 .pump
-                .work(self.link.endpoint(), now, rng)
+                .work(self.link.endpoint_mut(), now, rng)
                 .map_err(Error::Random)?
             {
                 // The next turn sends what the work made.
@@ -172,7 +177,7 @@ impl<'a, 'k, T: Transport, C: Clock, P: Provider, R: RekeyPolicy, const KEYS: us
 
     /// Waits for a datagram or the next deadline. Returns the length of the data, if it had any.
     async fn receive(&mut self) -> Result<Option<usize>, T::Error> {
-        let deadline = self.pump.next_deadline(self.link.endpoint());
+        let deadline = self.pump.next_deadline(self.link.endpoint_mut());
         let arrival = {
             let receiving = pin!(self.transport.receive(self.pump.rx));
             before(&self.clock, deadline, receiving).await

@@ -13,7 +13,7 @@ use crate::{Address, Endpoint, Event, Instant, NodeId, RekeyPolicy, Transmit};
 const GENERATOR_REST_MILLIS: u64 = 1000;
 
 /// Moves datagrams between an [`Endpoint`] and a [`Port`], a bounded step at a time. It borrows
-/// both for each call, as `smoltcp` wants. For a link, pass [`Link::endpoint`](crate::Link::endpoint).
+/// both for each call, as `smoltcp` wants. For a link, pass [`Link::endpoint_mut`](crate::Link::endpoint_mut).
 pub struct Pump<'a> {
     pub(super) rx: &'a mut [u8],
     pub(super) tx: &'a mut [u8],

@@ -14,7 +14,7 @@
 //!     rng: &mut impl rand_core::TryCryptoRng,
 //! ) {
 //!     loop {
-//!         match pump.poll(link.endpoint(), socket, now, rng) {
+//!         match pump.poll(link.endpoint_mut(), socket, now, rng) {
 //!             Ok(Polled::Data(_, data)) => println!("{} bytes", data.len()),
 //!             Ok(Polled::Event(_, event)) => println!("{event}"),
 //!             Ok(Polled::Idle) => return,

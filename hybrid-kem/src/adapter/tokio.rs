@@ -300,7 +300,7 @@ where
             .try_for_each(|work| work.map(|work| job.push(work)));
         let started = !job.is_empty();
         if started {
-            let mut provider = self.endpoint.provider().clone();
+            let mut provider = self.endpoint.provider_mut().clone();
             self.jobs.spawn_blocking(move || {
                 job.iter_mut().for_each(|work| work.run(&mut provider));
                 job

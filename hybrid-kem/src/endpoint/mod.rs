@@ -180,7 +180,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     /// The provider, for making a [`StaticKey`](crate::StaticKey) or reaching a back end.
-    pub fn provider(&mut self) -> &mut P {
+    pub fn provider_mut(&mut self) -> &mut P {
         &mut self.provider
     }
 

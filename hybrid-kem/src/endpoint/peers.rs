@@ -53,7 +53,7 @@ impl Peer {
     }
 
     /// Rotates this link's keys when `policy` says so, as well as at the limits.
-    pub const fn policy<R: RekeyPolicy>(self, policy: R) -> Peer<R> {
+    pub const fn with_policy<R: RekeyPolicy>(self, policy: R) -> Peer<R> {
         Peer {
             id: self.id,
             dial: self.dial,
@@ -167,7 +167,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         } else if sets().any(|keys| keys.private) {
             return Err(ConfigError::RootNotShared);
         }
-        self.install(Peer::accept(self.context.config.id).policy(policy), list)?;
+        self.install(
+            Peer::accept(self.context.config.id).with_policy(policy),
+            list,
+        )?;
         self.review_all();
         Ok(())
     }
@@ -250,7 +253,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
 
     /// Lends a peer's policy, to read it or to feed it counters of the caller's own, and then asks
     /// it whether a rekey is due.
-    pub fn with_policy<T>(
+    pub fn lend_policy<T>(
         &mut self,
         now: Instant,
         id: NodeId,
@@ -278,7 +281,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         {
             self.forget(0, old);
         }
-        self.context.config = config.limits(1, 1);
+        self.context.config = config.with_limits(1, 1);
         self.install(peer, list)
     }
 
@@ -373,7 +376,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     #[inline(never)]
     pub(super) fn add_guest(&mut self, id: NodeId) -> Option<u32> {
         let policy = self.fleet_row()?.peer.policy.for_peer(id);
-        self.add_peer(Peer::accept(id).policy(policy), List::EMPTY)
+        self.add_peer(Peer::accept(id).with_policy(policy), List::EMPTY)
     }
 
     #[cfg_attr(target_os = "none", inline(never))]

@@ -44,8 +44,8 @@ fn pair(dialler: u32) -> Net {
 
 fn change(net: &mut Net, node: usize, change: impl FnOnce(&mut Live)) {
     net.with_node(node, |link, _| {
-        change(link.endpoint().session_mut(0).unwrap());
-        link.endpoint().settle_peer(0);
+        change(link.endpoint_mut().session_mut(0).unwrap());
+        link.endpoint_mut().settle_peer(0);
     });
 }
 

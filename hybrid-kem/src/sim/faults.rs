@@ -32,13 +32,13 @@ impl Faults {
 
     /// The chance that a datagram is lost.
     #[must_use]
-    pub const fn loss(self, loss: f64) -> Self {
+    pub const fn with_loss(self, loss: f64) -> Self {
         Self { loss, ..self }
     }
 
     /// The chance that a datagram arrives twice.
     #[must_use]
-    pub const fn duplication(self, duplication: f64) -> Self {
+    pub const fn with_duplication(self, duplication: f64) -> Self {
         Self {
             duplication,
             ..self
@@ -47,13 +47,13 @@ impl Faults {
 
     /// The chance that one bit of a datagram is flipped.
     #[must_use]
-    pub const fn corruption(self, corruption: f64) -> Self {
+    pub const fn with_corruption(self, corruption: f64) -> Self {
         Self { corruption, ..self }
     }
 
     /// The least time that a datagram takes.
     #[must_use]
-    pub const fn latency(self, latency: Duration) -> Self {
+    pub const fn with_latency(self, latency: Duration) -> Self {
         Self {
             latency: millis(latency),
             ..self
@@ -62,7 +62,7 @@ impl Faults {
 
     /// Each datagram takes up to this much longer, which reorders them.
     #[must_use]
-    pub const fn jitter(self, jitter: Duration) -> Self {
+    pub const fn with_jitter(self, jitter: Duration) -> Self {
         Self {
             jitter: millis(jitter),
             ..self
@@ -71,7 +71,7 @@ impl Faults {
 
     /// Longer datagrams are discarded without notice.
     #[must_use]
-    pub const fn mtu(self, mtu: usize) -> Self {
+    pub const fn with_mtu(self, mtu: usize) -> Self {
         Self { mtu, ..self }
     }
 

@@ -19,7 +19,7 @@
 //!
 //! let mut network = Network::new(1);
 //! let (sensor, gateway) = (network.add(address(0), sensor), network.add(address(1), gateway));
-//! network.set_faults(Faults::new().loss(0.3));
+//! network.set_faults(Faults::new().with_loss(0.3));
 //! assert!(network.run_until(Duration::from_secs(300), |net| net.node(sensor).session().is_some()));
 //!
 //! network.set_faults(Faults::new());

@@ -109,7 +109,7 @@ macro_rules! forward {
 }
 
 impl<P: Provider, R: RekeyPolicy, const KEYS: usize> Node for Link<'_, P, R, KEYS> {
-    forward!(self => self.endpoint());
+    forward!(self => self.endpoint_mut());
 }
 
 impl<N: Node + ?Sized> Node for Box<N> {

@@ -10,7 +10,7 @@ use crate::provider::sizes::Buffer;
 use crate::vault::Vault;
 use crate::{Instant, NodeId};
 
-/// Storage that grows and shrinks with its use, up to [`Config::limits`](crate::Config::limits).
+/// Storage that grows and shrinks with its use, up to [`Config::with_limits`](crate::Config::with_limits).
 /// Every lookup goes through an ordered index, so none is a scan.
 ///
 /// A peer has at most 16 key sets, and up to 65,536 events wait to be polled.

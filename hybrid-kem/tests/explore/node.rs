@@ -100,9 +100,9 @@ impl Provisioned {
             _ => Peer::accept(id),
         };
         let config = Config::new(setup.id(side))
-            .mtu(setup.mtu)
-            .retry_interval(RETRY)
-            .limits(1, setup.buffers);
+            .with_mtu(setup.mtu)
+            .with_retry_interval(RETRY)
+            .with_limits(1, setup.buffers);
         let mut node = Node {
             endpoint: Box::default(),
             side,
@@ -205,6 +205,6 @@ impl Node {
     }
 
     pub(crate) fn take_sealings(&mut self) -> Vec<Sealing> {
-        std::mem::take(&mut self.endpoint.provider().cipher().sealings)
+        std::mem::take(&mut self.endpoint.provider_mut().cipher().sealings)
     }
 }

@@ -67,12 +67,12 @@ fn work_runs_on_another_thread() {
                 OPERATIONS.get()
             );
             // Work that comes back undone is queued again.
-            if let Some(work) = node.endpoint().take_work(now, &mut rng).unwrap() {
-                node.endpoint().complete_work(now, work);
+            if let Some(work) = node.endpoint_mut().take_work(now, &mut rng).unwrap() {
+                node.endpoint_mut().complete_work(now, work);
             }
-            if let Some(mut work) = node.endpoint().take_work(now, &mut rng).unwrap() {
+            if let Some(mut work) = node.endpoint_mut().take_work(now, &mut rng).unwrap() {
                 std::thread::scope(|scope| _ = scope.spawn(|| work.run(&mut Watched::default())));
-                node.endpoint().complete_work(now, work);
+                node.endpoint_mut().complete_work(now, work);
             }
         });
     }
@@ -84,14 +84,14 @@ fn work_for_a_handshake_that_has_ended_is_discarded() {
     pair.rekey(0);
     let mut work = pair.with_node(0, |link, now| {
         link.handle_timeout(now);
-        link.endpoint()
+        link.endpoint_mut()
             .take_work(now, &mut rng(9))
             .unwrap()
             .unwrap()
     });
     pair.run_for(millis(30_012));
     work.run(&mut Watched::default());
-    pair.with_node(0, |link, now| link.endpoint().complete_work(now, work));
+    pair.with_node(0, |link, now| link.endpoint_mut().complete_work(now, work));
     assert!(pair.talks() && pair.talks());
     assert_eq!(pair.node(0).stats().failures, 0);
 }
@@ -189,7 +189,7 @@ fn records_in_two_steps_complete_in_any_order_and_only_once() {
         let mut record = [byte; 29];
         pair.with_node(0, |link, now| {
             let (offload, _) = link
-                .endpoint()
+                .endpoint_mut()
                 .submit_seal(now, 2.into(), &mut record, 1)
                 .unwrap();
             let (header, data) = record.split_at_mut(12);
@@ -202,7 +202,7 @@ fn records_in_two_steps_complete_in_any_order_and_only_once() {
         record
     });
     pair.with_node(1, |link, now| {
-        let endpoint = link.endpoint();
+        let endpoint = link.endpoint_mut();
         let [first, copy, second, faulty] = [0, 0, 1, 2].map(|index| {
             let mut record = records[index];
             let (offload, ticket) = endpoint.submit_open(now, address(0), &record).unwrap();
@@ -241,25 +241,25 @@ fn a_bad_configuration_is_refused_and_leaves_the_link_as_it_was() {
     let both = Peer::dial_and_accept(2.into(), address(1));
     let cases = [
         (
-            config.mtu(63),
+            config.with_mtu(63),
             peer.clone(),
             vec![psk.keys(0)],
             ConfigError::MtuTooSmall,
         ),
         (
-            config.retry_interval(PASS),
+            config.with_retry_interval(PASS),
             peer.clone(),
             vec![psk.keys(0)],
             ConfigError::BadInterval,
         ),
         (
-            config.key_age(secs(51), secs(100)),
+            config.with_key_age(secs(51), secs(100)),
             peer.clone(),
             vec![psk.keys(0)],
             ConfigError::BadAges,
         ),
         (
-            config.session_age(secs(100)),
+            config.with_session_age(secs(100)),
             peer.clone(),
             vec![psk.keys(0)],
             ConfigError::BadAges,

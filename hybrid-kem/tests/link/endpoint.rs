@@ -96,7 +96,7 @@ fn one_host(port: u64) -> Address {
 
 fn peers_come_and_go_under_traffic<S: Storage>() {
     let mut site = Site::<S>::new(|config| config);
-    site.0.set_faults(Faults::new().loss(0.1));
+    site.0.set_faults(Faults::new().with_loss(0.1));
     let name = |id| [FLEET, PSK, PINNED][id as usize % 3];
     for id in 1..=9 {
         if name(id) != FLEET {
@@ -150,7 +150,7 @@ fn peers_come_and_go_on_either_storage() {
 
 #[test]
 fn a_full_table_says_so_and_evicts_no_session() {
-    let mut site = Site::<Growing>::new(|config| config.limits(3, 8));
+    let mut site = Site::<Growing>::new(|config| config.with_limits(3, 8));
     for id in 1..=3 {
         site.add_device(FLEET, id, address(id as u32));
         site.0.run_for(secs(1));
@@ -167,7 +167,7 @@ fn a_full_table_says_so_and_evicts_no_session() {
 
 #[test]
 fn a_crowd_from_one_address_starves_neither_a_newcomer_nor_a_live_link() {
-    let mut site = Site::<Growing>::new(|config| config.limits(100, 8));
+    let mut site = Site::<Growing>::new(|config| config.with_limits(100, 8));
     site.add_device(FLEET, 1, address(1));
     site.0.run_for(secs(1));
     // The crowd opens slots and never fills them.

@@ -62,10 +62,10 @@ fn any_one_or_two_datagrams_may_be_lost_doubled_or_delayed() {
 #[test]
 fn a_bad_network_delays_the_link_but_never_confuses_it() {
     let faults = Faults::new()
-        .loss(0.25)
-        .duplication(0.2)
-        .corruption(0.1)
-        .jitter(millis(900));
+        .with_loss(0.25)
+        .with_duplication(0.2)
+        .with_corruption(0.1)
+        .with_jitter(millis(900));
     for seed in 0..40 {
         let setup = Setup::new([PSK, PINNED, FLEET][seed % 3]).either_leader()[seed / 3 % 2];
         let setup = Setup {
@@ -110,7 +110,7 @@ fn every_mtu_works_also_when_the_ends_differ() {
             }
             .start(0);
             let mtu = usize::from(mtus[0].min(mtus[1]));
-            pair.set_faults(Faults::new().mtu(mtu));
+            pair.set_faults(Faults::new().with_mtu(mtu));
             assert!(survives(&mut pair, millis(400)), "{name} {mtus:?}");
             assert_eq!(
                 pair.say(1, &vec![1; mtu - 27]),
@@ -176,7 +176,7 @@ fn either_end_may_reboot_in_any_state_with_its_clock_at_zero() {
 #[test]
 fn a_node_that_only_listens_finds_a_rebooted_peer_by_idle_probes() {
     let mut pair = Setup {
-        tune: |config| config.probe_when_idle(secs(60)),
+        tune: |config| config.with_probe_when_idle(secs(60)),
         ..Setup::new(PSK)
     }
     .connect(0);
@@ -226,8 +226,8 @@ fn both_nodes_may_dial_at_once() {
             let mut pair = setup.start(seed);
             pair.set_faults(
                 Faults::new()
-                    .jitter(millis(seed % 10 * 10))
-                    .loss(if seed < 50 { 0.0 } else { 0.2 }),
+                    .with_jitter(millis(seed % 10 * 10))
+                    .with_loss(if seed < 50 { 0.0 } else { 0.2 }),
             );
             pair.run_for(secs(150));
             pair.set_faults(Faults::new());
@@ -287,7 +287,7 @@ fn only_a_fresh_authentic_record_moves_a_peer() {
 #[test]
 fn roaming_can_be_turned_off() {
     let mut pair = Setup {
-        tune: |config| config.roaming(false),
+        tune: |config| config.with_roaming(false),
         ..Setup::new(PSK)
     }
     .connect(0);
@@ -365,7 +365,7 @@ fn each_mistake_has_its_own_reason() {
     }
     // The path is narrower than both nodes believe.
     let mut pair = setup.start(0);
-    pair.set_faults(Faults::new().mtu(576));
+    pair.set_faults(Faults::new().with_mtu(576));
     pair.run_for(millis(30_500));
     assert_eq!(pair.events(0), [Event::HandshakeFailed(Failure::NoReply)]);
     assert_eq!(pair.events(1), [Event::HandshakeFailed(Failure::Stalled)]);
@@ -404,7 +404,7 @@ fn every_changed_or_cut_datagram_is_dropped_and_changes_nothing() {
                     "{:?}",
                     Packet::parse(bytes)
                 );
-                assert!(!link.endpoint().has_transmit() && !link.endpoint().has_work());
+                assert!(!link.endpoint_mut().has_transmit() && !link.endpoint_mut().has_work());
             });
         }
         pair.inject(datagram.from, datagram.to, bytes);

@@ -68,7 +68,7 @@ fn each_node_makes_every_check_on_the_others_credential() {
             let mut pair = Setup::new(FLEET).start(0);
             present(&mut pair, side, credential, 0);
             pair.with_node(1 - side, |link, now| {
-                link.endpoint().set_unix_time(now, 1000);
+                link.endpoint_mut().set_unix_time(now, 1000);
                 link.load_revocations(list.clone()).unwrap();
             });
             pair.run_for(millis(500));
@@ -95,7 +95,7 @@ fn expiry_needs_trusted_time_and_is_checked_again_at_each_rekey() {
             0,
         );
         assert!(pair.talks_within(2));
-        pair.with_node(1, |link, now| link.endpoint().set_unix_time(now, 990));
+        pair.with_node(1, |link, now| link.endpoint_mut().set_unix_time(now, 990));
         pair.run_for(secs(20));
         pair.rekey(0);
         pair.run_for(secs(1));
@@ -148,11 +148,11 @@ fn issuers_overlap_and_distrusting_one_ends_its_sessions() {
     });
     assert!(pair.talks_within(2));
     pair.with_node(0, |link, _| {
-        link.endpoint().distrust_issuer(ISSUERS[0].id())
+        link.endpoint_mut().distrust_issuer(ISSUERS[0].id())
     });
     assert!(pair.talks());
     pair.with_node(0, |link, _| {
-        link.endpoint().distrust_issuer(ISSUERS[1].id())
+        link.endpoint_mut().distrust_issuer(ISSUERS[1].id())
     });
     pair.run_for(millis(1));
     assert_eq!(
@@ -200,7 +200,7 @@ fn only_a_newer_list_from_a_trusted_issuer_is_loaded() {
         assert!(link.load_revocations(next[..at].to_vec()).is_err());
     }
     assert_eq!(
-        link.endpoint()
+        link.endpoint_mut()
             .revocations(ISSUERS[0].id())
             .unwrap()
             .version(),

@@ -185,7 +185,7 @@ impl Setup {
             _ => Peer::accept(id),
         };
         link.configure(
-            (self.tune)(Config::new(self.ids[side]).mtu(self.mtus[side])),
+            (self.tune)(Config::new(self.ids[side]).with_mtu(self.mtus[side])),
             peer,
             keys,
         )

@@ -13,7 +13,7 @@ fn a_million_reordered_records_cross_a_thousand_rekeys_exactly_once() {
     const EACH_WAY: usize = 500_000;
     let mut pair = Setup::new("psk-mlkem512-aesgcm").connect(0);
     // Up to 4 s late and 100 places out of order: inside `linger` and the window.
-    pair.set_faults(Faults::new().jitter(secs(4)).duplication(0.01));
+    pair.set_faults(Faults::new().with_jitter(secs(4)).with_duplication(0.01));
     let mut seen = [vec![0_u8; EACH_WAY], vec![0; EACH_WAY]];
     for number in 0..EACH_WAY + 200 {
         for (side, seen) in seen.iter_mut().enumerate() {
@@ -67,10 +67,10 @@ fn volume_and_age_falling_due_together_make_one_rekey() {
         .enumerate()
     {
         let mut link = Box::<Link<'_, Watched, fa_kyber::Policy>>::default();
-        let config = Config::new(setup.ids[side]).key_age(secs(100), secs(1000));
+        let config = Config::new(setup.ids[side]).with_key_age(secs(100), secs(1000));
         link.configure(
             config,
-            peer.policy(fa_kyber::Policy::new(rules)),
+            peer.with_policy(fa_kyber::Policy::new(rules)),
             [setup.keys(side)],
         )
         .unwrap();
@@ -200,7 +200,7 @@ fn a_leader_that_gives_up_never_uses_that_epoch_again() {
 #[test]
 fn a_rekey_that_never_succeeds_ends_the_session_at_the_hard_age() {
     let mut pair = Setup {
-        tune: |config| config.key_age(secs(100), secs(300)),
+        tune: |config| config.with_key_age(secs(100), secs(300)),
         ..Setup::new(PSK)
     }
     .connect(0);
@@ -218,14 +218,18 @@ fn a_rekey_that_never_succeeds_ends_the_session_at_the_hard_age() {
 
 #[test]
 fn an_old_session_is_replaced_without_losing_a_record() {
-    let tune = |config: Config| config.key_age(secs(50), secs(200)).session_age(secs(400));
+    let tune = |config: Config| {
+        config
+            .with_key_age(secs(50), secs(200))
+            .with_session_age(secs(400))
+    };
     for name in [PSK, FLEET] {
         let mut pair = Setup {
             tune,
             ..Setup::new(name)
         }
         .connect(0);
-        pair.set_faults(Faults::new().jitter(millis(200)));
+        pair.set_faults(Faults::new().with_jitter(millis(200)));
         for _ in 0..10_000 {
             pair.say(0, b"a").unwrap();
             pair.say(1, b"b").unwrap();
@@ -242,7 +246,7 @@ fn an_old_session_is_replaced_without_losing_a_record() {
 #[test]
 fn a_stream_on_a_path_that_loses_two_datagrams_in_three_survives_its_cold_starts() {
     let mut pair = Setup::new(PSK).connect(0);
-    pair.set_faults(Faults::new().loss(0.65));
+    pair.set_faults(Faults::new().with_loss(0.65));
     for _ in 0..10 * 3600 {
         pair.say(0, b"").unwrap();
         pair.run_for(millis(100));

@@ -13,7 +13,7 @@ fn parameter_set(kem: Kem) -> Result<ParameterSet, BackendError> {
     }
 }
 
-/// The ML-KEM suites, but not X-Wing. After a fault, `link.endpoint().provider().kem()` gives the
+/// The ML-KEM suites, but not X-Wing. After a fault, `link.endpoint_mut().provider_mut().kem()` gives the
 /// driver back to [recover](MlKem::recover) it.
 impl<'c, R: Registers, M: DmaMemory, W: Wait> KemBackend for MlKem<'c, R, M, W> {
     type Secret = Key<'c, R>;

@@ -89,7 +89,7 @@ extern "C" fn main() -> ! {
         (&mut a, one, Peer::dial(two.id(), Address::None)),
         (&mut b, two, Peer::accept(one.id())),
     ] {
-        let peer = peer.policy(Policy::default());
+        let peer = peer.with_policy(Policy::default());
         let configured = node.call(|link| {
             let keys = KeySet::psk(SUITE, &Root::private(&key)?)?;
             link.configure(zynqmp::config(own), peer, [keys])

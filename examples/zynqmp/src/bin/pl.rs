@@ -42,7 +42,7 @@ extern "C" fn main() -> ! {
     let keys = KeySet::psk(SUITE, root).or_halt("key");
     let (config, accept) = (zynqmp::config(provision.own), Peer::accept(peer.id()));
     node.link()
-        .configure(config, accept.policy(policy), [keys])
+        .configure(config, accept.with_policy(policy), [keys])
         .or_halt("settings");
     drop(provision);
 
@@ -110,7 +110,7 @@ impl System<'_> {
             link.dial(address).or_halt("peer");
         }
         if let Some(counts) = self.network.upkeep(now) {
-            link.with_policy(now, |policy| policy.observe(now.into(), counts));
+            link.lend_policy(now, |policy| policy.observe(now.into(), counts));
             let session = link.session().filter(|it| it.answering);
             self.network
                 .set_linked(now, self.peer, session.map(|it| it.address));

@@ -28,7 +28,7 @@ fn links(gateway: Address) -> [Link; 2] {
         let root = Root::private(&[7; 32]).unwrap();
         let keys = KeySet::psk("psk-mlkem512-chacha".parse().unwrap(), &root).unwrap();
         let mut link = Link::default();
-        let config = Config::new(id).mtu(MTU as u16);
+        let config = Config::new(id).with_mtu(MTU as u16);
         link.configure(config, peer, [keys]).unwrap();
         link
     })
@@ -64,7 +64,7 @@ fn survive_cancellation<T: Transport<Error: std::fmt::Debug>, C: Clock>(
                 .unwrap();
         }
         if received == RECORDS / 2 && !std::mem::replace(&mut asked, true) {
-            device.link().rekey(hybrid_kem::Instant::ZERO).unwrap();
+            device.link_mut().rekey(hybrid_kem::Instant::ZERO).unwrap();
         }
         let outcome = attempt(polls(), device.next_until_idle(&mut noise));
         match outcome.transpose().unwrap() {

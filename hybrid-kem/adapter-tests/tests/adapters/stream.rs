@@ -225,7 +225,7 @@ fn a_failed_generator_is_reported_and_rested() {
 
     let ([mut link, _], [near, far]) = (links(Address::None), line(0));
     let [rx, tx] = &mut [[0; MTU]; 2];
-    let (mut pump, mut port, node) = (Pump::new(rx, tx), Framed::new(near), link.endpoint());
+    let (mut pump, mut port, node) = (Pump::new(rx, tx), Framed::new(near), link.endpoint_mut());
     let (start, later) = (Instant::ZERO, Instant::from_millis(1000));
     let first = pump.poll(node, &mut port, start, &mut Dead);
     assert!(matches!(first, Err(Error::Random(_))), "{first:?}");

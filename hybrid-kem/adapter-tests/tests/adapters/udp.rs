@@ -52,7 +52,10 @@ fn a_pump_loses_nothing_to_a_full_socket() {
         for ((pump, link), handle) in pumps.iter_mut().zip(&mut links).zip(handles) {
             let socket = sockets.get_mut::<udp::Socket>(handle);
             loop {
-                match pump.poll(link.endpoint(), socket, now, &mut noise).unwrap() {
+                match pump
+                    .poll(link.endpoint_mut(), socket, now, &mut noise)
+                    .unwrap()
+                {
                     Polled::Data(peer, data) => received.push((peer, data[0])),
                     Polled::Idle => break,
                     _ => {}
@@ -61,7 +64,7 @@ fn a_pump_loses_nothing_to_a_full_socket() {
         }
         while links[0].session().is_some() && accepted < 30 {
             let socket = sockets.get_mut::<udp::Socket>(handles[0]);
-            match pumps[0].send(links[0].endpoint(), socket, now, 2.into(), &[accepted]) {
+            match pumps[0].send(links[0].endpoint_mut(), socket, now, 2.into(), &[accepted]) {
                 Ok(()) => accepted += 1,
                 Err(why) => {
                     assert_eq!(why, Error::Full);

@@ -84,8 +84,8 @@ impl<'a, K: KemBackend> System<'a, K> {
 
         let (suite, root) = (SUITE.parse()?, Root::private(&[0x5A; 32])?);
         let (ours, theirs) = (NodeId::from(1), NodeId::from(2));
-        let config = |id| Config::new(id).mtu(MTU as u16);
-        let dial = Peer::dial(theirs, Address::None).policy(fa_kyber::Policy::new(policy));
+        let config = |id| Config::new(id).with_mtu(MTU as u16);
+        let dial = Peer::dial(theirs, Address::None).with_policy(fa_kyber::Policy::new(policy));
         node.link()
             .configure(config(ours), dial, [KeySet::psk(suite, &root)?])?;
         peer.configure(

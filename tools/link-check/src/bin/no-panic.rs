@@ -40,7 +40,7 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
         KeySet::fleet(suite()?, &root, &own, stored(), any(None)).ok()?,
     ];
     let policy = Policy::new(any(fa_kyber::Config::DEFAULT));
-    let peer = any(Peer::dial_and_accept(2.into(), Address::None).policy(policy));
+    let peer = any(Peer::dial_and_accept(2.into(), Address::None).with_policy(policy));
     let mut link = Link::<_, _, 3>::new(provider);
     link.configure(any(Config::new(1.into())), peer, keys)
         .ok()?;
@@ -52,7 +52,8 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
     let mut refill = remote::Client::new(any(remote::Config::DEFAULT), &mut pool).ok()?;
     loop {
         let (now, peer) = (any(Instant::ZERO), link.peer());
-        if let Ok(Polled::Data(_, data)) = pump.poll(link.endpoint(), &mut line, now, &mut pool) {
+        if let Ok(Polled::Data(_, data)) = pump.poll(link.endpoint_mut(), &mut line, now, &mut pool)
+        {
             #[cfg(feature = "control")]
             any(data[0]);
             pool.add_entropy(data);
@@ -61,14 +62,14 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
         if let Some(request) = refill.poll_transmit(any(remote::Instant::ZERO)) {
             any(request.as_bytes());
         }
-        _ = any(pump.send(link.endpoint(), &mut line, now, peer, stored()));
+        _ = any(pump.send(link.endpoint_mut(), &mut line, now, peer, stored()));
         _ = any(link.load_revocations(stored()));
         _ = any(link.rekey(now));
-        link.endpoint().set_unix_time(now, any(0));
+        link.endpoint_mut().set_unix_time(now, any(0));
         any((
             link.session(),
             link.is_idle(),
-            pump.next_deadline(link.endpoint()),
+            pump.next_deadline(link.endpoint_mut()),
         ));
         match any(0) {
             0 => _ = any(link.suspend(now, &mut retained)),

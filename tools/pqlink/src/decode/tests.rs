@@ -17,7 +17,7 @@ fn handshake() -> Vec<Vec<u8>> {
     let (a, b, mut network) = (NodeId::from(1), NodeId::from(2), Network::new(1));
     for (n, id, peer) in [(0, a, Peer::dial(b, address(1))), (1, b, Peer::accept(a))] {
         let mut link = Link::<Software>::default();
-        link.configure(Config::new(id).mtu(576), peer, [keys.clone()])
+        link.configure(Config::new(id).with_mtu(576), peer, [keys.clone()])
             .unwrap();
         network.add(address(n), link);
     }

@@ -56,7 +56,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 
     let started = Instant::now();
     let node = |own: usize, peer: Peer, policy| -> Result<Node> {
-        let config = Config::new(ids[own]).mtu(MTU).retry_interval(RETRY);
+        let config = Config::new(ids[own])
+            .with_mtu(MTU)
+            .with_retry_interval(RETRY);
         let key_set = KeySet::pinned(
             SUITE,
             &root,
@@ -65,7 +67,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         )?;
         let mut node = Node::new(sockets[own].try_clone()?, started, own == 0 && !args.json)?;
         node.link
-            .configure(config, peer.policy(Policy::new(policy)), [key_set])?;
+            .configure(config, peer.with_policy(Policy::new(policy)), [key_set])?;
         Ok(node)
     };
     let mut sender = node(0, Peer::dial(ids[1], addresses[1].into()), POLICY)?;

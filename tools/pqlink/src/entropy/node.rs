@@ -69,11 +69,11 @@ impl Node {
         bind: SocketAddr,
         handshakes: u16,
     ) -> Result<Self> {
-        let config = args.config(id).limits(MAX_PEERS, handshakes.into());
+        let config = args.config(id).with_limits(MAX_PEERS, handshakes.into());
         let (mut endpoint, keys) = args.endpoint(config)?;
         let policy = Policy::new(fa_kyber::Config::GATEWAY);
         if let Some(peer) = peer {
-            endpoint.set_peer(Peer::accept(peer).policy(policy), [keys])?;
+            endpoint.set_peer(Peer::accept(peer).with_policy(policy), [keys])?;
         } else {
             let fleet = keys.suite().pattern() == Pattern::Fleet;
             ensure!(fleet, "psk and pinned keys need --peer-id");
@@ -93,7 +93,8 @@ impl Node {
         let bind = link::local_address_for(address.as_slice());
         let (mut node, line) = Self::open(args, endpoint, bind)?;
         let address = line.or(address).context("give ADDR or --serial")?;
-        let peer = Peer::dial(peer, address.into()).policy(Policy::new(fa_kyber::Config::DEFAULT));
+        let peer =
+            Peer::dial(peer, address.into()).with_policy(Policy::new(fa_kyber::Config::DEFAULT));
         node.driver.endpoint_mut().set_peer(peer, [keys])?;
         Ok(node)
     }
@@ -130,7 +131,9 @@ impl Args {
     }
 
     fn config(&self, id: NodeId) -> Config {
-        Config::new(id).mtu(self.mtu).retry_interval(self.retry())
+        Config::new(id)
+            .with_mtu(self.mtu)
+            .with_retry_interval(self.retry())
     }
 
     fn endpoint(&self, config: Config) -> Result<(Endpoint, KeySet<'static, SoftwareFleet>)> {

@@ -145,7 +145,7 @@ impl Settings {
     fn load_timers(&mut self, loader: &mut Loader) -> Result<()> {
         let file = &self.file;
         let span = |word: &Option<Word<Span>>| word.as_ref().map(|word| word.get_ref().0.0);
-        let mut config = self.config.roaming(file.roaming.unwrap_or(true));
+        let mut config = self.config.with_roaming(file.roaming.unwrap_or(true));
         loader.trial.configure(config)?;
         if let Some(mtu) = &file.mtu {
             config = self.at(mtu, |&mtu| {
@@ -153,7 +153,7 @@ impl Settings {
                     (hybrid_kem::MIN_MTU..=65_507).contains(&mtu),
                     "`mtu` is 64 to 65507"
                 );
-                Ok(config.mtu(mtu))
+                Ok(config.with_mtu(mtu))
             })?;
         }
         // The latest soft age leaves it to the policy to choose the moment.
@@ -165,14 +165,15 @@ impl Settings {
             config = change(config, word.get_ref().0.0);
             self.at(word, |_| Ok(loader.trial.configure(config)?))
         };
-        set(&file.retry_interval, &Config::retry_interval)?;
-        set(&file.idle_probe, &Config::probe_when_idle)?;
+        set(&file.retry_interval, &Config::with_retry_interval)?;
+        set(&file.idle_probe, &Config::with_probe_when_idle)?;
         set(&file.hard_key_age, &|it, _| {
-            it.key_age(hard / 2, hard).session_age(session.max(hard))
+            it.with_key_age(hard / 2, hard)
+                .with_session_age(session.max(hard))
         })?;
-        set(&file.soft_key_age, &|it, _| it.key_age(soft, hard))?;
-        set(&file.session_age, &Config::session_age)?;
-        self.config = config.key_age(soft, hard);
+        set(&file.soft_key_age, &|it, _| it.with_key_age(soft, hard))?;
+        set(&file.session_age, &Config::with_session_age)?;
+        self.config = config.with_key_age(soft, hard);
         if let Some(policy) = &self.file.policy {
             self.policy = self.at(policy, |policy| policy.config(self.policy))?;
         }
@@ -193,7 +194,7 @@ impl Settings {
             let list = self.read(&issuer.revocations, |path| {
                 let list: Arc<[u8]> = keyfile::read_signed(path)?.into();
                 let checked = RevocationList::parse(&list)
-                    .and_then(|list| list.verify(loader.trial.provider(), &key));
+                    .and_then(|list| list.verify(loader.trial.provider_mut(), &key));
                 checked.with_context(|| format!("cannot use {}", path.display()))?;
                 Ok(Spanned::new(issuer.revocations.span(), list))
             })?;
@@ -210,7 +211,7 @@ impl Settings {
         if let Some(key) = loader.keys.get(name.get_ref()) {
             return Ok(key.clone());
         }
-        let provider = loader.trial.provider();
+        let provider = loader.trial.provider_mut();
         let key = Arc::new(self.read(name, |path| keyfile::read_static_key(path, provider))?);
         loader.keys.insert(name.get_ref().clone(), key.clone());
         Ok(key)
@@ -338,7 +339,7 @@ impl Settings {
     }
 
     fn peer(&self, id: NodeId) -> Peer<Policy> {
-        Peer::accept(id).policy(self.policy_for(id))
+        Peer::accept(id).with_policy(self.policy_for(id))
     }
 
     fn policy_for(&self, id: NodeId) -> Policy {
@@ -417,7 +418,7 @@ impl Settings {
     ) -> Result<()> {
         let handshakes = self.file.max_handshakes.map_or(16_384, |most| most.get());
         // A listed peer gets its row even if fleet members have filled the table.
-        endpoint.configure(self.config.limits(u32::MAX, handshakes))?;
+        endpoint.configure(self.config.with_limits(u32::MAX, handshakes))?;
         if let Some(old) = old {
             for &id in old
                 .issuers
@@ -436,9 +437,9 @@ impl Settings {
         }
         endpoint.accept_fleet(self.fleet.iter().cloned(), Policy::new(self.policy))?;
         for (&id, listed) in &self.peers {
-            let learnt = endpoint.with_policy(now, id, |policy| policy.clone());
+            let learnt = endpoint.lend_policy(now, id, |policy| policy.clone());
             endpoint.set_peer(self.peer(id), listed.keys.iter().cloned())?;
-            learnt.map(|learnt| endpoint.with_policy(now, id, |policy| *policy = learnt));
+            learnt.map(|learnt| endpoint.lend_policy(now, id, |policy| *policy = learnt));
         }
         if old.is_some_and(|old| old.policy != self.policy) {
             for id in Vec::from_iter(endpoint.peers()) {
@@ -446,7 +447,7 @@ impl Settings {
                 let key_age = endpoint.session(id).map_or(Duration::ZERO, |it| it.key_age);
                 let derived = Instant::ZERO + (now - (Instant::ZERO + key_age));
                 fresh.rotated(derived.into());
-                endpoint.with_policy(now, id, |policy| *policy = fresh);
+                endpoint.lend_policy(now, id, |policy| *policy = fresh);
             }
         }
         // The fleet's own key sets take a row.
@@ -455,6 +456,6 @@ impl Settings {
             .max_peers
             .as_ref()
             .map_or(1 << 20, |most| most.get_ref().get());
-        Ok(endpoint.configure(self.config.limits(peers.saturating_add(1), handshakes))?)
+        Ok(endpoint.configure(self.config.with_limits(peers.saturating_add(1), handshakes))?)
     }
 }

@@ -74,7 +74,7 @@ impl Args {
         } else {
             Root::shared(&root)
         }?;
-        let key = Arc::new(keyfile::read_static_key(key_file, endpoint.provider())?);
+        let key = Arc::new(keyfile::read_static_key(key_file, endpoint.provider_mut())?);
         if let Some(file) = &self.peer_key {
             let suite = self.suite(Pattern::Pinned, Some(key.kem()), "--peer-key")?;
             let (kem, peer_key) = keyfile::read_public_key(file)?;
@@ -108,7 +108,7 @@ impl Args {
                 .iter()
                 .find(|issuer| IssuerId::of(issuer) == credential.issuer());
             own.map_or(Ok(()), |issuer| {
-                credential.verify(endpoint.provider(), issuer, key.public_key())
+                credential.verify(endpoint.provider_mut(), issuer, key.public_key())
             })
         };
         check().with_context(|| {

@@ -115,12 +115,12 @@ impl Common {
         let policy =
             Policy::new(settings.config(fa_kyber::Config::DEFAULT)?).with_seed(self.id.into());
         let config = Config::new(self.id)
-            .mtu(self.mtu)
-            .retry_interval(self.retry())
-            .probe_when_idle(idle_probe);
+            .with_mtu(self.mtu)
+            .with_retry_interval(self.retry())
+            .with_probe_when_idle(idle_probe);
         let mut link = Box::<Link>::default();
-        let keys = self.keys.load(link.endpoint())?;
-        link.configure(config, peer.policy(policy), [keys])?;
+        let keys = self.keys.load(link.endpoint_mut())?;
+        link.configure(config, peer.with_policy(policy), [keys])?;
         Ok(link)
     }
 }

@@ -217,7 +217,7 @@ impl Pump {
     fn flush(&mut self) -> Result<()> {
         let now = self.now();
         let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.link.endpoint().set_unix_time(now, unix.as_secs());
+        self.link.endpoint_mut().set_unix_time(now, unix.as_secs());
         self.link.handle_timeout(now);
         while self
             .link

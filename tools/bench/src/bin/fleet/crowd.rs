@@ -15,8 +15,8 @@ use crate::fleet::{Fleet, GATEWAY, MTU, RECORD, id};
 use crate::gateway::{Host, Timed};
 
 const PATH: Faults = Faults::new()
-    .latency(Duration::from_millis(20))
-    .jitter(Duration::from_millis(10));
+    .with_latency(Duration::from_millis(20))
+    .with_jitter(Duration::from_millis(10));
 
 /// Device `n` is node `n` of the network, and the gateway comes after them.
 pub struct Crowd {
@@ -71,7 +71,7 @@ impl Crowd {
 
 pub fn reconnect(fleet: &Fleet, system_calls: Duration, figures: &mut Figures) -> Crowd {
     let mut crowd = Crowd::new(fleet, fleet.size(), system_calls);
-    crowd.network.set_faults(PATH.loss(0.05));
+    crowd.network.set_faults(PATH.with_loss(0.05));
     let times = crowd.connect();
     figures.set("reconnect_10k_s", times[times.len() - 1]);
     figures.set("reconnect_10k_median_s", times[times.len() / 2]);

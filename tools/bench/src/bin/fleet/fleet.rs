@@ -61,7 +61,7 @@ impl Fleet {
 
     pub fn gateway(&self) -> Gateway {
         let mut gateway = Gateway::default();
-        let config = Config::new(GATEWAY).mtu(MTU as u16);
+        let config = Config::new(GATEWAY).with_mtu(MTU as u16);
         gateway.configure(config).unwrap();
         gateway.trust_issuer(self.issuer.clone()).unwrap();
         let policy = Policy::new(fa_kyber::Config::GATEWAY);
@@ -71,7 +71,7 @@ impl Fleet {
 
     pub fn device(&self, n: usize, gateway: Address) -> Device {
         let mut device = Device::default();
-        let config = Config::new(id(n)).mtu(MTU as u16);
+        let config = Config::new(id(n)).with_mtu(MTU as u16);
         device.configure(config).unwrap();
         device.trust_issuer(self.issuer.clone()).unwrap();
         let keys = [self.devices[n].clone()];

@@ -41,8 +41,8 @@ impl<C: CipherBackend + Copy> Pair<C> {
             let keys =
                 KeySet::pinned(suite, &root, keys[side], keys[1 - side].public_key()).unwrap();
             let config = Config::new((side as u64).into())
-                .mtu(mtu)
-                .retry_interval(RETRY);
+                .with_mtu(mtu)
+                .with_retry_interval(RETRY);
             let mut link = Box::new(Link::new(provider));
             link.configure(config, peer, [keys]).unwrap();
             link

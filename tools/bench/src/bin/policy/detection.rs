@@ -150,8 +150,8 @@ fn run(series: &Series, case: Option<&Disturbance>) -> Alarms {
     let mut network = pair::connect("psk-mlkem512-chacha", config(series));
     network.set_faults(
         Faults::new()
-            .duplication(HONEST_FAULTS)
-            .corruption(HONEST_FAULTS),
+            .with_duplication(HONEST_FAULTS)
+            .with_corruption(HONEST_FAULTS),
     );
     let wire = Rc::new(RefCell::new(Wire::default()));
     let tapped = wire.clone();

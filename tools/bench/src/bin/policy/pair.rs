@@ -27,10 +27,16 @@ pub fn connect(suite: &str, policy: fa_kyber::Config) -> Pair {
         Peer::accept(id(SENDER)),
     ];
     for (node, peer) in peers.into_iter().enumerate() {
-        let config = Config::new(id(node)).mtu(1472).key_age(hours(2), hours(4));
+        let config = Config::new(id(node))
+            .with_mtu(1472)
+            .with_key_age(hours(2), hours(4));
         let mut link = Link::default();
-        link.configure(config, peer.policy(Policy::new(policy)), [keys.clone()])
-            .expect("a configuration");
+        link.configure(
+            config,
+            peer.with_policy(Policy::new(policy)),
+            [keys.clone()],
+        )
+        .expect("a configuration");
         network.add(address(node as u32), link);
     }
     network.run_for(Duration::from_secs(1));
@@ -41,7 +47,7 @@ pub fn connect(suite: &str, policy: fa_kyber::Config) -> Pair {
 /// Gives a node's policy a reading of its interface, and returns the policy.
 pub fn observe(network: &mut Pair, node: usize, wire_bytes: u64) -> Policy {
     let policy = network.with_node(node, |link, now| {
-        link.with_policy(now, |policy| {
+        link.lend_policy(now, |policy| {
             policy.observe(now.into(), Counts::new().with_wire_bytes(wire_bytes));
             policy.clone()
         })

@@ -17,7 +17,7 @@ type Hardware<'c> = Algorithms<Driver<'c>, ChaCha, Pinned>;
 
 /// Keys change every ten seconds.
 fn config(id: NodeId) -> Config {
-    Config::new(id).key_age(Duration::from_secs(10), Duration::from_secs(60))
+    Config::new(id).with_key_age(Duration::from_secs(10), Duration::from_secs(60))
 }
 
 /// Connects, rekeys twice and sends data both ways.
