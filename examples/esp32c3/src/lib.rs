@@ -16,8 +16,8 @@ use embassy_futures::select::{Either, select};
 use fa_kyber::Policy;
 use hybrid_kem::adapter::{Channel, Clock, Error, Incoming, Transport};
 use hybrid_kem::fleet::Credential;
-use hybrid_kem::provider::small::{MlDsa44, MlKem512};
-use hybrid_kem::provider::{Algorithms, ChaCha, Fleet};
+use hybrid_kem::provider::small::{ChaCha, MlDsa44, MlKem512};
+use hybrid_kem::provider::{Algorithms, DialOnly, Fleet};
 use hybrid_kem::{
     Address, Cipher, Config, ConfigError, Event, Instant, Kem, KeySet, NodeId, Pattern, Peer, Root,
     StaticKey, Suite,
@@ -39,12 +39,15 @@ pub const MTU: usize = 1200;
 /// The longest wake: enough to find that the gateway has lost the session, and to dial it again.
 const AWAKE: Duration = Duration::from_secs(45);
 
-type Provider = Algorithms<MlKem512, ChaCha, Fleet<MlDsa44>>;
+type Provider = Algorithms<MlKem512, ChaCha, DialOnly<Fleet<MlDsa44>>>;
 /// A link with room for one key set and one issuer.
 pub type Link = hybrid_kem::Link<'static, Provider, Policy, 1>;
 
-static LINK: ConstStaticCell<Link> =
-    ConstStaticCell::new(Link::new(Algorithms::new(MlKem512, ChaCha, Fleet(MlDsa44))));
+static LINK: ConstStaticCell<Link> = ConstStaticCell::new(Link::new(Algorithms::new(
+    MlKem512,
+    ChaCha,
+    DialOnly(Fleet(MlDsa44)),
+)));
 static KEY: StaticCell<StaticKey<Provider>> = StaticCell::new();
 static BUFFERS: ConstStaticCell<[[u8; MTU]; 2]> = ConstStaticCell::new([[0; MTU]; 2]);
 
