@@ -32,10 +32,12 @@ pub struct Link {
 }
 
 impl Link {
-    pub(crate) fn new() -> Self {
-        Self {
-            inner: Inner::default(),
-            detail: Detail::Plain(PQLINK_OK),
+    /// Field by field and from a constant, so that the link does not pass over the stack.
+    pub(crate) unsafe fn build(place: *mut Self) {
+        // SAFETY: the caller's promise that `place` can be written.
+        unsafe {
+            (&raw mut (*place).inner).write(const { Inner::new(crate::provider::PROVIDER) });
+            (&raw mut (*place).detail).write(Detail::Plain(PQLINK_OK));
         }
     }
 }

@@ -20,6 +20,21 @@ pub(crate) unsafe fn place<T>(
     size: usize,
     build: impl FnOnce() -> Result<T, Status>,
 ) -> Result<(), Status> {
+    // SAFETY: the caller's promise, and `place_with` gives an aligned place with room for a `T`.
+    unsafe {
+        place_with(out, memory, size, |object| {
+            build().map(|it| object.write(it))
+        })
+    }
+}
+
+/// As [`place`], with a function that writes the whole value where it is told.
+pub(crate) unsafe fn place_with<T>(
+    out: Option<&mut *mut T>,
+    memory: *mut c_void,
+    size: usize,
+    build: impl FnOnce(*mut T) -> Result<(), Status>,
+) -> Result<(), Status> {
     let out = given(out)?;
     *out = core::ptr::null_mut();
     if memory.is_null() {
@@ -30,8 +45,8 @@ pub(crate) unsafe fn place<T>(
     let object = memory
         .map_addr(|at| at.next_multiple_of(align_of::<T>()))
         .cast::<T>();
-    // SAFETY: it is aligned, and `needed` left room for that.
-    unsafe { object.write(build()?) };
+    // `needed` left room for aligning it.
+    build(object)?;
     *out = object;
     Ok(())
 }

@@ -6,7 +6,7 @@ use hybrid_kem::provider::{self, Algorithms, BackendError, KemBackend, small};
 pub(crate) type Provider = Algorithms<Kems, Ciphers, Patterns>;
 
 #[cfg(not(feature = "aesgcm"))]
-type Ciphers = provider::ChaCha;
+type Ciphers = small::ChaCha;
 #[cfg(feature = "aesgcm")]
 type Ciphers = provider::AnyCipher;
 
@@ -16,6 +16,12 @@ type Patterns = provider::Psk;
 type Patterns = provider::Pinned;
 #[cfg(feature = "fleet")]
 type Patterns = provider::Fleet<small::MlDsa44>;
+
+#[cfg(not(feature = "fleet"))]
+pub(crate) const PROVIDER: Provider = Algorithms::new(Kems, Ciphers {}, Patterns {});
+#[cfg(feature = "fleet")]
+pub(crate) const PROVIDER: Provider =
+    Algorithms::new(Kems, Ciphers {}, provider::Fleet(small::MlDsa44));
 
 #[derive(Default)]
 pub(crate) struct Kems;

@@ -117,7 +117,12 @@ pub unsafe extern "C" fn pqlink_link_init(
     size: usize,
 ) -> Status {
     // SAFETY: the caller's promise.
-    run(|| unsafe { memory::place(link, memory, size, || Ok(Link::new())) })
+    run(|| unsafe {
+        memory::place_with(link, memory, size, |place| {
+            Link::build(place);
+            Ok(())
+        })
+    })
 }
 
 /// Sets the ids, the timers, and one or two key sets; two let old and new keys overlap. Called
