@@ -33,14 +33,15 @@ pub(crate) fn check() -> Result<()> {
         let chosen = all.filter(|it| !SMOLTCP_FEATURES.contains(&it.0.as_str()));
         features.extend(chosen.map(|it| format!("{name}/{}", it.0)));
     }
-    check_libraries(OLDEST, "")?;
-    check_libraries(OLDEST, &format!("--features {}", features.join(",")))
+    check_libraries("")?;
+    check_libraries(&format!("--features {}", features.join(",")))
 }
 
 /// The other features; then both programs, built by the oldest compiler for a Raspberry Pi and run
 /// under QEMU. The times that they print there mean nothing.
 pub(super) fn soak() -> Result<()> {
-    check_libraries(OLDEST_WITH_SMOLTCP, "--all-features")?;
+    let args = "check --locked --package hybrid-kem --package pl-drivers --all-features";
+    shell::run(&mut cargo(OLDEST_WITH_SMOLTCP, args)?)?;
 
     let install = "apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user";
     let linker = shell::tool("aarch64-linux-gnu-gcc", install)?;
@@ -60,10 +61,10 @@ pub(super) fn soak() -> Result<()> {
     super::demo(&mut emulated("pqlink", "--package pqlink")?)
 }
 
-fn check_libraries(version: &str, features: &str) -> Result<()> {
+fn check_libraries(features: &str) -> Result<()> {
     let packages = LIBRARIES.join(" --package ");
     let args = format!("check --locked --package {packages} {features}");
-    shell::run(&mut cargo(version, &args)?)
+    shell::run(&mut cargo(OLDEST, &args)?)
 }
 
 fn target_dir() -> PathBuf {
@@ -73,11 +74,14 @@ fn target_dir() -> PathBuf {
 /// Like [`shell::cargo`], with this version of the whole toolchain.
 fn cargo(version: &str, args: &str) -> Result<Command> {
     let host = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
-    let packages = [
+    let mut packages = vec![
         format!("rust={version}"),
         format!("rust-std-{host}={version}"),
-        format!("rust-std-{AARCH64_LINUX}={version}"),
     ];
+    // conda-forge lacks it for some releases, and only this one builds for the board.
+    if version == OLDEST {
+        packages.push(format!("rust-std-{AARCH64_LINUX}={version}"));
+    }
     let bin = conda::install(&format!("rust-{version}"), &packages)?.join("bin");
     let mut command = shell::cargo_at(bin.join("cargo"), args);
     command
