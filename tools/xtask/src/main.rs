@@ -3,6 +3,7 @@
 //! A task that lacks a tool names it and fails; none skips.
 
 mod accelerator;
+mod assurance;
 mod c;
 mod command;
 mod conda;
@@ -46,6 +47,7 @@ type Job<T = ()> = (&'static str, fn() -> Result<T>);
 const CHECKS: &[Job] = &[
     ("lint", lint),
     ("conformance", conformance),
+    ("month", assurance::month),
     ("bench", figures::check),
     ("kems", kems::check),
     ("completions", release::check_completions),
@@ -71,6 +73,10 @@ const CHECKS: &[Job] = &[
 
 /// Campaigns too long for CI.
 const SOAKS: &[Job] = &[
+    ("explore", assurance::explore),
+    ("broken-rules", assurance::rules::soak),
+    ("month", assurance::months),
+    ("mutants", assurance::mutants::soak),
     ("fuzz", fuzz::soak),
     ("mlkem", accelerator::soak),
     ("policy", policy::soak),

@@ -1,0 +1,133 @@
+//! Breaks the protocol's rules one at a time, and expects the state search to say how.
+
+use anyhow::{Result, ensure};
+
+use super::scratch::{Edits, SWITCH, Scratch};
+
+struct Break {
+    name: &'static str,
+    /// Under `hybrid-kem/src`.
+    file: &'static str,
+    /// An expression, and what takes its place.
+    from: &'static str,
+    to: &'static str,
+    /// The test of `hybrid-kem/tests/explore` that must fail, and what it must report.
+    search: &'static str,
+    counterexample: &'static str,
+}
+
+const BREAKS: &[Break] = &[
+    Break {
+        name: "the follower changes keys as soon as it has encapsulated",
+        file: "endpoint/rekey.rs",
+        from: "session.next = Some(epoch?.clone())",
+        to: "self.switch(row, epoch?).map_err(Failure::Backend)?",
+        search: "rekey",
+        counterexample: "a key that the peer never had",
+    },
+    Break {
+        name: "the follower encapsulates twice for one epoch",
+        file: "endpoint/rekey.rs",
+        from: "session.rekey.is_some() || session.answered",
+        to: "session.rekey.is_some()",
+        search: "long_rekey",
+        counterexample: "a rekey loses a record",
+    },
+    Break {
+        name: "the follower times `next` out",
+        file: "session/mod.rs",
+        from: "live && header.epoch == next.number",
+        to: "live && self.rekey.is_some() && header.epoch == next.number",
+        search: "rekey",
+        counterexample: "a rekey loses a record",
+    },
+    Break {
+        name: "the leader lets the old epoch go before the follower has left it",
+        file: "session/mod.rs",
+        from: "lingered.min(self.epoch.ends_at(context))",
+        to: "self.epoch.derived.reaches(linger, context.now)",
+        search: "rekey",
+        counterexample: "a rekey loses a record",
+    },
+    Break {
+        name: "a node whose exchange fails does not dial",
+        file: "session/mod.rs",
+        from: "self.unanswered || self.binding.initiator && self.top >= LATE_EPOCH",
+        to: "false",
+        search: "rekey",
+        counterexample: "the link never comes up again",
+    },
+    Break {
+        name: "when both dial, the leader gives way too",
+        file: "endpoint/accept.rs",
+        from: "other.binding.leader",
+        to: "false",
+        search: "both_dial",
+        counterexample: "the link never comes up again",
+    },
+    Break {
+        name: "the leader uses an epoch number again",
+        file: "endpoint/rekey.rs",
+        from: "session.top.checked_add(1)",
+        to: "session.current.number.checked_add(1)",
+        search: "long_rekey_fleet",
+        counterexample: "the keys never change again",
+    },
+    Break {
+        name: "a control record does not spend its counter",
+        file: "session/epoch.rs",
+        from: "(counter + 1, blocks)",
+        to: "(counter + u32::from(!control), blocks)",
+        search: "cold_start",
+        counterexample: "a nonce repeats",
+    },
+    Break {
+        name: "the window forgets a record",
+        file: "session/replay.rs",
+        from: "self.seen[word] |= bit",
+        to: "self.seen[word] &= bit",
+        search: "cold_start",
+        counterexample: "a record is taken twice",
+    },
+];
+
+pub(crate) fn soak() -> Result<()> {
+    let scratch = Scratch::new("broken-rules")?;
+    scratch.write(&edits(&scratch)?)?;
+    for (number, change) in BREAKS.iter().enumerate() {
+        let output = scratch
+            .test("--package hybrid-kem --test explore -- --include-ignored --exact")
+            .arg(change.search)
+            .env(SWITCH, number.to_string())
+            .stderr(std::process::Stdio::inherit())
+            .output()?;
+        let report = String::from_utf8_lossy(&output.stdout);
+        let (_, run) = report.split_once("counterexample: ").unwrap_or_default();
+        ensure!(
+            run.starts_with(change.counterexample),
+            "{report}\nif {}, the search should report: {}",
+            change.name,
+            change.counterexample
+        );
+        println!("If {}: {}", change.name, change.counterexample);
+        let steps = run.lines().filter(|line| line.starts_with("  node"));
+        steps.for_each(|step| println!("{step}"));
+    }
+    Ok(())
+}
+
+fn edits(scratch: &Scratch) -> Result<Edits> {
+    let mut edits = Edits::new();
+    for (number, Break { file, from, to, .. }) in BREAKS.iter().enumerate() {
+        let name = format!("hybrid-kem/src/{file}");
+        let original = scratch.original(&name)?;
+        ensure!(
+            original.matches(from).count() == 1,
+            "`{from}` is not in {name} exactly once"
+        );
+        let text = edits.entry(name).or_insert_with(|| original.into());
+        let either = format!("(if crate::mutant() == {number} {{ {to} }} else {{ {from} }})");
+        *text = text.replace(from, &either);
+    }
+    Ok(edits)
+}
