@@ -95,8 +95,8 @@ impl Month {
         let duplication = [0.0, 0.01, 0.5][self.below(3) as usize];
         // Under the five seconds for which an old key lingers.
         let jitter = Duration::from_millis([0, 50, 500, 4900][self.below(4) as usize]);
-        let faults = Faults::new().loss(loss).duplication(duplication);
-        self.net.set_faults(faults.jitter(jitter));
+        let faults = Faults::new().with_loss(loss).with_duplication(duplication);
+        self.net.set_faults(faults.with_jitter(jitter));
 
         let before = MINUTE * self.below(50);
         self.run(before);

@@ -88,7 +88,7 @@ impl Metered {
             endpoint.configure(Config::new(id(node))).unwrap();
             endpoint.trust_issuer(issuer.public_key().to_vec()).unwrap();
             for (peer, keys) in &links {
-                let peer = peer.clone().policy(policy.clone());
+                let peer = peer.clone().with_policy(policy.clone());
                 endpoint.set_peer(peer, [(*keys).clone().unwrap()]).unwrap();
             }
             if node == 2 {
