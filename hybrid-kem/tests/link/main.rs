@@ -1,6 +1,7 @@
 //! The link as its users see it, on the virtual network.
 
 mod api;
+mod edges;
 mod endpoint;
 mod faults;
 mod fleet;

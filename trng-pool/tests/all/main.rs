@@ -4,6 +4,7 @@ mod common;
 mod cutoffs;
 mod faults;
 mod generators;
+mod monitor;
 mod pool;
 mod remote;
 mod seeds;
