@@ -24,7 +24,7 @@ use crate::{cross, shell};
 const VERSION: &str = "27.1.0";
 /// Names a file of mutants, one a line, to try in place of all of them.
 const ONLY: &str = "PQLINK_MUTANTS";
-/// The mutants that no test need catch, without their lines and columns, under their reasons.
+/// The mutants that are known to survive, without their lines and columns, under their reasons.
 const SURVIVORS: &str = include_str!("survivors.txt");
 
 struct Mutant {
