@@ -30,7 +30,8 @@ impl Mesh {
     /// Accepts every provisioned peer. Call it once.
     #[inline(never)]
     pub fn start(provision: Provision, network: Network, policy: fa_kyber::Config) -> Self {
-        let links = claim!(Links = Links::default());
+        // A constant, or it would pass over the stack.
+        let links = claim!(Links = const { Links::new(Algorithms::new(MlKem768, AesGcm, Psk)) });
         links
             .configure(crate::config(provision.own))
             .or_halt("settings");

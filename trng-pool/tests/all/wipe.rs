@@ -18,6 +18,7 @@ fn looks_random<T>(place: &MaybeUninit<T>) -> bool {
     (bytes.windows(24)).any(|run| run.iter().collect::<HashSet<_>>().len() >= 22)
 }
 
+#[inline(never)]
 fn drop_in_mid_window<P: Profile>(claim: Claim) {
     let mut place = Box::new(MaybeUninit::zeroed());
     let pool = place.write(Pool::<_, P>::with_profile(Source::fed(claim)));
@@ -32,7 +33,13 @@ fn drop_in_mid_window<P: Profile>(claim: Claim) {
 #[test]
 fn a_pool_leaves_no_key_and_no_sample() {
     for claim in [Claim::FULL_ENTROPY, Claim::packed_bits(500)] {
-        drop_in_mid_window::<Sha256Drbg>(claim);
-        drop_in_mid_window::<Blake2sLean>(claim);
+        for case in [
+            drop_in_mid_window::<Sha256Drbg>,
+            drop_in_mid_window::<Blake2sLean>,
+        ] {
+            // Or what others left on the stack would be copied into the unused parts of a new pool.
+            zeroize::zeroize_stack::<{ 1 << 16 }>();
+            case(claim);
+        }
     }
 }
