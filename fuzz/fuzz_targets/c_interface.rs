@@ -144,6 +144,8 @@ impl Node {
     /// One turn of the loop that the header describes.
     unsafe fn turn(&mut self, now: u64, size: usize, other: &mut Self) {
         let link = || unsafe { self.link.as_mut() };
+        // A link answers no HELLO until it has drawn randomness.
+        pqlink_link_work(link(), now, unsafe { self.pool.as_mut() });
         for mut datagram in std::mem::take(&mut self.inbox) {
             let (at, mut len) = (datagram.as_mut_ptr(), usize::MAX);
             match unsafe { pqlink_link_receive(link(), now, 0, at, datagram.len(), Some(&mut len)) }
