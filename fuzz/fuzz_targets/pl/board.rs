@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use pl_drivers::memory::Aligned;
@@ -118,7 +118,7 @@ impl Board {
     pub(crate) fn memory(&self) -> Memory {
         let start = NonNull::new(BUFFER.with(Cell::as_ptr).cast()).unwrap();
         Memory(
-            self.clone(),
+            Rc::downgrade(&self.0),
             NonNull::slice_from_raw_parts(start, MEMORY_LEN),
         )
     }
@@ -160,8 +160,9 @@ impl Registers for Port {
     }
 }
 
-/// The CPU's copy, behind a cache that writes back only when told to.
-pub(crate) struct Memory(Board, NonNull<[u8]>);
+/// The CPU's copy, behind a cache that writes back only when told to. The reference is weak so
+/// that leaked memory does not keep a whole board, which would exhaust a long run.
+pub(crate) struct Memory(Weak<RefCell<Devices>>, NonNull<[u8]>);
 
 // SAFETY: the bytes are this thread's one buffer, which each run hands to one driver.
 unsafe impl DmaMemory for Memory {
@@ -176,12 +177,14 @@ unsafe impl DmaMemory for Memory {
     fn sync_for_device(&mut self, range: Range<usize>) -> Result<(), Error> {
         // SAFETY: the driver holds no borrow of the bytes during upkeep.
         let bytes = unsafe { self.1.as_ref() };
-        self.0.0.borrow_mut().engine.ram[range.clone()].copy_from_slice(&bytes[range]);
+        let board = self.0.upgrade().unwrap();
+        board.borrow_mut().engine.ram[range.clone()].copy_from_slice(&bytes[range]);
         Ok(())
     }
 
     fn sync_for_cpu(&mut self, range: Range<usize>) -> Result<(), Error> {
-        let devices = &mut *self.0.0.borrow_mut();
+        let board = self.0.upgrade().unwrap();
+        let devices = &mut *board.borrow_mut();
         // SAFETY: as above.
         let bytes = &mut unsafe { self.1.as_mut() }[range.clone()];
         bytes.copy_from_slice(&devices.engine.ram[range]);
