@@ -70,6 +70,8 @@ macro_rules! backend {
                 kem == Kem::$name
             }
 
+            // Inlined, this frame of 30 KB would lie under the other two operations' as well.
+            #[inline(never)]
             fn generate(
                 &mut self,
                 kem: Kem,
@@ -84,6 +86,7 @@ macro_rules! backend {
                 Ok(Secret(secret))
             }
 
+            #[inline(never)]
             fn encapsulate(
                 &mut self,
                 kem: Kem,
@@ -101,6 +104,7 @@ macro_rules! backend {
                 copy(&bytes, ciphertext)
             }
 
+            #[inline(never)]
             fn decapsulate(
                 &mut self,
                 secret: &Self::Secret,
