@@ -58,7 +58,20 @@ pub(super) fn soak() -> Result<()> {
         Ok(qemu)
     };
     shell::output(emulated("kems", kems::MANIFEST)?.args(["--runs", "2"]))?;
-    super::demo(&mut emulated("pqlink", "--package pqlink")?)
+    // Not the demo, whose verdict needs a real processor's speed. These run a KEM, ML-DSA
+    // and aws-lc.
+    let folder = tempfile::tempdir()?;
+    for args in [
+        "keygen --kem xwing node.key",
+        "ca init ca",
+        "ca issue ca --id 0000000000000001 --public-key node.key.pub --out node.cred",
+        "ca show node.cred --ca ca",
+        "entropy certs tls",
+    ] {
+        let mut pqlink = emulated("pqlink", "--package pqlink")?;
+        shell::run(pqlink.current_dir(&folder).args(args.split(' ')))?;
+    }
+    Ok(())
 }
 
 fn check_libraries(features: &str) -> Result<()> {
