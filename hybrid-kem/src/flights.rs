@@ -228,6 +228,28 @@ mod tests {
     }
 
     #[test]
+    fn only_the_awaited_message_passes_and_at_an_answerer_the_one_before() {
+        let context = Context::UNSET;
+        let fleet: Suite = "fleet-mlkem512-chacha".parse().unwrap();
+        let passing = |flights: &Flights| -> Vec<u8> {
+            assert_eq!(flights.check(1, 16, 32), Err(DropReason::Malformed));
+            (0..=5)
+                .filter(|&number| flights.check(number, 0, 32).is_ok())
+                .collect()
+        };
+        let mut opener = Flights::new(Layout::of(fleet), true, &context);
+        assert_eq!(passing(&opener), [0; 0]);
+        opener.send(1, &context);
+        assert_eq!(passing(&opener), [2]);
+        opener.send(3, &context);
+        assert_eq!(passing(&opener), [4]);
+        let mut answerer = Flights::new(Layout::of(fleet), false, &context);
+        assert_eq!(passing(&answerer), [1]);
+        answerer.send(2, &context);
+        assert_eq!(passing(&answerer), [1, 3]);
+    }
+
+    #[test]
     fn only_aligned_fragments_inside_the_message_fit() {
         let layout = &Layout::of(Suite::from_byte(0x11).unwrap());
         for (offset, len) in [(0, 816), (0, 32), (800, 16), (768, 48), (768, 32)] {

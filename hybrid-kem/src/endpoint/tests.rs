@@ -1,8 +1,14 @@
-//! The limits that no test could reach by sending records.
+//! What the public API cannot bring about: the far limits, and a peer that misbehaves.
 
 use core::time::Duration;
+use std::sync::Arc;
+use std::vec::Vec;
 
-use crate::provider::{Algorithms, ChaCha, MlKem512, Psk};
+use rand_chacha::ChaCha8Rng;
+use rand_core::SeedableRng;
+
+use crate::fleet::{Claims, CredentialError, IssuerKey, Role};
+use crate::provider::{Algorithms, ChaCha, MlKem512, Psk, SoftwareFleet};
 use crate::session::Session;
 use crate::session::epoch::{MAX_BLOCKS, MAX_FORGERIES, MAX_RECORDS};
 use crate::sim::{Network, address};
@@ -47,6 +53,25 @@ fn change(net: &mut Net, node: usize, change: impl FnOnce(&mut Live)) {
         change(link.endpoint_mut().session_mut(0).unwrap());
         link.endpoint_mut().settle_peer(0);
     });
+}
+
+/// Seals a control record with the keys of node `from`.
+fn control(net: &mut Net, from: usize, plaintext: &[u8]) -> Vec<u8> {
+    let mut datagram = [&[0; HEADER_LEN], plaintext, &[0; TAG_LEN]].concat();
+    change(net, from, |session| {
+        let mut record = session::Parts::of(&mut datagram).unwrap();
+        let nonce = session.spend(true, &mut record).unwrap();
+        record.seal(&mut ChaCha, &session.send_key, &nonce).unwrap();
+    });
+    datagram
+}
+
+/// The other node must find it authentic.
+fn deliver(net: &mut Net, from: usize, mut datagram: Vec<u8>) {
+    let outcome = net.with_node(1 - from, |link, now| {
+        link.handle_datagram(now, address(from as u32), &mut datagram)
+    });
+    assert_eq!(outcome, Ok(None));
 }
 
 fn first_event(net: &mut Net, node: usize) -> Option<Event> {
@@ -174,20 +199,66 @@ fn control_records_from_the_wrong_role_or_of_no_known_kind_do_nothing() {
     ];
     for (from, plaintext) in cases {
         let mut net = pair(0);
-        let mut datagram = [&[0; HEADER_LEN], plaintext, &[0; TAG_LEN]].concat();
-        change(&mut net, from, |session| {
-            let mut record = session::Parts::of(&mut datagram).unwrap();
-            let nonce = session.spend(true, &mut record).unwrap();
-            record.seal(&mut ChaCha, &session.send_key, &nonce).unwrap();
-        });
+        let datagram = control(&mut net, from, plaintext);
+        deliver(&mut net, from, datagram);
         let to = 1 - from;
-        let outcome = net.with_node(to, |link, now| {
-            link.handle_datagram(now, address(from as u32), &mut datagram)
-        });
-        assert_eq!(outcome, Ok(None));
         assert_eq!(first_event(&mut net, to), None);
         change(&mut net, to, |session| {
             assert!(session.top == 0 && session.rekey.is_none() && session.is_idle())
         });
     }
+}
+
+#[test]
+fn request_and_init_count_only_under_the_current_epoch() {
+    let init = [&[0x02, 0, 9, 0][..], &[0; 32]].concat();
+    for (from, plaintext) in [(1, &[0x01][..]), (0, &init)] {
+        for stale in [false, true] {
+            let mut net = pair(0);
+            let datagram = control(&mut net, from, plaintext);
+            if stale {
+                net.with_node(0, |link, now| link.rekey(now)).unwrap();
+                net.run_for(SECOND);
+                assert_eq!(net.node(1).session().unwrap().epoch, 1);
+            }
+            deliver(&mut net, from, datagram);
+            change(&mut net, 1 - from, |session| {
+                assert_eq!(session.due.is_some() || session.top == 9, !stale)
+            });
+        }
+    }
+}
+
+#[test]
+fn a_responder_must_hold_a_credential_from_the_issuer_whose_gate_it_answers() {
+    let suite: Suite = "fleet-mlkem512-chacha".parse().unwrap();
+    let issuers = [1, 2].map(|byte| IssuerKey::from_seed(&[byte; 32]));
+    let keys = |id: u8, issuer: &IssuerKey| {
+        let mut provider = SoftwareFleet::default();
+        let key = StaticKey::from_seed(&mut provider, suite.kem(), &[id; 64]).unwrap();
+        let claims = Claims::new(u64::from(id).into(), suite.kem(), Role::BOTH, id.into());
+        let rng = &mut ChaCha8Rng::seed_from_u64(0);
+        let credential = issuer.issue(&claims, key.public_key(), rng).unwrap();
+        let root = Root::private(&[1; 32]).unwrap();
+        KeySet::fleet(suite, &root, Arc::new(key), credential.to_vec(), None).unwrap()
+    };
+    let mut impostor = keys(1, &issuers[1]);
+    impostor.gate = keys(1, &issuers[0]).gate;
+    let nodes = [
+        (Peer::dial(1.into(), address(1)), keys(0, &issuers[0])),
+        (Peer::accept(0.into()), impostor),
+    ];
+    let mut net = Network::new(0);
+    for (own, (peer, keys)) in (0..).zip(nodes) {
+        let mut link = Link::<SoftwareFleet>::default();
+        link.configure(Config::new(u64::from(own).into()), peer, [keys])
+            .unwrap();
+        for issuer in &issuers {
+            link.trust_issuer(issuer.public_key()).unwrap();
+        }
+        net.add(address(own), link);
+    }
+    net.run_for(SECOND / 2);
+    let refusal = Failure::Credential(CredentialError::WrongIssuer);
+    assert!(matches!(net.take_events(0)[..], [(_, Event::HandshakeFailed(it))] if it == refusal));
 }
