@@ -24,13 +24,13 @@ pub(crate) fn check() -> Result<()> {
     let lint = format!("clippy --locked --release {LINK_TEST} -- -D warnings");
     shell::run(&mut cross::cargo(cross::CORTEX_M0, &lint)?)?;
     for target in [cross::CORTEX_M0, cross::RISCV32] {
-        link(target, "", "4sha2", "6blake2")?;
-        link(target, "--features lean", "6blake2", "4sha2")?;
+        link(target, "", "4sha2", "7blake2s")?;
+        link(target, "--features lean", "7blake2s", "4sha2")?;
     }
     Ok(())
 }
 
-/// `wanted` and `unwanted` are crates, as they appear in mangled symbols.
+/// `wanted` and `unwanted` are crates or modules, as they appear in mangled symbols.
 fn link(target: &str, features: &str, wanted: &str, unwanted: &str) -> Result<()> {
     let dir = shell::root().join("target/pool-link-test");
     let build = format!("build --locked --release {LINK_TEST} {features}");
