@@ -24,7 +24,7 @@ mod small;
 mod watch;
 mod zynqmp;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 
 /// Builds, emulators and figures for pqlink.
@@ -71,6 +71,9 @@ const CHECKS: &[Job] = &[
     ("service", service::check),
 ];
 
+/// These run beside the other checks, which often leave a core idle. None builds what those run.
+const BESIDE: [&str; 4] = ["month", "deny", "oldest", "packages"];
+
 /// Campaigns too long for CI.
 const SOAKS: &[Job] = &[
     ("explore", assurance::explore),
@@ -97,9 +100,9 @@ const BOARDS: &[Job] = &[
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Figures { group } => figures::publish(&group),
-        Task::Check { names } => run_jobs(CHECKS, &names),
-        Task::Soak { names } => run_jobs(SOAKS, &names),
-        Task::Run { board } => run_jobs(BOARDS, &[board]),
+        Task::Check { names } => check(choose(CHECKS, &names)?),
+        Task::Soak { names } => run(choose(SOAKS, &names)?),
+        Task::Run { board } => run(choose(BOARDS, &[board])?),
     }
 }
 
@@ -113,18 +116,24 @@ fn find<T>(jobs: &[Job<T>], name: &str) -> Result<Job<T>> {
         })
 }
 
-fn run_jobs(jobs: &[Job], names: &[String]) -> Result<()> {
-    let chosen = match names {
-        [] => jobs.to_vec(),
-        _ => names
-            .iter()
-            .map(|name| find(jobs, name))
-            .collect::<Result<_>>()?,
-    };
-    for (name, job) in chosen {
+fn choose(jobs: &[Job], names: &[String]) -> Result<Vec<Job>> {
+    match names {
+        [] => Ok(jobs.to_vec()),
+        _ => names.iter().map(|name| find(jobs, name)).collect(),
+    }
+}
+
+fn check(jobs: Vec<Job>) -> Result<()> {
+    let (beside, rest) = jobs.into_iter().partition(|job| BESIDE.contains(&job.0));
+    let beside = std::thread::spawn(|| run(beside));
+    run(rest).and(beside.join().expect("no check panics"))
+}
+
+fn run(jobs: Vec<Job>) -> Result<()> {
+    for (name, job) in jobs {
         eprintln!("==> {name}");
         let start = std::time::Instant::now();
-        job()?;
+        job().with_context(|| format!("`{name}` failed"))?;
         eprintln!("==> {name} passed in {} s", start.elapsed().as_secs());
     }
     Ok(())
