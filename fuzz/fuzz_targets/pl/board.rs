@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use pl_drivers::memory::Aligned;
@@ -16,7 +15,8 @@ pub(crate) type Lie = [u8; 6];
 pub(crate) const MEMORY_LEN: usize = 8192;
 
 thread_local! {
-    // Not on the heap, because a driver leaks its memory when the engine cannot be seen to stop.
+    // A driver leaks its memory when the engine cannot be seen to stop, so that must own nothing.
+    static DEVICES: RefCell<Option<Devices>> = const { RefCell::new(None) };
     static BUFFER: Cell<Aligned<MEMORY_LEN>> = const { Cell::new(Aligned([0; MEMORY_LEN])) };
 }
 
@@ -84,90 +84,88 @@ struct Devices {
     engine: Engine,
 }
 
-#[derive(Clone)]
-pub(crate) struct Board(Rc<RefCell<Devices>>);
+fn with_devices<T>(lend: impl FnOnce(&mut Devices) -> T) -> T {
+    DEVICES.with_borrow_mut(|devices| lend(devices.as_mut().unwrap()))
+}
+
+/// Stands for this thread's one set of devices.
+pub(crate) struct Board(());
 
 impl Board {
     pub(crate) fn new(core: impl Core + 'static, scatter_gather: bool) -> Self {
-        Self(Rc::new(RefCell::new(Devices {
+        DEVICES.set(Some(Devices {
             liar: Liar::default(),
             core: Box::new(core),
             written: Written::new(),
             engine: Engine::new(scatter_gather),
-        })))
+        }));
+        Self(())
     }
 
     pub(crate) fn lie(&self, lies: &[Lie]) {
-        self.0.borrow_mut().liar.lies.extend(lies);
+        with_devices(|it| it.liar.lies.extend(lies));
     }
 
     /// Returns whether it had told a lie.
     pub(crate) fn turn_honest(&self) -> bool {
-        std::mem::take(&mut self.0.borrow_mut().liar).has_lied
+        with_devices(|it| std::mem::take(&mut it.liar).has_lied)
     }
 
     pub(crate) fn core(&self) -> Port {
-        Port(self.clone(), Block::Core)
+        Port::Core
     }
 
     pub(crate) fn dma(&self) -> Port {
-        Port(self.clone(), Block::Dma)
+        Port::Dma
     }
 
     /// At most one may be in use at a time.
     pub(crate) fn memory(&self) -> Memory {
         let start = NonNull::new(BUFFER.with(Cell::as_ptr).cast()).unwrap();
-        Memory(
-            Rc::downgrade(&self.0),
-            NonNull::slice_from_raw_parts(start, MEMORY_LEN),
-        )
+        Memory(NonNull::slice_from_raw_parts(start, MEMORY_LEN))
     }
 
     /// Whether the memory, as the device sees it, is all zeros.
     pub(crate) fn is_wiped(&self) -> bool {
-        self.0.borrow().engine.ram[..] == [0; MEMORY_LEN]
+        with_devices(|it| it.engine.ram[..] == [0; MEMORY_LEN])
     }
 }
 
 #[derive(Clone)]
-enum Block {
+pub(crate) enum Port {
     Core,
     Dma,
 }
 
-#[derive(Clone)]
-pub(crate) struct Port(Board, Block);
-
 impl Registers for Port {
     fn read(&self, offset: usize) -> u32 {
-        let devices = &mut *self.0.0.borrow_mut();
-        let truth = match self.1 {
-            Block::Core => devices.core.read(offset, &devices.written),
-            Block::Dma => devices.engine.read(offset),
-        };
-        devices.liar.tell(truth)
+        with_devices(|devices| {
+            let truth = match self {
+                Self::Core => devices.core.read(offset, &devices.written),
+                Self::Dma => devices.engine.read(offset),
+            };
+            devices.liar.tell(truth)
+        })
     }
 
     fn write(&self, offset: usize, value: u32) {
-        let devices = &mut *self.0.0.borrow_mut();
-        match self.1 {
-            Block::Core => {
+        with_devices(|devices| match self {
+            Self::Core => {
                 devices.written.set(offset, value);
                 devices.core.write(offset, value);
             }
-            Block::Dma => devices.engine.write(offset, value, &mut *devices.core),
-        }
+            Self::Dma => devices.engine.write(offset, value, &mut *devices.core),
+        })
     }
 }
 
-/// The CPU's copy, behind a cache that writes back only when told to. The reference is weak so
-/// that leaked memory does not keep a whole board, which would exhaust a long run.
-pub(crate) struct Memory(Weak<RefCell<Devices>>, NonNull<[u8]>);
+/// The CPU's copy, behind a cache that writes back only when told to.
+pub(crate) struct Memory(NonNull<[u8]>);
 
 // SAFETY: the bytes are this thread's one buffer, which each run hands to one driver.
 unsafe impl DmaMemory for Memory {
     fn bytes(&self) -> NonNull<[u8]> {
-        self.1
+        self.0
     }
 
     fn bus_address(&self) -> u64 {
@@ -176,25 +174,24 @@ unsafe impl DmaMemory for Memory {
 
     fn sync_for_device(&mut self, range: Range<usize>) -> Result<(), Error> {
         // SAFETY: the driver holds no borrow of the bytes during upkeep.
-        let bytes = unsafe { self.1.as_ref() };
-        let board = self.0.upgrade().unwrap();
-        board.borrow_mut().engine.ram[range.clone()].copy_from_slice(&bytes[range]);
+        let bytes = unsafe { self.0.as_ref() };
+        with_devices(|it| it.engine.ram[range.clone()].copy_from_slice(&bytes[range]));
         Ok(())
     }
 
     fn sync_for_cpu(&mut self, range: Range<usize>) -> Result<(), Error> {
-        let board = self.0.upgrade().unwrap();
-        let devices = &mut *board.borrow_mut();
-        // SAFETY: as above.
-        let bytes = &mut unsafe { self.1.as_mut() }[range.clone()];
-        bytes.copy_from_slice(&devices.engine.ram[range]);
-        // A driver only copies the middle of a long packet, so no lie is spent there.
-        let words = bytes.as_chunks_mut().0;
-        let (head, rest) = words.split_at_mut(words.len().min(16));
-        for word in head.iter_mut().chain(rest.iter_mut().rev().take(16)) {
-            *word = devices.liar.tell(u32::from_le_bytes(*word)).to_le_bytes();
-        }
-        Ok(())
+        with_devices(|devices| {
+            // SAFETY: as above.
+            let bytes = &mut unsafe { self.0.as_mut() }[range.clone()];
+            bytes.copy_from_slice(&devices.engine.ram[range]);
+            // A driver only copies the middle of a long packet, so no lie is spent there.
+            let words = bytes.as_chunks_mut().0;
+            let (head, rest) = words.split_at_mut(words.len().min(16));
+            for word in head.iter_mut().chain(rest.iter_mut().rev().take(16)) {
+                *word = devices.liar.tell(u32::from_le_bytes(*word)).to_le_bytes();
+            }
+            Ok(())
+        })
     }
 }
 
