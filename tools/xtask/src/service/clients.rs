@@ -37,14 +37,7 @@ fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf>
 
 pub(super) fn curl() -> Result<PathBuf> {
     let prefix = cached(&format!("curl-{CURL}"), |prefix| {
-        shell::run(
-            shell::tool("micromamba", "the installer at mamba.readthedocs.io")?
-                .args(["create", "--quiet", "--yes", "--override-channels"])
-                .args(["--channel", "conda-forge", "--prefix"])
-                .arg(prefix)
-                .arg(format!("curl={CURL}"))
-                .stdout(std::io::stderr()),
-        )
+        crate::conda::create(prefix, &[], &[format!("curl={CURL}")])
     })?;
     Ok(prefix.join("bin/curl"))
 }
