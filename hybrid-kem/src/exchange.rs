@@ -62,3 +62,25 @@ impl Exchange {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Config;
+
+    #[test]
+    fn progress_restarts_the_resend_timer_only_where_one_was_running() {
+        let mut context = Context::UNSET;
+        context.config = Config::new(0.into());
+        for (has_sent, deadline) in [(true, 900), (false, 30_400)] {
+            context.now = Instant::ZERO;
+            let mut exchange = Exchange::new(&context);
+            if has_sent {
+                exchange.sent(&mut context);
+            }
+            context.now = Instant::from_millis(400);
+            exchange.progress(&mut context);
+            assert_eq!(exchange.deadline(), Instant::from_millis(deadline));
+        }
+    }
+}

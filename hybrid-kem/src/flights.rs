@@ -250,6 +250,19 @@ mod tests {
     }
 
     #[test]
+    fn a_flight_starts_again_only_at_its_timer() {
+        let mut context = Context::UNSET;
+        context.config = crate::Config::new(0.into());
+        let mut flights = Flights::new(Layout::of(Suite::from_byte(0x11).unwrap()), true, &context);
+        flights.send(1, &context);
+        flights.next(&[0; 2000], 2000, &mut context).unwrap();
+        for (now, again) in [(499, false), (500, true)] {
+            flights.tick(Instant::from_millis(now));
+            assert_eq!(flights.is_sending(), again);
+        }
+    }
+
+    #[test]
     fn only_aligned_fragments_inside_the_message_fit() {
         let layout = &Layout::of(Suite::from_byte(0x11).unwrap());
         for (offset, len) in [(0, 816), (0, 32), (800, 16), (768, 48), (768, 32)] {

@@ -12,6 +12,7 @@ use crate::provider::{Algorithms, ChaCha, MlKem512, Psk, SoftwareFleet};
 use crate::session::Session;
 use crate::session::epoch::{MAX_BLOCKS, MAX_FORGERIES, MAX_RECORDS};
 use crate::sim::{Network, address};
+use crate::storage::Table;
 use crate::*;
 
 type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
@@ -72,6 +73,16 @@ fn deliver(net: &mut Net, from: usize, mut datagram: Vec<u8>) {
         link.handle_datagram(now, address(from as u32), &mut datagram)
     });
     assert_eq!(outcome, Ok(None));
+}
+
+/// Suspends a node and resumes it.
+fn nap(net: &mut Net, node: usize) {
+    let mut memory = [0; Retained::LEN];
+    let mut retained = Retained::new(&mut memory);
+    net.with_node(node, |link, now| {
+        assert!(link.suspend(now, &mut retained));
+        link.resume(now, &mut retained, SECOND).unwrap();
+    });
 }
 
 fn first_event(net: &mut Net, node: usize) -> Option<Event> {
@@ -227,6 +238,51 @@ fn request_and_init_count_only_under_the_current_epoch() {
             });
         }
     }
+}
+
+#[test]
+fn a_leader_that_sends_inits_at_over_twice_the_pace_loses_its_place_in_the_queue() {
+    for (pause, urgent) in [(4999, false), (5000, true)] {
+        let mut net = pair(0);
+        for (epoch, urgent) in [(9, true), (10, urgent)] {
+            let init = control(&mut net, 0, &[&[0x02, 0, epoch, 0][..], &[0; 32]].concat());
+            deliver(&mut net, 0, init);
+            let endpoint = net.node(1).endpoint();
+            assert_eq!(endpoint.handshakes.get(0).unwrap().urgent, urgent);
+            net.run_for(Duration::from_millis(pause));
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_the_role_the_spent_answer_and_the_cause_of_a_rekey() {
+    let causes = [
+        None,
+        Some(RekeyCause::Application),
+        Some(RekeyCause::Congestion),
+    ];
+    for (node, answered) in [(0, false), (0, true), (1, false), (1, true)] {
+        for due in causes {
+            let mut net = pair(0);
+            change(&mut net, node, |it| (it.answered, it.due) = (answered, due));
+            nap(&mut net, node);
+            change(&mut net, node, |it| {
+                let found = (it.binding.initiator, it.answered, it.due);
+                assert_eq!(found, (node == 0, answered, due));
+            });
+        }
+    }
+}
+
+#[test]
+fn a_snapshot_keeps_the_previous_epoch() {
+    let mut net = pair(0);
+    let late = control(&mut net, 0, &[]);
+    net.with_node(0, |link, now| link.rekey(now)).unwrap();
+    net.run_for(SECOND);
+    nap(&mut net, 1);
+    assert_eq!(net.node(1).session().unwrap().epoch, 1);
+    deliver(&mut net, 0, late);
 }
 
 #[test]

@@ -3,6 +3,8 @@
 pub(crate) mod epoch;
 mod replay;
 mod snapshot;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::epoch::{Epoch, Parts};
 pub use self::snapshot::Retained;

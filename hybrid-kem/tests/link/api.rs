@@ -27,7 +27,8 @@ fn drive(setup: Setup, buffer: usize, mut work: impl FnMut(&mut Node, Instant)) 
             nodes[side].rekey(now).unwrap();
         }
         nodes[side].handle_timeout(now);
-        while let Some(transmit) = nodes[side].poll_transmit(now, &mut out).unwrap() {
+        while nodes[side].endpoint().has_transmit() {
+            let transmit = nodes[side].poll_transmit(now, &mut out).unwrap().unwrap();
             _ = nodes[1 - side].handle_datagram(
                 now,
                 address(side as u32),
@@ -232,6 +233,37 @@ fn records_in_two_steps_complete_in_any_order_and_only_once() {
         assert!(endpoint.submit_open(now, address(0), &records[0]).is_none());
         assert!(endpoint.submit_open(now, address(0), &records[2]).is_some());
     });
+}
+
+#[test]
+fn a_record_is_offered_to_a_cipher_only_if_it_fits_the_mtu() {
+    let mut pair = Setup::new(PSK).connect(0);
+    let mut record = [0; 1201];
+    _ = pair
+        .with_node(0, |link, now| link.seal(now, b"", &mut record))
+        .unwrap();
+    pair.with_node(1, |link, now| {
+        for (len, fits) in [(1200, true), (1201, false)] {
+            let offered = link
+                .endpoint_mut()
+                .submit_open(now, address(0), &record[..len]);
+            assert_eq!(offered.is_some(), fits);
+        }
+    });
+}
+
+#[test]
+fn the_counters_show_data_and_not_the_protocols_own_records() {
+    let mut pair = Setup::new(PSK).connect(0);
+    pair.rekey(0);
+    for data in [&b"ab"[..], b"cde"] {
+        pair.say(0, data).unwrap();
+    }
+    pair.run_for(secs(1));
+    let [sender, receiver] = [0, 1].map(|side| pair.node(side).stats());
+    assert_eq!((sender.records_sent, sender.bytes_sent), (2, 5));
+    assert_eq!((receiver.records_received, receiver.bytes_received), (2, 5));
+    assert_eq!((receiver.records_sent, sender.records_received), (0, 0));
 }
 
 #[test]

@@ -215,6 +215,43 @@ fn a_datagram_over_the_mtu_is_dropped_before_its_tag_is_checked() {
 }
 
 #[test]
+fn a_slot_takes_only_a_record_of_epoch_0_and_no_longer_than_any_record() {
+    let mut pair = Setup {
+        mtus: [u16::MAX; 2],
+        ..Setup::new(PSK)
+    }
+    .start(0);
+    let held = hold(&mut pair, |datagram| datagram.bytes[0] > FRAG);
+    pair.run_for(millis(100));
+    let confirm = held.take().remove(0);
+    let mut later = confirm.clone();
+    later[3] = 1;
+    assert_eq!(give(&mut pair, 1, &later), Err(DropReason::UnknownEpoch));
+    for (len, reason) in [(16_412, DropReason::BadTag), (16_413, DropReason::Oversize)] {
+        let mut long = confirm.clone();
+        long.resize(len, 0);
+        assert_eq!(give(&mut pair, 1, &long), Err(reason));
+    }
+    assert_eq!(give(&mut pair, 1, &confirm), Ok(()));
+}
+
+#[test]
+fn open_goes_again_with_message_1_but_not_with_message_3() {
+    for (lost_message, opens) in [(1, 3), (3, 1)] {
+        let mut pair = Setup::new(FLEET).start(0);
+        let held = Held::default();
+        let sent = held.clone();
+        pair.lose(move |datagram| {
+            sent.borrow_mut().push(datagram.bytes.clone());
+            datagram.bytes[..2] == [FRAG, lost_message]
+        });
+        pair.run_for(secs(3));
+        assert_eq!(pair.node(0).stats().resends, 2);
+        assert_eq!(held.take().iter().filter(|it| it[0] == OPEN).count(), opens);
+    }
+}
+
+#[test]
 fn a_sender_probes_after_15_seconds_of_silence_unless_told_not_to() {
     let quiet = Setup {
         tune: |config| config.with_probe_when_sending(false),
@@ -376,6 +413,7 @@ fn the_key_set_that_worked_is_offered_first_and_one_that_failed_last() {
 #[test]
 fn a_revocation_list_repeats_no_entry() {
     let list = revocations(0, 1, 0, &[6, 7], &[8.into(), 9.into()]);
+    assert!(RevocationList::parse(&list).is_ok());
     // The last bytes of the second serial and of the second id.
     for at in [36, 52] {
         let mut repeated = list.clone();

@@ -1,5 +1,8 @@
 //! One gateway and many devices, on fixed and on growing storage.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use hybrid_kem::sim::{Faults, Network, address};
 use hybrid_kem::storage::{Fixed, Growing, Storage};
 use hybrid_kem::{
@@ -83,6 +86,31 @@ impl<S: Storage> Site<S> {
             .filter(answered)
             .filter(|&id| heard.iter().any(|(from, _)| *from == id.into()))
             .collect()
+    }
+
+    /// Devices on IPv4 addresses open slots and never fill them.
+    fn stall_ipv4(&mut self) {
+        self.0.set_tap(|datagram| {
+            let stalled = datagram.from.ip().is_some_and(|from| from.is_ipv4());
+            if stalled && datagram.bytes[0] == 0x04 {
+                vec![]
+            } else {
+                vec![PASS]
+            }
+        });
+    }
+
+    /// Adds a fleet device on each of these hosts in turn, and returns the devices evicted.
+    fn crowd(&mut self, hosts: &[u8]) -> Vec<u64> {
+        self.stall_ipv4();
+        for (id, &host) in (1..).zip(hosts) {
+            let at = Address::Ip(([192, 0, 2, host], id as u16).into());
+            self.add_device(FLEET, id, at);
+            self.0.run_for(millis(50));
+        }
+        let mut events = self.0.take_events(0);
+        events.retain(|(_, event)| *event == Event::HandshakeFailed(Failure::Evicted));
+        events.into_iter().map(|(id, _)| id.into()).collect()
     }
 
     fn dropped(&self, reason: DropReason) -> u32 {
@@ -170,15 +198,7 @@ fn a_crowd_from_one_address_starves_neither_a_newcomer_nor_a_live_link() {
     let mut site = Site::<Growing>::new(|config| config.with_limits(100, 8));
     site.add_device(FLEET, 1, address(1));
     site.0.run_for(secs(1));
-    // The crowd opens slots and never fills them.
-    site.0.set_tap(|datagram| {
-        let crowd = datagram.from.ip().is_some_and(|from| from.is_ipv4());
-        if crowd && datagram.bytes[0] == 0x04 {
-            vec![]
-        } else {
-            vec![PASS]
-        }
-    });
+    site.stall_ipv4();
     (2..=11).for_each(|id| site.add_device(FLEET, id, one_host(id)));
     site.0.run_for(secs(1));
     assert!(site.0.node(0).handshakes() == 6 && site.dropped(DropReason::NoSlot) > 0);
@@ -244,4 +264,61 @@ fn dialling_dead_peers_starves_neither_a_newcomer_nor_a_rekey() {
         .unwrap();
     assert_eq!(site.reachable(1), [1]);
     assert_eq!(site.0.node(0).session(1.into()).unwrap().epoch, 1);
+}
+
+#[test]
+fn a_slot_is_evicted_only_for_a_host_that_holds_two_fewer() {
+    // Four handshakes leave three slots for newcomers.
+    let evicted = |hosts: &[u8]| Site::<Growing>::new(|it| it.with_limits(9, 4)).crowd(hosts);
+    assert_eq!(evicted(&[1, 2, 3, 4]), [0; 0]);
+    assert_eq!(evicted(&[1, 2, 2, 1]), [0; 0]);
+    assert!(matches!(evicted(&[1, 2, 2, 3])[..], [2 | 3]));
+}
+
+#[test]
+fn of_two_handshakes_one_is_kept_from_newcomers() {
+    let mut site = Site::<Growing>::new(|config| config.with_limits(9, 2));
+    site.crowd(&[1, 2]);
+    assert_eq!(site.0.node(0).handshakes(), 1);
+}
+
+#[test]
+fn slots_do_not_use_up_the_share_for_dialling() {
+    let mut site = Site::<Growing>::new(|config| config.with_limits(9, 4));
+    site.crowd(&[1, 2, 3]);
+    let peer = Peer::dial(50.into(), address(50));
+    site.gateway(|gateway| gateway.set_peer(peer, [keys(PSK, GATEWAY, 50)]))
+        .unwrap();
+    site.0.run_for(millis(1));
+    assert_eq!(site.0.node(0).handshakes(), 4);
+}
+
+#[test]
+fn a_cold_start_takes_a_rekeys_buffer_only_if_there_is_no_other() {
+    for buffers in [1, 2] {
+        let mut site = Site::<Growing>::new(|config| config);
+        site.add_device(FLEET, 1, address(1));
+        let config = Config::new(1.into())
+            .with_key_age(secs(200), secs(400))
+            .with_session_age(secs(400))
+            .with_limits(1, buffers);
+        site.0
+            .with_node(1, |device, _| device.configure(config))
+            .unwrap();
+        // The device dials again at 300 s, while the gateway leaves its rekey unanswered.
+        site.0.run_for(secs(299));
+        site.0.set_awake(0, false);
+        site.0
+            .with_node(1, |device, now| device.rekey(now, GATEWAY.into()))
+            .unwrap();
+        let dialled = Rc::new(Cell::new(false));
+        let seen = dialled.clone();
+        site.0.set_tap(move |datagram| {
+            seen.update(|seen| seen || datagram.bytes[0] == 0x01);
+            vec![]
+        });
+        site.0.run_for(secs(2));
+        assert!(dialled.get());
+        assert_eq!(site.0.node(1).handshakes(), buffers as _);
+    }
 }

@@ -293,3 +293,21 @@ impl Monitor {
         self.peaks = Peaks::NONE;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_full_windows_are_compared() {
+        let filled = |len| {
+            let mut monitor = Monitor::new(Claim::packed_bits(100));
+            monitor.push(&[0x55; 128][..len]);
+            monitor
+        };
+        for (ours, theirs) in [(128, 128), (128, 127), (127, 128)] {
+            let hits = filled(ours).cross_hits(&filled(theirs));
+            assert_eq!(hits.is_some(), ours == theirs);
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! The window-by-window tests and their policy, at their edges and against plain references.
 
 use rand_core::Rng;
-use trng_pool::health::{Level, State, Status, Test};
+use trng_pool::health::{Level, StandardTests, State, Status, Test};
 use trng_pool::{Claim, Error, Noise, NoiseError, Pool, Source};
 
 use crate::common::{Mode, device, random, rng};
@@ -255,7 +255,7 @@ fn a_fading_source_gets_16_windows_to_recover_and_may_refuse_to_slow_only_once()
 #[test]
 fn an_estimate_under_half_the_claim_is_an_alarm() {
     // Any cutoff allows for chance, so a source can stay under them all and yet hold far too little.
-    let seen = statuses(Claim::packed_bits(100), &pack(&weak_but_regular()), 128);
+    let seen = statuses(Claim::packed_bits(100), &pack(&weak_but_regular(33)), 128);
     for pair in seen.windows(2) {
         let alarmed = pair[1].alarms > pair[0].alarms;
         assert_eq!(alarmed, pair[1].estimate.unwrap() < 50, "{:?}", pair[1]);
@@ -264,11 +264,69 @@ fn an_estimate_under_half_the_claim_is_an_alarm() {
     assert_eq!(last.state, State::Failed(Error::Health(Test::Estimate)));
 }
 
-/// Bits that repeat the one 128 places back, but for 27 in every window.
-fn weak_but_regular() -> Vec<u8> {
+#[test]
+fn a_low_claim_slows_the_source_once_the_estimate_is_under_half_of_it() {
+    // So near to always right, the guess never gets the usual margin above the claim's rate.
+    let noise = Scripted {
+        bytes: pack(&weak_but_regular(39)),
+        can_slow: true,
+        ..Scripted::default()
+    };
+    let mut source = Source::new(noise, Claim::packed_bits(80)).with_patience(1);
+    assert!(source.read_tested(&mut [0; 60 * 128]).is_err());
+    assert_eq!(source.status().slowdowns, 1);
+}
+
+#[test]
+fn the_window_that_shuts_a_fading_source_out_is_withheld() {
+    let noise = Scripted {
+        bytes: pack(&correlated(6, 100 * 1024, 0, 24)),
+        ..Scripted::default()
+    };
+    let mut source = Source::new(noise, RING).with_patience(1);
+    let delivered = std::iter::from_fn(|| source.read_tested(&mut [0; 128]).ok()).count();
+    // So is the start-up window.
+    assert_eq!(delivered, source.noise().at / 128 - 2);
+}
+
+#[test]
+fn three_bad_windows_in_a_row_are_forgiven_and_the_fourth_is_not() {
+    let mut bytes = random(3, 4 * WINDOW);
+    for window in bytes.chunks_mut(WINDOW) {
+        window.copy_within(..8, 300);
+    }
+    let levels = replay_alarms(Claim::samples(8, 4000), &bytes);
+    let level = |window| {
+        if window < 3 {
+            Level::Intermittent
+        } else {
+            Level::Permanent
+        }
+    };
+    assert_eq!(levels, [0, 1, 2, 3].map(|window| (window, level(window))));
+}
+
+#[test]
+fn a_run_at_the_cutoff_is_an_alarm_though_it_is_no_record() {
+    let claim = Claim::packed_bits(1000);
+    let cutoff = usize::from(claim.cutoff(Test::RepetitionCount).unwrap().intermittent);
+    let mut word = [0, 1].repeat(32);
+    word[3..=3 + cutoff].fill(1);
+    word[3 + cutoff] = 0;
+    let mut tests = StandardTests::new(claim);
+    for _ in 0..2 {
+        assert_eq!(
+            tests.feed(&pack(&word)).unwrap().test,
+            Test::RepetitionCount
+        );
+    }
+}
+
+/// Bits that repeat the one 128 places back, but for one in every `period`.
+fn weak_but_regular(period: usize) -> Vec<u8> {
     let mut bits = correlated(7, 60 * 1024, 1, 50);
     for at in (0..bits.len()).filter(|at| at % 1024 >= 128) {
-        bits[at] = bits[at - 128] ^ u8::from(at % 1024 % 33 == 0 && at % 1024 < 1023);
+        bits[at] = bits[at - 128] ^ u8::from(at % 1024 % period == 0 && at % 1024 < 1023);
     }
     bits
 }
