@@ -89,8 +89,8 @@ impl Counts {
     );
     error_count!(
         3,
-        failed_tags,
-        with_failed_tags,
+        bad_tags,
+        with_bad_tags,
         "records that failed authentication"
     );
 

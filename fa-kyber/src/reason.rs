@@ -55,7 +55,7 @@ pub enum Cause {
     /// Records that the channel had already seen.
     Replays,
     /// Records that failed authentication.
-    FailedTags,
+    BadTags,
     /// Traffic and errors rose together, neither enough for an alarm alone.
     CrossCheck,
     /// A hardware counter was full, so the true count is unknown.
@@ -70,7 +70,7 @@ impl Cause {
             Self::CrcErrors => "crc_errors",
             Self::LengthErrors => "length_errors",
             Self::Replays => "replays",
-            Self::FailedTags => "failed_tags",
+            Self::BadTags => "bad_tags",
             Self::CrossCheck => "cross_check",
             Self::Saturated => "saturated",
         }

@@ -85,7 +85,7 @@ fn each_counter_raises_its_own_alarm_on_the_third_sample_and_no_sooner() {
         (usual().with_crc_errors(500), Cause::CrcErrors),
         (usual().with_length_errors(500), Cause::LengthErrors),
         (usual().with_replays(500), Cause::Replays),
-        (usual().with_failed_tags(u64::MAX), Cause::FailedTags),
+        (usual().with_bad_tags(u64::MAX), Cause::BadTags),
         (usual().with_saturated(true), Cause::Saturated),
     ] {
         let mut link = Link::warm();
@@ -105,8 +105,8 @@ fn each_counter_raises_its_own_alarm_on_the_third_sample_and_no_sooner() {
 fn forgeries_during_a_surge_change_the_cause_but_are_no_second_alarm() {
     let mut link = Link::warm();
     assert_eq!(link.run(10, |_, _| times(50.0)), [(3, Cause::Bandwidth)]);
-    assert_eq!(link.run(3, |_, _| times(50.0).with_failed_tags(9)), []);
-    assert_eq!(link.policy.elevated(), Some(Cause::FailedTags));
+    assert_eq!(link.run(3, |_, _| times(50.0).with_bad_tags(9)), []);
+    assert_eq!(link.policy.elevated(), Some(Cause::BadTags));
 }
 
 #[test]
@@ -126,8 +126,8 @@ fn honest_errors_at_any_level_raise_at_most_an_alarm_a_day() {
 #[test]
 fn one_forgery_a_sample_adds_up_to_an_alarm() {
     assert_eq!(
-        Link::warm().run(20, |_, _| usual().with_failed_tags(1)),
-        [(4, Cause::FailedTags)]
+        Link::warm().run(20, |_, _| usual().with_bad_tags(1)),
+        [(4, Cause::BadTags)]
     );
 }
 
@@ -177,9 +177,7 @@ fn an_attack_teaches_the_baseline_nothing() {
 #[test]
 fn huge_lone_outliers_do_not_blind_the_policy() {
     let mut link = Link::warm();
-    let outlier = times(1e4)
-        .with_crc_errors(1 << 30)
-        .with_failed_tags(1 << 30);
+    let outlier = times(1e4).with_crc_errors(1 << 30).with_bad_tags(1 << 30);
     assert_eq!(
         link.run(5010, |index, _| if index % 50 == 0 {
             outlier
@@ -193,7 +191,7 @@ fn huge_lone_outliers_do_not_blind_the_policy() {
         second: link.second,
         rng: link.rng.clone(),
     };
-    assert_eq!(link.run(3, |_, _| usual().with_failed_tags(4)).len(), 1);
+    assert_eq!(link.run(3, |_, _| usual().with_bad_tags(4)).len(), 1);
     assert_eq!(other.run(5, |_, _| times(3.0)).len(), 1);
 }
 

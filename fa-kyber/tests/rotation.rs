@@ -65,7 +65,7 @@ fn no_stranger_can_cause_more_rotations_than_the_cap() {
         let recovery = config.recovery().as_millis() as u64;
         let attack = Counts::new()
             .with_wire_bytes(u64::MAX)
-            .with_failed_tags(u64::MAX);
+            .with_bad_tags(u64::MAX);
         for recovery in [0, recovery] {
             for period in [1, 7, 16, 31, 70].map(|minutes| minutes * 60_000) {
                 let hasty = config.with_recovery(Duration::from_millis(recovery));
@@ -168,15 +168,12 @@ fn errors_on_an_idle_link_ask_for_a_wake_up_to_judge_them() {
     let mut policy = Policy::new(Config::GATEWAY);
     policy.rotated(at(0));
     for now in [600_000, 610_000, 620_000] {
-        assert_eq!(
-            policy.count(at(now), Counts::new().with_failed_tags(20)),
-            None
-        );
+        assert_eq!(policy.count(at(now), Counts::new().with_bad_tags(20)), None);
     }
     assert_eq!(policy.next_deadline(), Some(at(630_000)));
     assert_eq!(
         policy.poll(at(630_000)),
-        Some(Reason::Anomaly(Cause::FailedTags))
+        Some(Reason::Anomaly(Cause::BadTags))
     );
     policy.rotated(at(630_000));
     assert_eq!(policy.poll(at(1000 * HOUR)), Some(Reason::Age));

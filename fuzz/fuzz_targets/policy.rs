@@ -61,7 +61,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
                 .with_length_errors(number([e0, e1]))
                 .with_saturated(true),
             2 => counts.with_replays(number([e0, e1])),
-            _ => counts.with_failed_tags(number([e0, e1])),
+            _ => counts.with_bad_tags(number([e0, e1])),
         };
         bytes = bytes.saturating_add(counts.key_bytes());
         let due = match call & 3 {

@@ -18,10 +18,10 @@ macro_rules! reasons {
         }
 
         impl $name {
-            /// The variant's name, for use as a label in logs and metrics.
+            /// The variant's name in snake case, such as `bad_tag`: a stable label for logs and metrics.
             pub const fn name(self) -> &'static str {
                 match self {
-                    $(Self::$variant { .. } => stringify!($variant),)*
+                    $(Self::$variant { .. } => $crate::label::label!($variant),)*
                 }
             }
         }

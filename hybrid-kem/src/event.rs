@@ -6,7 +6,7 @@ use core::time::Duration;
 use crate::fleet::Claims;
 use crate::{Address, DownReason, DropReason, Failure, Suite};
 
-/// A change in the link to one peer.
+/// A change in the link to one peer. For more about the session, ask for its [`SessionInfo`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

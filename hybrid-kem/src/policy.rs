@@ -80,7 +80,7 @@ mod flow_adaptive {
                 Observation::Record(bytes) if !self.count_bytes(now, bytes as u64) => None,
                 Observation::Record(_) | Observation::Tick => self.poll(now),
                 Observation::Replay => self.count(now, Counts::new().with_replays(1)),
-                Observation::BadTag => self.count(now, Counts::new().with_failed_tags(1)),
+                Observation::BadTag => self.count(now, Counts::new().with_bad_tags(1)),
             };
             reason.map(|reason| match reason {
                 Reason::Age | Reason::Clock => RekeyCause::Age,

@@ -9,7 +9,7 @@ const ERROR_CAUSES: [Cause; 4] = [
     Cause::CrcErrors,
     Cause::LengthErrors,
     Cause::Replays,
-    Cause::FailedTags,
+    Cause::BadTags,
 ];
 
 /// How many of them, from the first, a bad cable causes.

@@ -153,7 +153,7 @@ typedef struct pqlink_counts {
   // Records seen before. A link counts its own.
   uint32_t replays;
   // Records that failed authentication. A link counts its own.
-  uint32_t failed_tags;
+  uint32_t bad_tags;
   // A counter was full, so that these mean "at least".
   bool saturated;
 } pqlink_counts;

@@ -81,7 +81,7 @@ pub struct Counts {
     /// Records seen before. A link counts its own.
     pub replays: u32,
     /// Records that failed authentication. A link counts its own.
-    pub failed_tags: u32,
+    pub bad_tags: u32,
     /// A counter was full, so that these mean "at least".
     pub saturated: bool,
 }
@@ -93,7 +93,7 @@ impl From<&Counts> for fa_kyber::Counts {
             .with_crc_errors(counts.crc_errors.into())
             .with_length_errors(counts.length_errors.into())
             .with_replays(counts.replays.into())
-            .with_failed_tags(counts.failed_tags.into())
+            .with_bad_tags(counts.bad_tags.into())
             .with_saturated(counts.saturated)
     }
 }

@@ -191,7 +191,7 @@ impl Gateway {
 
     fn on_downlink(&mut self, downlink: Downlink) {
         let Some((peer, data)) = downlink else {
-            self.counters.downlink_drops.count("Malformed");
+            self.counters.downlink_drops.count("malformed");
             return self.warn(
                 "downlink",
                 "ignored a downlink that is malformed, retained or not from the service",

@@ -159,7 +159,7 @@ impl<W: FnMut(Event) -> Result<()>> Link<'_, W> {
             .with_crc_errors(crc)
             .with_length_errors(length)
             .with_replays(replays)
-            .with_failed_tags(tags);
+            .with_bad_tags(tags);
         let alarms = self.policy.alarms();
         self.policy.observe(Instant::from_millis(row.time), counts);
         if let Some(cause) = self

@@ -184,9 +184,9 @@ fn a_reload_ends_only_the_links_that_it_names() {
     let old_list = gateway.site.read("ca/revocations.bin");
     gateway.site.ok("ca revoke ca --id 0000000000000001");
     gateway.reload(&all, "reloaded");
-    assert_eq!(receive(&gateway.service).0, frame(3, 1, b"Credential"));
+    assert_eq!(receive(&gateway.service).0, frame(3, 1, b"credential"));
     gateway.reload(&[FLEET, PINNED].concat(), "reloaded");
-    assert_eq!(receive(&gateway.service).0, frame(3, 2, b"KeysRemoved"));
+    assert_eq!(receive(&gateway.service).0, frame(3, 2, b"keys_removed"));
     gateway.site.write("ca/revocations.bin", old_list);
     gateway.reload(
         &all,
@@ -200,7 +200,7 @@ fn a_reload_ends_only_the_links_that_it_names() {
     ]);
 
     gateway.process.signal("TERM");
-    assert_eq!(receive(&gateway.service).0, frame(3, 3, b"Closed"));
+    assert_eq!(receive(&gateway.service).0, frame(3, 3, b"closed"));
     pinned.process.expect("the peer closed it");
     assert!(gateway.process.child.wait().unwrap().success());
 }
@@ -212,7 +212,7 @@ fn a_denied_recovery_id_does_not_come_back_when_its_issuer_goes() {
     let _device = gateway.dial(2);
     gateway.site.ok("ca revoke ca --deny-id 0000000000000002");
     gateway.reload(&all, "reloaded");
-    assert_eq!(receive(&gateway.service).0, frame(3, 2, b"Credential"));
+    assert_eq!(receive(&gateway.service).0, frame(3, 2, b"credential"));
     gateway.reload(PSK, "line 7: 0000000000000002 is revoked");
 }
 
@@ -252,10 +252,10 @@ fn only_the_service_speaks_to_devices_and_junk_is_counted() {
             .starts_with("HTTP/1.1 404")
     );
     gateway.assert_metrics(&[
-        "downlink_drops_total{reason=\"Malformed\"} 3",
-        "downlink_drops_total{reason=\"NotConnected\"} 1",
-        "downlink_drops_total{reason=\"TooLong\"} 1",
-        "dropped_datagrams_total{reason=\"UnknownType\"} 1",
+        "downlink_drops_total{reason=\"malformed\"} 3",
+        "downlink_drops_total{reason=\"not_connected\"} 1",
+        "downlink_drops_total{reason=\"too_long\"} 1",
+        "dropped_datagrams_total{reason=\"unknown_type\"} 1",
     ]);
 }
 

@@ -9,7 +9,7 @@ use super::Options;
 use super::cells::{Clock, Unit, is_missing, quantity};
 
 /// The kinds of error, in the order of `Row::errors`.
-const ERRORS: [&str; 4] = ["CRC errors", "length errors", "replays", "failed tags"];
+const ERRORS: [&str; 4] = ["CRC errors", "length errors", "replays", "bad tags"];
 
 pub(super) struct Layout {
     pub(super) delimiter: u8,
@@ -259,7 +259,7 @@ impl Layout {
             &options.crc_errors,
             &options.length_errors,
             &options.replays,
-            &options.failed_tags,
+            &options.bad_tags,
         ];
         for (kind, names) in chosen.into_iter().enumerate() {
             for name in names {

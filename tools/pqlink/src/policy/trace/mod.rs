@@ -44,7 +44,7 @@ pub(crate) struct Options {
     replays: Vec<String>,
     /// The columns of records that failed authentication [default: found by name]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
-    failed_tags: Vec<String>,
+    bad_tags: Vec<String>,
     /// The columns hold running totals, not each row's own count
     #[arg(long)]
     cumulative: bool,
@@ -74,7 +74,7 @@ pub(crate) struct Row {
     /// Milliseconds since 1970. It never decreases.
     pub(crate) time: u64,
     pub(crate) bytes: u64,
-    /// CRC errors, length errors, replays and failed tags.
+    /// CRC errors, length errors, replays and bad tags.
     pub(crate) errors: [u64; 4],
 }
 
