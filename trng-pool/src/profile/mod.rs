@@ -63,9 +63,12 @@ pub(crate) fn self_test<P: Profile>() -> bool {
     let mut block = hash::<P>(&[core::hint::black_box(b"abc")]);
     for _ in 0..3 {
         generator.reseed(&block);
-        block = hash::<P>(&[&*block]);
+        // Longer than one block of the hash, as a window of samples is.
+        block = hash::<P>(&[&block[..]; 3]);
     }
     generator.stir(&*block);
+    // Only a second request shows that the first has changed the state.
+    generator.generate(&mut []);
     generator.generate(&mut *block);
     *block == P::KNOWN_ANSWER
 }
