@@ -8,7 +8,7 @@
 
 use core::hint::black_box;
 
-use hybrid_kem_small::{ChaCha20Poly1305, MlKem, sha3_256, shake256};
+use hybrid_kem_small::{ChaCha20Poly1305, MlKem, sha3_256, sha256_compress, shake256};
 use small_firmware::host;
 use small_firmware::probe::{Trace, calibrate, trace};
 
@@ -57,6 +57,12 @@ fn main() {
         shake256(&[output], input);
     });
     assert_eq!(hashes, NOTHING, "hashes");
+    let fill =
+        |all: &mut ([u32; 8], [u8; 64]), variant: u8| *all = ([variant.into(); 8], [!variant; 64]);
+    let sha256 = compare(&mut ([0; 8], [0; 64]), fill, |(state, block)| {
+        sha256_compress(state, block)
+    });
+    assert!(!sha256.instructions, "sha256");
     aead();
     host::print(format_args!("variants {VARIANTS}\n"));
 }
