@@ -110,6 +110,19 @@ fn the_mixed_path_serves_nothing_stale() {
 }
 
 #[test]
+fn a_file_that_takes_the_pipes_place_is_not_served() {
+    let mut piped = Piped::start("direct");
+    piped.draw();
+    let mut noise = vec![0; 1 << 20];
+    ChaCha8Rng::seed_from_u64(1).fill_bytes(&mut noise);
+    std::fs::remove_file(piped.site.path("pipe")).unwrap();
+    std::fs::write(piped.site.path("pipe"), noise).unwrap();
+    piped.pipe = None;
+    std::thread::sleep(Duration::from_millis(1100));
+    piped.assert_unavailable();
+}
+
+#[test]
 fn a_source_that_fails_its_tests_is_shut_out_for_good() {
     for mode in ["direct", "mixed"] {
         let mut piped = Piped::start(mode);

@@ -14,7 +14,7 @@ use tokio::time::{Interval, MissedTickBehavior};
 use super::coap::{Exchanges, Request, Step};
 use super::limits::{Client, Limits, Rate};
 use super::resource::{Answer, Refusal, Resource, Secret};
-use super::supply::Supply;
+use super::supply::{BACKLOG, Supply};
 
 /// Anyone can cause a warning, so each kind is printed at most this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -58,9 +58,19 @@ impl Handler {
     }
 
     pub(super) async fn answer(&self, client: Client, resource: Resource) -> Answer {
+        match self.admit(client) {
+            Ok(()) => self.serve(resource).await,
+            Err(why) => resource.answer(Err(why)),
+        }
+    }
+
+    fn admit(&self, client: Client) -> Result<(), Refusal> {
         let admitted = self.state().rate.admit(client, Instant::now());
+        admitted.then_some(()).ok_or(Refusal::RateLimited)
+    }
+
+    async fn serve(&self, resource: Resource) -> Answer {
         resource.answer(match resource.needs() {
-            _ if !admitted => Err(Refusal::RateLimited),
             0 => Ok(Secret::default()),
             len => self.draw(len).await,
         })
@@ -103,7 +113,8 @@ impl Handler {
 pub(super) struct Coap<S> {
     handler: Arc<Handler>,
     exchanges: Exchanges<S>,
-    /// Bounded, since the supply refuses at once when its queue is full.
+    /// A finished task stays until `next` takes it, and a flood comes in faster than that. So
+    /// refusals never come here, and there are at most [`BACKLOG`].
     serving: JoinSet<(S, Request, Answer)>,
     sweep: Interval,
 }
@@ -130,9 +141,14 @@ impl<S: Copy + Eq + Hash + Send + 'static> Coap<S> {
             Step::Ignore => None,
             Step::Reply(reply) => Some(reply),
             Step::Serve(resource, request) => {
+                let room = (self.serving.len() < BACKLOG).then_some(());
+                if let Err(why) = (self.handler.admit(client)).and(room.ok_or(Refusal::Overloaded))
+                {
+                    let answer = resource.answer(Err(why));
+                    return Some(self.exchanges.finish(session, request, answer));
+                }
                 let handler = Arc::clone(&self.handler);
-                let task =
-                    async move { (session, request, handler.answer(client, resource).await) };
+                let task = async move { (session, request, handler.serve(resource).await) };
                 self.serving.spawn(task);
                 None
             }
@@ -153,5 +169,44 @@ impl<S: Copy + Eq + Hash + Send + 'static> Coap<S> {
 
     pub(super) fn forget(&mut self, session: S) {
         self.exchanges.forget(session);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::super::supply;
+    use super::*;
+
+    #[derive(Parser)]
+    struct Options {
+        #[command(flatten)]
+        supply: supply::Args,
+        #[command(flatten)]
+        limits: Limits,
+    }
+
+    #[test]
+    fn a_flood_whose_answers_are_never_collected_is_refused_at_once() {
+        const TOO_MANY: u8 = 4 << 5 | 29;
+        const UNAVAILABLE: u8 = 5 << 5 | 3;
+        let runtime = crate::entropy::node::runtime().unwrap();
+        let _inside = runtime.enter();
+        for (clients, code) in [(1, TOO_MANY), (u64::MAX, UNAVAILABLE)] {
+            let options = Options::parse_from(["serve", "--rate", "1"]);
+            let handler = Handler::new(Supply::start(&options.supply).unwrap(), options.limits);
+            let mut coap = Coap::new(Arc::new(handler)).unwrap();
+            let mut refused = 0;
+            for id in 0..BACKLOG as u16 + 100 {
+                let request = [&[0x40, 1][..], &id.to_be_bytes(), b"\xb6health"].concat();
+                let client = Client::Node((u64::from(id) % clients).into());
+                if let Some(reply) = coap.receive(((), client), &request, 1000) {
+                    assert_eq!(reply[1], code);
+                    refused += 1;
+                }
+            }
+            assert!(refused >= 100 && refused + coap.serving.len() == BACKLOG + 100);
+        }
     }
 }

@@ -21,7 +21,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::handler::{Handler, ticks};
 use super::identity::Identity;
-use super::limits::{Client, victim};
+use super::limits::{Client, Member, victim};
 use super::resource::{Answer, Format, RETRY_SECONDS, Resource, Status};
 
 /// A request's line and headers.
@@ -133,10 +133,15 @@ pub(super) async fn serve(
 fn members<K: Copy>(
     open: &HashMap<K, Connection>,
     established: bool,
-) -> impl Iterator<Item = (K, Client, Instant)> {
-    open.iter().filter_map(move |(&id, connection)| {
+) -> impl Iterator<Item = Member<K>> {
+    open.iter().filter_map(move |(&key, connection)| {
         let progress = connection.progress();
-        (progress.established == established).then_some((id, connection.client, progress.at))
+        (progress.established == established).then_some(Member {
+            key,
+            client: connection.client,
+            unproven: false,
+            since: progress.at,
+        })
     })
 }
 

@@ -84,24 +84,36 @@ impl Rate {
     }
 }
 
-/// Who makes room for a newcomer once there are `most`: the longest waiting of the largest group.
-/// So a client that hoards places loses its own, and cannot keep others out.
-pub(super) fn victim<K, G: Copy + Eq + Hash>(
-    members: impl Iterator<Item = (K, G, Instant)>,
-    most: u16,
-) -> Option<K> {
+/// One holder of a place in a table of handshakes or connections.
+pub(super) struct Member<K> {
+    pub(super) key: K,
+    pub(super) client: Client,
+    /// Its address may be forged.
+    pub(super) unproven: bool,
+    pub(super) since: Instant,
+}
+
+/// Who makes room for a newcomer once there are `most`: the longest waiting of the client that has
+/// most. So a client that hoards places loses its own, and cannot keep others out.
+///
+/// Against proven addresses all the unproven count as one client, so a flood of forged ones displaces
+/// no proven member. Among themselves they count by address, so one host displaces only its own.
+pub(super) fn victim<K>(members: impl Iterator<Item = Member<K>>, most: u16) -> Option<K> {
     let members = Vec::from_iter(members);
     if members.len() < most.into() {
         return None;
     }
-    let mut sizes = HashMap::<G, usize>::new();
-    for (_, group, _) in &members {
-        *sizes.entry(*group).or_default() += 1;
+    let mut sizes = HashMap::<_, usize>::new();
+    for member in &members {
+        *sizes.entry((member.client, member.unproven)).or_default() += 1;
     }
-    let worst = members
-        .into_iter()
-        .max_by_key(|(_, group, since)| (sizes[group], std::cmp::Reverse(*since)));
-    worst.map(|(key, ..)| key)
+    let unproven = members.iter().filter(|member| member.unproven).count();
+    let worst = members.into_iter().max_by_key(|member| {
+        let own = sizes[&(member.client, member.unproven)];
+        let class = if member.unproven { unproven } else { own };
+        (class, own, std::cmp::Reverse(member.since))
+    });
+    worst.map(|member| member.key)
 }
 
 #[cfg(test)]
@@ -136,14 +148,28 @@ mod tests {
         assert!(client("::ffff:192.0.2.1") != client("::ffff:192.0.2.2"));
     }
 
+    /// The members are hosts, oldest first, and those from 100 up are unproven.
+    fn evicted(hosts: &[u8], most: u16) -> Option<u64> {
+        let start = Instant::now();
+        let members = hosts.iter().zip(0..).map(|(&host, key)| Member {
+            key,
+            client: IpAddr::from([192, 0, 2, host]).into(),
+            unproven: host >= 100,
+            since: start + Duration::from_secs(key),
+        });
+        victim(members, most)
+    }
+
     #[test]
     fn a_hoarder_loses_its_own_oldest_place() {
-        let start = Instant::now();
-        let members = || {
-            let groups = ["lone", "hoarder", "hoarder"].into_iter().zip(0..);
-            groups.map(|(group, key)| (key, group, start + Duration::from_secs(key)))
-        };
-        assert_eq!(victim(members(), 4), None);
-        assert_eq!(victim(members(), 3), Some(1));
+        assert_eq!(evicted(&[1, 2, 2], 4), None);
+        assert_eq!(evicted(&[1, 2, 2], 3), Some(1));
+    }
+
+    #[test]
+    fn unproven_hellos_displace_their_own_hosts_first_and_then_each_other() {
+        assert_eq!(evicted(&[1, 100, 101, 101], 4), Some(2));
+        assert_eq!(evicted(&[1, 1, 100, 101, 102], 4), Some(2));
+        assert_eq!(evicted(&[100, 1, 1, 1], 4), Some(1));
     }
 }

@@ -17,7 +17,7 @@ use super::device::Device;
 use super::resource::{MAX_BYTES, Refusal, Secret};
 
 /// Requests that may wait for the source.
-const BACKLOG: usize = 4096;
+pub(super) const BACKLOG: usize = 4096;
 /// Requests that share one reading.
 const BATCH: usize = 64;
 

@@ -15,7 +15,7 @@ use tokio::net::UdpSocket;
 pub(super) use self::session::Acceptor;
 use self::session::{ROOM, Session};
 use super::handler::{Coap, Handler, ticks};
-use super::limits::{Client, victim};
+use super::limits::{Member, victim};
 
 /// How often OpenSSL's retransmission timers, which start at a second, are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -78,6 +78,15 @@ pub(super) async fn serve(
     }
 }
 
+fn members(peers: &HashMap<SocketAddr, Peer>) -> impl Iterator<Item = Member<SocketAddr>> {
+    peers.iter().map(|(&key, peer)| Member {
+        key,
+        client: key.ip().into(),
+        unproven: !peer.session.is_validated(),
+        since: peer.since,
+    })
+}
+
 impl Peer {
     /// A socket that is full loses datagrams, as any router may.
     fn flush(&mut self, socket: &UdpSocket, to: SocketAddr) {
@@ -115,12 +124,7 @@ impl Server {
 
     fn admit(&mut self, from: SocketAddr, random: [u8; 32]) -> Result<()> {
         self.pending.remove(&from);
-        // Addresses that may be forged form one group, so a flood of them displaces only its own.
-        let members = self.pending.iter().map(|(&address, peer)| {
-            let client = (peer.session.is_validated()).then(|| Client::from(address.ip()));
-            (address, client, peer.since)
-        });
-        if let Some(address) = victim(members, self.handler.limits.max_handshakes) {
+        if let Some(address) = victim(members(&self.pending), self.handler.limits.max_handshakes) {
             self.pending.remove(&address);
         }
         self.serial += 1;
@@ -139,9 +143,10 @@ impl Server {
         if let Some(old) = self.established.remove(&from) {
             self.coap.forget((from, old.serial));
         }
-        let members = self.established.iter();
-        let members = members.map(|(&address, it)| (address, Client::from(address.ip()), it.since));
-        if let Some(address) = victim(members, self.handler.limits.max_connections) {
+        if let Some(address) = victim(
+            members(&self.established),
+            self.handler.limits.max_connections,
+        ) {
             self.close(address);
         }
         peer.since = Instant::now();
