@@ -49,7 +49,7 @@ void board_event(const pqlink_event *event, const char *words)
 static int32_t read_noise(void *context, uint8_t *samples, size_t len)
 {
     (void)context;
-    return getentropy(samples, len) == 0 ? (int32_t)len : PQLINK_NOISE_DEAD;
+    return getentropy(samples, len) == 0 ? (int32_t)len : PQLINK_NOISE_PERMANENT;
 }
 
 static uint64_t uptime_ms(void)
@@ -105,7 +105,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "cannot use %s: %s. Make a key with `pqlink keygen FILE`\n", argv[3], problem);
         return 2;
     }
-    const pqlink_noise noise = {.read = read_noise, .format = PQLINK_NOISE_WHITENED, .millibits = 7000};
+    const pqlink_noise noise = {.read = read_noise, .format = PQLINK_FORMAT_WHITENED, .millibits = 7000};
     pqlink_status status = uplink_start(psk, &noise, pack(&gateway));
     explicit_bzero(psk, sizeof psk);
     udp = socket(AF_INET, SOCK_DGRAM, 0);

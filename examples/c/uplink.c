@@ -12,14 +12,14 @@ static pqlink_pool *pool;
 
 pqlink_status uplink_start(const uint8_t psk[32], const pqlink_noise *noise, uint64_t gateway)
 {
-    const pqlink_keys keys = {.suite = UPLINK_SUITE, .root = psk};
+    const pqlink_key_set keys = {.suite = UPLINK_SUITE, .root = psk};
     const pqlink_config config = {
         .id = UPLINK_DEVICE_ID,
         .peer_id = UPLINK_GATEWAY_ID,
         .peer_address = gateway,
         .dial = true,
         .mtu = UPLINK_MTU,
-        .rotation = {.preset = PQLINK_PRESET_BATTERY_SENSOR, .volume_bytes = ROTATE_AFTER_BYTES},
+        .rotation = {.preset = PQLINK_PRESET_BATTERY_SENSOR, .fixed_volume = ROTATE_AFTER_BYTES},
     };
     uint8_t first_byte;
     pqlink_status status = pqlink_pool_init(&pool, pool_memory, sizeof pool_memory, noise);

@@ -79,16 +79,6 @@ macro_rules! spans {
                 self
             }
         )*
-
-        /// The same policy with every span divided by `factor`, for demonstrations and tests.
-        ///
-        /// Spans round up to a millisecond. Volumes and counts of samples are unchanged.
-        pub const fn sped_up(mut self, factor: u32) -> Self {
-            if factor > 1 {
-                $(self.$name = self.$name.div_ceil(factor);)*
-            }
-            self
-        }
     };
 }
 

@@ -30,7 +30,6 @@ fn ten_hours(config: Config, mut counts: impl FnMut(u64) -> Counts) -> Vec<Reaso
 fn the_presets_are_valid() {
     for preset in PRESETS {
         assert_eq!(preset.validate(), Ok(()));
-        assert_eq!(preset.sped_up(1000).validate(), Ok(()));
     }
     assert_eq!(
         Config::DEFAULT

@@ -117,7 +117,7 @@ impl Node {
             read: Some(noise),
             context: null_mut(),
             millibits: 8000,
-            format: PQLINK_NOISE_WHITENED,
+            format: PQLINK_FORMAT_WHITENED,
             sample_bits: 0,
         };
         let keys = keys(c"psk-mlkem512-chacha");
@@ -163,7 +163,7 @@ impl Node {
             other.inbox.push(out.contents()[..sent.len].to_vec());
         }
         assert_eq!(sent.len, 0);
-        let mut event = Event { kind: 0, cause: 0 };
+        let mut event = Event { kind: 0, reason: 0 };
         while pqlink_link_event(link(), Some(&mut event)) == PQLINK_OK {
             assert!((PQLINK_EVENT_UP..=PQLINK_EVENT_DOWN).contains(&event.kind));
         }
@@ -216,7 +216,7 @@ impl Node {
                             (config.rotation.preset, config.rotation.max_age_ms) =
                                 (c.into(), cube(d))
                         }
-                        _ => config.rotation.volume_bytes = cube(c).into(),
+                        _ => config.rotation.fixed_volume = cube(c).into(),
                     }
                     let config = Some(&config).filter(|_| given(2));
                     pqlink_link_configure(

@@ -42,16 +42,22 @@ pub(crate) enum Span {
 }
 
 impl Config {
+    /// The default age at which a key in use is replaced.
+    pub const SOFT_KEY_AGE: Duration = Duration::from_secs(30 * 60);
+    /// The default age at which a key ends its session.
+    pub const HARD_KEY_AGE: Duration = Duration::from_secs(4 * 3600);
+    /// The default life of a session.
+    pub const SESSION_AGE: Duration = Duration::from_secs(24 * 3600);
+
     /// The defaults, for the node with this id.
     pub const fn new(id: NodeId) -> Self {
-        const MINUTE: u64 = 60_000;
         Self {
             id,
             mtu: 1200,
             retry: 500,
-            soft_key_age: 30 * MINUTE,
-            hard_key_age: 4 * 60 * MINUTE,
-            session_age: 24 * 60 * MINUTE,
+            soft_key_age: const { millis(Self::SOFT_KEY_AGE) },
+            hard_key_age: const { millis(Self::HARD_KEY_AGE) },
+            session_age: const { millis(Self::SESSION_AGE) },
             idle_probe: u64::MAX,
             probes: true,
             roaming: true,
@@ -104,7 +110,7 @@ impl Config {
 
     /// Whether a node that sends data and hears nothing asks for a sign of life (it does).
     #[must_use]
-    pub const fn with_probe_when_sending(mut self, probes: bool) -> Self {
+    pub const fn with_sending_probe(mut self, probes: bool) -> Self {
         self.probes = probes;
         self
     }
@@ -113,7 +119,7 @@ impl Config {
     /// default). A node that only listens needs it to notice that its peer has rebooted; it also
     /// keeps a NAT's binding open.
     #[must_use]
-    pub const fn with_probe_when_idle(mut self, silence: Duration) -> Self {
+    pub const fn with_idle_probe(mut self, silence: Duration) -> Self {
         self.idle_probe = millis(silence);
         self
     }

@@ -18,7 +18,7 @@ pub enum Event {
         /// The number of the new epoch.
         epoch: u16,
         /// What asked for it.
-        cause: RekeyCause,
+        reason: RekeyReason,
     },
     /// The peer has stopped answering. The session stays, since the peer may be asleep; a node
     /// that can dial does so beside it.
@@ -35,7 +35,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub enum RekeyCause {
+pub enum RekeyReason {
     /// The application called `rekey`.
     Application,
     /// The peer asked for it or began it.
@@ -132,16 +132,23 @@ pub(crate) fn bump(counter: &mut u32) {
     *counter = counter.wrapping_add(1);
 }
 
-impl fmt::Display for RekeyCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl RekeyReason {
+    /// The variant's name in snake case: a stable label for logs and metrics.
+    pub const fn name(self) -> &'static str {
+        match self {
             Self::Application => "application",
             Self::Peer => "peer",
             Self::Age => "age",
             Self::Volume => "volume",
             Self::Anomaly => "anomaly",
             Self::Congestion => "congestion",
-        })
+        }
+    }
+}
+
+impl fmt::Display for RekeyReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 
@@ -149,7 +156,7 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Up(suite) => write!(f, "up under {suite}"),
-            Self::Rekeyed { epoch, cause } => write!(f, "rekeyed to epoch {epoch} ({cause})"),
+            Self::Rekeyed { epoch, reason } => write!(f, "rekeyed to epoch {epoch} ({reason})"),
             Self::Unanswered => f.write_str("not answering"),
             Self::HandshakeFailed(why) => write!(f, "handshake failed: {why}"),
             Self::RekeyFailed(why) => write!(f, "rekey failed: {why}"),

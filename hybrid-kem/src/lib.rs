@@ -104,7 +104,7 @@ pub use address::{Address, NodeId};
 pub use config::Config;
 pub use endpoint::{Endpoint, Offload, OpenTicket, Peer, Received, Transmit, Work};
 pub use error::{ConfigError, DownReason, DropReason, Failure, ResumeError, SendError};
-pub use event::{Event, RekeyCause, SessionInfo, Stats};
+pub use event::{Event, RekeyReason, SessionInfo, Stats};
 pub use keys::{KeySet, Root, StaticKey};
 pub use link::Link;
 pub use policy::{Observation, RekeyPolicy};

@@ -1,6 +1,6 @@
 //! Rotating keys sooner than the limits demand.
 
-use crate::{Instant, NodeId, RekeyCause};
+use crate::{Instant, NodeId, RekeyReason};
 
 /// Decides when the key of one link should be rotated. The link's own limits hold whatever it says.
 ///
@@ -14,7 +14,7 @@ pub trait RekeyPolicy: Sized {
     fn key_changed(&mut self, now: Instant);
 
     /// Something happened on the link. Returns why a rekey is due, if it is.
-    fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyCause>;
+    fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyReason>;
 
     /// When to observe a [`Observation::Tick`] if nothing else happens.
     fn next_deadline(&self) -> Option<Instant>;
@@ -41,7 +41,7 @@ impl RekeyPolicy for () {
     fn key_changed(&mut self, _: Instant) {}
 
     #[inline]
-    fn observe(&mut self, _: Instant, _: Observation) -> Option<RekeyCause> {
+    fn observe(&mut self, _: Instant, _: Observation) -> Option<RekeyReason> {
         None
     }
 
@@ -55,7 +55,7 @@ impl RekeyPolicy for () {
 mod flow_adaptive {
     use fa_kyber::{Counts, Policy, Reason};
 
-    use super::{Instant, NodeId, Observation, RekeyCause, RekeyPolicy};
+    use super::{Instant, NodeId, Observation, RekeyPolicy, RekeyReason};
 
     impl From<Instant> for fa_kyber::Instant {
         fn from(now: Instant) -> Self {
@@ -74,7 +74,7 @@ mod flow_adaptive {
         }
 
         #[inline]
-        fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyCause> {
+        fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyReason> {
             let now = now.into();
             let reason = match observation {
                 Observation::Record(bytes) if !self.count_bytes(now, bytes as u64) => None,
@@ -83,10 +83,10 @@ mod flow_adaptive {
                 Observation::BadTag => self.count(now, Counts::new().with_bad_tags(1)),
             };
             reason.map(|reason| match reason {
-                Reason::Age | Reason::Clock => RekeyCause::Age,
-                Reason::Volume => RekeyCause::Volume,
-                Reason::Congestion => RekeyCause::Congestion,
-                _ => RekeyCause::Anomaly,
+                Reason::Age | Reason::Clock => RekeyReason::Age,
+                Reason::Volume => RekeyReason::Volume,
+                Reason::Congestion => RekeyReason::Congestion,
+                _ => RekeyReason::Anomaly,
             })
         }
 

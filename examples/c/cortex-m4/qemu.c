@@ -56,7 +56,7 @@ static void require(pqlink_status status)
 static int32_t read_noise(void *file, uint8_t *samples, size_t len)
 {
     const uintptr_t block[] = {*(uintptr_t *)file, (uintptr_t)samples, len};
-    return semihost(SYS_READ, (uintptr_t)block) == 0 ? (int32_t)len : PQLINK_NOISE_DEAD;
+    return semihost(SYS_READ, (uintptr_t)block) == 0 ? (int32_t)len : PQLINK_NOISE_PERMANENT;
 }
 
 void board_transmit(uint64_t to, const uint8_t *datagram, size_t len)
@@ -82,9 +82,9 @@ __attribute__((noinline)) static void start(void)
     static uintptr_t file;
     file = semihost(SYS_OPEN, (uintptr_t)(const uintptr_t[]){(uintptr_t)name, 1, sizeof name - 1});
     const pqlink_noise noise = {
-        .read = read_noise, .context = &file, .format = PQLINK_NOISE_BITS, .millibits = 500};
+        .read = read_noise, .context = &file, .format = PQLINK_FORMAT_PACKED_MSB_FIRST, .millibits = 500};
     uint8_t psk[32];
-    const pqlink_keys keys = {.suite = UPLINK_SUITE, .root = psk};
+    const pqlink_key_set keys = {.suite = UPLINK_SUITE, .root = psk};
     const pqlink_config config = {.id = UPLINK_GATEWAY_ID, .peer_id = UPLINK_DEVICE_ID, .accept = true};
     require(pqlink_pool_init(&gateway_pool, gateway_pool_memory, PQLINK_POOL_SIZE, &noise));
     require(pqlink_pool_fill(gateway_pool, psk, sizeof psk));

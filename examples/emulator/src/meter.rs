@@ -89,11 +89,11 @@ pub fn report_image() {
 pub fn report_event(event: Event) {
     let (what, detail) = match event {
         Event::Up(_) => ("up", ""),
-        Event::Rekeyed { cause, .. } => (
+        Event::Rekeyed { reason, .. } => (
             "rekeyed",
-            match cause {
-                hybrid_kem::RekeyCause::Volume => "volume",
-                hybrid_kem::RekeyCause::Age => "age",
+            match reason {
+                hybrid_kem::RekeyReason::Volume => "volume",
+                hybrid_kem::RekeyReason::Age => "age",
                 _ => "other",
             },
         ),

@@ -21,7 +21,7 @@
 #include <stdint.h>
 
 // Bytes enough for a key pair, in any build.
-#define PQLINK_KEY_SIZE 1664
+#define PQLINK_STATIC_KEY_SIZE 1664
 
 // The bytes before a record's data.
 #define PQLINK_HEADER_LEN 12
@@ -42,25 +42,25 @@
 #define PQLINK_PRESET_GATEWAY 2
 
 // No rotation is due.
-#define PQLINK_CAUSE_NONE 0
+#define PQLINK_REASON_NONE 0
 
 // The key's age.
-#define PQLINK_CAUSE_AGE 1
+#define PQLINK_REASON_AGE 1
 
 // The traffic under the key.
-#define PQLINK_CAUSE_VOLUME 2
+#define PQLINK_REASON_VOLUME 2
 
 // Other traffic on the link.
-#define PQLINK_CAUSE_CONGESTION 3
+#define PQLINK_REASON_CONGESTION 3
 
 // Errors, replays, forgeries or a flood.
-#define PQLINK_CAUSE_ANOMALY 4
+#define PQLINK_REASON_ANOMALY 4
 
 // A call of pqlink_link_rekey.
-#define PQLINK_CAUSE_APPLICATION 5
+#define PQLINK_REASON_APPLICATION 5
 
 // The peer.
-#define PQLINK_CAUSE_PEER 6
+#define PQLINK_REASON_PEER 6
 
 // The deadline when there is none.
 #define PQLINK_NEVER UINT64_MAX
@@ -69,19 +69,19 @@
 #define PQLINK_POOL_SIZE 2048
 
 // Raw one-bit samples, eight to a byte, the earliest highest. The claim is for each bit.
-#define PQLINK_NOISE_BITS 0
+#define PQLINK_FORMAT_PACKED_MSB_FIRST 0
 
 // One raw sample in the low `sample_bits` of each byte. The claim is for each sample.
-#define PQLINK_NOISE_SAMPLES 1
+#define PQLINK_FORMAT_SAMPLES 1
 
 // The output of a chip's generator that whitens its noise. The claim is for each byte.
-#define PQLINK_NOISE_WHITENED 2
+#define PQLINK_FORMAT_WHITENED 2
 
 // From a noise callback: a fault that may clear, such as a clock error or an overflow.
 #define PQLINK_NOISE_TRANSIENT -1
 
 // From a noise callback: the source is dead. Any other negative number means the same.
-#define PQLINK_NOISE_DEAD -2
+#define PQLINK_NOISE_PERMANENT -2
 
 // A session came up, in place of any earlier one. Data can flow.
 #define PQLINK_EVENT_UP 1
@@ -117,7 +117,7 @@
 #define PQLINK_ABI 1
 
 // This node's static key pair, for the pinned and fleet patterns.
-typedef struct pqlink_key pqlink_key;
+typedef struct pqlink_static_key pqlink_static_key;
 
 // A link to one peer. After pqlink_link_init and pqlink_link_configure, loop:
 //
@@ -165,7 +165,7 @@ typedef struct pqlink_rotation {
   // The age at which a key is always rotated, or 0 for the preset's.
   uint32_t max_age_ms;
   // Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
-  uint64_t volume_bytes;
+  uint64_t fixed_volume;
 } pqlink_rotation;
 
 // A noise source, and what is claimed for it.
@@ -177,9 +177,9 @@ typedef struct pqlink_noise {
   void *context;
   // The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
   uint16_t millibits;
-  // PQLINK_NOISE_BITS, PQLINK_NOISE_SAMPLES or PQLINK_NOISE_WHITENED.
+  // PQLINK_FORMAT_PACKED_MSB_FIRST, PQLINK_FORMAT_SAMPLES or PQLINK_FORMAT_WHITENED.
   uint8_t format;
-  // For PQLINK_NOISE_SAMPLES: 1 to 8.
+  // For PQLINK_FORMAT_SAMPLES: 1 to 8.
   uint8_t sample_bits;
 } pqlink_noise;
 
@@ -187,7 +187,7 @@ typedef struct pqlink_noise {
 typedef struct pqlink_event {
   // A PQLINK_EVENT_ value. Ignore any other.
   uint32_t kind;
-  // For PQLINK_EVENT_REKEYED, a PQLINK_CAUSE_ value.
+  // For PQLINK_EVENT_REKEYED, a PQLINK_REASON_ value.
   uint32_t cause;
 } pqlink_event;
 
@@ -244,7 +244,7 @@ typedef struct pqlink_config {
 //
 // The link keeps `key`, `peer_key` and `credential` where they are, as in flash: they must stay
 // valid and unchanged until it is configured again or wiped. It copies the rest.
-typedef struct pqlink_keys {
+typedef struct pqlink_key_set {
   // Such as "psk-mlkem512-chacha".
   const char *suite;
   // 32 bytes from `pqlink keygen`: the pre-shared key, or the root that filters strangers.
@@ -252,7 +252,7 @@ typedef struct pqlink_keys {
   // pinned, fleet: only these two nodes know the root. A pre-shared key is always private.
   bool private_root;
   // pinned, fleet: this node's key pair.
-  const struct pqlink_key *key;
+  const struct pqlink_static_key *key;
   // pinned: the peer's public key.
   const uint8_t *peer_key;
   // Its length.
@@ -263,7 +263,7 @@ typedef struct pqlink_keys {
   size_t credential_len;
   // fleet: the 8-byte id of the dialled peer's issuer, or NULL for this node's own issuer.
   const uint8_t *peer_issuer;
-} pqlink_keys;
+} pqlink_key_set;
 
 // Done.
 #define PQLINK_OK 0
@@ -323,17 +323,17 @@ pqlink_status pqlink_link_set_unix_time(struct pqlink_link *link,
 
 // Derives a key pair in `memory` from its 64-byte `seed`, in one KEM operation. `kem` is
 // "mlkem512", "mlkem768" or "mlkem1024".
-pqlink_status pqlink_key_init(struct pqlink_key **key,
+pqlink_status pqlink_static_key_init(struct pqlink_static_key **key,
                               void *memory,
                               size_t size,
                               const char *kem,
                               const uint8_t *seed);
 
 // The public key, which lies inside `key`, and its length; NULL if either argument is.
-const uint8_t *pqlink_key_public(const struct pqlink_key *key, size_t *len);
+const uint8_t *pqlink_static_key_public(const struct pqlink_static_key *key, size_t *len);
 
 // Erases a key pair that no link uses any longer. NULL is allowed.
-void pqlink_key_wipe(struct pqlink_key *key);
+void pqlink_static_key_wipe(struct pqlink_static_key *key);
 
 // Decodes a file of `pqlink keygen` into the 32 bytes at `root`, in constant time: 64 hex digits,
 // with any white space around them. Anything else is PQLINK_ERR_CONFIG, and leaves zeros.
@@ -403,7 +403,7 @@ pqlink_status pqlink_policy_observe(struct pqlink_policy *policy,
                                     uint64_t now,
                                     const struct pqlink_counts *counts);
 
-// Reports `bytes` that the key has protected, if any. Returns PQLINK_OK and a PQLINK_CAUSE_ value
+// Reports `bytes` that the key has protected, if any. Returns PQLINK_OK and a PQLINK_REASON_ value
 // if a rotation is due, which it stays until pqlink_policy_rotated; or else PQLINK_NONE.
 pqlink_status pqlink_policy_poll(struct pqlink_policy *policy,
                                  uint64_t now,
@@ -456,7 +456,7 @@ pqlink_status pqlink_link_init(struct pqlink_link **link, void *memory, size_t s
 // again, it keeps the session if its ids and key set are still there. An error changes nothing.
 pqlink_status pqlink_link_configure(struct pqlink_link *link,
                                     const struct pqlink_config *config,
-                                    const struct pqlink_keys *keys,
+                                    const struct pqlink_key_set *keys,
                                     size_t key_sets);
 
 // Moves the session into PQLINK_RETAINED_SIZE bytes of retained RAM (never flash), and stops

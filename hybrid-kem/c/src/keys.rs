@@ -11,8 +11,8 @@ use crate::report::Detail;
 use crate::status::*;
 
 /// Bytes enough for a key pair, in any build.
-pub const PQLINK_KEY_SIZE: usize = 1664;
-const _: () = assert!(memory::needed::<Key>() <= PQLINK_KEY_SIZE);
+pub const PQLINK_STATIC_KEY_SIZE: usize = 1664;
+const _: () = assert!(memory::needed::<Key>() <= PQLINK_STATIC_KEY_SIZE);
 
 /// This node's static key pair, for the pinned and fleet patterns.
 pub struct Key(StaticKey<Provider>);
@@ -81,7 +81,7 @@ impl Keys {
 /// Derives a key pair in `memory` from its 64-byte `seed`, in one KEM operation. `kem` is
 /// "mlkem512", "mlkem768" or "mlkem1024".
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn pqlink_key_init(
+pub unsafe extern "C" fn pqlink_static_key_init(
     key: Option<&mut *mut Key>,
     memory: *mut c_void,
     size: usize,
@@ -101,7 +101,10 @@ pub unsafe extern "C" fn pqlink_key_init(
 
 /// The public key, which lies inside `key`, and its length; NULL if either argument is.
 #[unsafe(no_mangle)]
-pub extern "C" fn pqlink_key_public(key: Option<&Key>, len: Option<&mut usize>) -> *const u8 {
+pub extern "C" fn pqlink_static_key_public(
+    key: Option<&Key>,
+    len: Option<&mut usize>,
+) -> *const u8 {
     key.zip(len).map_or(core::ptr::null(), |(key, len)| {
         *len = key.0.public_key().len();
         key.0.public_key().as_ptr()
@@ -110,7 +113,7 @@ pub extern "C" fn pqlink_key_public(key: Option<&Key>, len: Option<&mut usize>) 
 
 /// Erases a key pair that no link uses any longer. NULL is allowed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn pqlink_key_wipe(key: *mut Key) {
+pub unsafe extern "C" fn pqlink_static_key_wipe(key: *mut Key) {
     // SAFETY: the caller's promise.
     unsafe { memory::wipe(key) }
 }

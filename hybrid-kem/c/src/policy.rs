@@ -14,25 +14,26 @@ const _: () = assert!(memory::needed::<Policy>() <= PQLINK_POLICY_SIZE);
 
 /// A gigabit node: 2 rotations an hour when calm, and 5 under attack.
 pub const PQLINK_PRESET_DEFAULT: u32 = 0;
-/// A device on a battery: 12 rotations a day, and 24 under attack.
+/// A device on a battery: 12 rotations a day, and 24 under attack. A link rotates at its soft
+/// key age too: unless it sleeps, raise that to two hours.
 pub const PQLINK_PRESET_BATTERY_SENSOR: u32 = 1;
 /// One of a gateway's many peers: a rotation an hour, and 4 under attack.
 pub const PQLINK_PRESET_GATEWAY: u32 = 2;
 
 /// No rotation is due.
-pub const PQLINK_CAUSE_NONE: u32 = 0;
+pub const PQLINK_REASON_NONE: u32 = 0;
 /// The key's age.
-pub const PQLINK_CAUSE_AGE: u32 = 1;
+pub const PQLINK_REASON_AGE: u32 = 1;
 /// The traffic under the key.
-pub const PQLINK_CAUSE_VOLUME: u32 = 2;
+pub const PQLINK_REASON_VOLUME: u32 = 2;
 /// Other traffic on the link.
-pub const PQLINK_CAUSE_CONGESTION: u32 = 3;
+pub const PQLINK_REASON_CONGESTION: u32 = 3;
 /// Errors, replays, forgeries or a flood.
-pub const PQLINK_CAUSE_ANOMALY: u32 = 4;
+pub const PQLINK_REASON_ANOMALY: u32 = 4;
 /// A call of pqlink_link_rekey.
-pub const PQLINK_CAUSE_APPLICATION: u32 = 5;
+pub const PQLINK_REASON_APPLICATION: u32 = 5;
 /// The peer.
-pub const PQLINK_CAUSE_PEER: u32 = 6;
+pub const PQLINK_REASON_PEER: u32 = 6;
 
 /// The deadline when there is none.
 pub const PQLINK_NEVER: u64 = u64::MAX;
@@ -48,7 +49,7 @@ pub struct Rotation {
     /// The age at which a key is always rotated, or 0 for the preset's.
     pub max_age_ms: u32,
     /// Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
-    pub volume_bytes: u64,
+    pub fixed_volume: u64,
 }
 
 impl Rotation {
@@ -62,8 +63,8 @@ impl Rotation {
         if self.max_age_ms > 0 {
             config = config.with_max_age(Duration::from_millis(self.max_age_ms.into()));
         }
-        if self.volume_bytes > 0 {
-            config = config.with_fixed_volume(self.volume_bytes);
+        if self.fixed_volume > 0 {
+            config = config.with_fixed_volume(self.fixed_volume);
         }
         Ok(config)
     }
@@ -138,29 +139,29 @@ pub extern "C" fn pqlink_policy_observe(
     })
 }
 
-/// Reports `bytes` that the key has protected, if any. Returns PQLINK_OK and a PQLINK_CAUSE_ value
+/// Reports `bytes` that the key has protected, if any. Returns PQLINK_OK and a PQLINK_REASON_ value
 /// if a rotation is due, which it stays until pqlink_policy_rotated; or else PQLINK_NONE.
 #[unsafe(no_mangle)]
 pub extern "C" fn pqlink_policy_poll(
     policy: Option<&mut Policy>,
     now: u64,
     bytes: u64,
-    cause: Option<&mut u32>,
+    reason: Option<&mut u32>,
 ) -> Status {
     run(|| {
-        let (policy, cause, now) = (
+        let (policy, out, now) = (
             &mut given(policy)?.0,
-            given(cause)?,
+            given(reason)?,
             Instant::from_millis(now),
         );
         policy.count_bytes(now, bytes);
         let reason = policy.poll(now);
-        *cause = match reason {
-            None => PQLINK_CAUSE_NONE,
-            Some(Reason::Age | Reason::Clock) => PQLINK_CAUSE_AGE,
-            Some(Reason::Volume) => PQLINK_CAUSE_VOLUME,
-            Some(Reason::Congestion) => PQLINK_CAUSE_CONGESTION,
-            Some(_) => PQLINK_CAUSE_ANOMALY,
+        *out = match reason {
+            None => PQLINK_REASON_NONE,
+            Some(Reason::Age | Reason::Clock) => PQLINK_REASON_AGE,
+            Some(Reason::Volume) => PQLINK_REASON_VOLUME,
+            Some(Reason::Congestion) => PQLINK_REASON_CONGESTION,
+            Some(_) => PQLINK_REASON_ANOMALY,
         };
         reason.map(drop).ok_or(PQLINK_NONE)
     })

@@ -12,16 +12,16 @@ pub const PQLINK_POOL_SIZE: usize = 2048;
 const _: () = assert!(memory::needed::<Pool>() <= PQLINK_POOL_SIZE);
 
 /// Raw one-bit samples, eight to a byte, the earliest highest. The claim is for each bit.
-pub const PQLINK_NOISE_BITS: u8 = 0;
+pub const PQLINK_FORMAT_PACKED_MSB_FIRST: u8 = 0;
 /// One raw sample in the low `sample_bits` of each byte. The claim is for each sample.
-pub const PQLINK_NOISE_SAMPLES: u8 = 1;
+pub const PQLINK_FORMAT_SAMPLES: u8 = 1;
 /// The output of a chip's generator that whitens its noise. The claim is for each byte.
-pub const PQLINK_NOISE_WHITENED: u8 = 2;
+pub const PQLINK_FORMAT_WHITENED: u8 = 2;
 
 /// From a noise callback: a fault that may clear, such as a clock error or an overflow.
 pub const PQLINK_NOISE_TRANSIENT: i32 = -1;
 /// From a noise callback: the source is dead. Any other negative number means the same.
-pub const PQLINK_NOISE_DEAD: i32 = -2;
+pub const PQLINK_NOISE_PERMANENT: i32 = -2;
 
 /// Health-tested noise in, random bytes out (HMAC_DRBG on SHA-256).
 pub struct Pool(pub(crate) trng_pool::Pool<Source<Noise>>);
@@ -38,9 +38,9 @@ pub struct Noise {
     pub context: *mut c_void,
     /// The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
     pub millibits: u16,
-    /// PQLINK_NOISE_BITS, PQLINK_NOISE_SAMPLES or PQLINK_NOISE_WHITENED.
+    /// A PQLINK_FORMAT_ value.
     pub format: u8,
-    /// For PQLINK_NOISE_SAMPLES: 1 to 8.
+    /// For PQLINK_FORMAT_SAMPLES: 1 to 8.
     pub sample_bits: u8,
 }
 
@@ -78,9 +78,9 @@ pub unsafe extern "C" fn pqlink_pool_init(
     let build = || {
         let noise = *given(noise)?;
         let format = match noise.format {
-            PQLINK_NOISE_BITS => Format::PackedMsbFirst,
-            PQLINK_NOISE_SAMPLES => Format::Samples(noise.sample_bits),
-            PQLINK_NOISE_WHITENED => Format::Whitened,
+            PQLINK_FORMAT_PACKED_MSB_FIRST => Format::PackedMsbFirst,
+            PQLINK_FORMAT_SAMPLES => Format::Samples(noise.sample_bits),
+            PQLINK_FORMAT_WHITENED => Format::Whitened,
             _ => return Err(PQLINK_ERR_ARGUMENT),
         };
         let claim = Claim::new(format, noise.millibits).map_err(|_| PQLINK_ERR_CONFIG)?;

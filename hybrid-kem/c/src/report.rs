@@ -4,7 +4,7 @@ use core::ffi::c_char;
 use core::fmt::{self, Write};
 
 use hybrid_kem::fleet::RevocationError;
-use hybrid_kem::{ConfigError, DropReason, RekeyCause, ResumeError, SendError};
+use hybrid_kem::{ConfigError, DropReason, RekeyReason, ResumeError, SendError};
 
 use crate::link::Link;
 use crate::policy::*;
@@ -29,8 +29,8 @@ pub const PQLINK_EVENT_DOWN: u32 = 6;
 pub struct Event {
     /// A PQLINK_EVENT_ value. Ignore any other.
     pub kind: u32,
-    /// For PQLINK_EVENT_REKEYED, a PQLINK_CAUSE_ value.
-    pub cause: u32,
+    /// For PQLINK_EVENT_REKEYED, a PQLINK_REASON_ value.
+    pub reason: u32,
 }
 
 /// A link as it stands, with its counters since pqlink_link_init.
@@ -131,16 +131,16 @@ pub extern "C" fn pqlink_link_event(link: Option<&mut Link>, event: Option<&mut 
             Down(_) => PQLINK_EVENT_DOWN,
             _ => 0,
         };
-        out.cause = match event {
-            Rekeyed { cause, .. } => match cause {
-                RekeyCause::Age => PQLINK_CAUSE_AGE,
-                RekeyCause::Volume => PQLINK_CAUSE_VOLUME,
-                RekeyCause::Congestion => PQLINK_CAUSE_CONGESTION,
-                RekeyCause::Application => PQLINK_CAUSE_APPLICATION,
-                RekeyCause::Peer => PQLINK_CAUSE_PEER,
-                _ => PQLINK_CAUSE_ANOMALY,
+        out.reason = match event {
+            Rekeyed { reason, .. } => match reason {
+                RekeyReason::Age => PQLINK_REASON_AGE,
+                RekeyReason::Volume => PQLINK_REASON_VOLUME,
+                RekeyReason::Congestion => PQLINK_REASON_CONGESTION,
+                RekeyReason::Application => PQLINK_REASON_APPLICATION,
+                RekeyReason::Peer => PQLINK_REASON_PEER,
+                _ => PQLINK_REASON_ANOMALY,
             },
-            _ => PQLINK_CAUSE_NONE,
+            _ => PQLINK_REASON_NONE,
         };
         Ok(())
     })

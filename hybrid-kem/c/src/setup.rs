@@ -37,7 +37,7 @@ pub const PQLINK_SLEPT_UNKNOWN: u64 = u64::MAX;
 /// A link's settings. A number left at zero takes its default.
 #[repr(C)]
 pub struct Config {
-    /// This node's id: the 16 hex digits of `pqlink --id`.
+    /// This node's id: the 16 hex digits of `pqlink connect --id`.
     pub id: u64,
     /// The peer's id.
     pub peer_id: u64,
@@ -66,16 +66,17 @@ pub struct Config {
 
 impl Config {
     fn node(&self) -> hybrid_kem::Config {
-        let seconds = |value: u32, default| {
-            Duration::from_secs(if value > 0 { value.into() } else { default })
+        let seconds = |value: u32, default| match value {
+            0 => default,
+            _ => Duration::from_secs(value.into()),
         };
         let millis = |value: u32| Duration::from_millis(value.into());
         let mut node = hybrid_kem::Config::new(self.id.into())
             .with_key_age(
-                seconds(self.soft_key_age_s, 30 * 60),
-                seconds(self.hard_key_age_s, 4 * 3600),
+                seconds(self.soft_key_age_s, hybrid_kem::Config::SOFT_KEY_AGE),
+                seconds(self.hard_key_age_s, hybrid_kem::Config::HARD_KEY_AGE),
             )
-            .with_session_age(seconds(self.session_age_s, 24 * 3600));
+            .with_session_age(seconds(self.session_age_s, hybrid_kem::Config::SESSION_AGE));
         if self.mtu > 0 {
             node = node.with_mtu(self.mtu);
         }
@@ -83,7 +84,7 @@ impl Config {
             node = node.with_retry_interval(millis(self.retry_ms));
         }
         if self.idle_probe_ms > 0 {
-            node = node.with_probe_when_idle(millis(self.idle_probe_ms));
+            node = node.with_idle_probe(millis(self.idle_probe_ms));
         }
         node
     }

@@ -91,7 +91,7 @@ static pqlink_link *new_link(void)
 static const pqlink_config dials = {.id = 1, .peer_id = 2, .peer_address = UINT64_MAX, .dial = true};
 static const pqlink_config accepts = {.id = 2, .peer_id = 1, .accept = true};
 
-static pqlink_link *configured(const pqlink_config *config, pqlink_keys keys)
+static pqlink_link *configured(const pqlink_config *config, pqlink_key_set keys)
 {
     pqlink_link *link = new_link();
     OK(pqlink_link_configure(link, config, &keys, 1));
@@ -135,11 +135,11 @@ static void settle(pqlink_link *a, pqlink_link *b)
     }
 }
 
-static void expect_event(pqlink_link *link, uint32_t kind, uint32_t cause)
+static void expect_event(pqlink_link *link, uint32_t kind, uint32_t reason)
 {
     pqlink_event event;
     OK(pqlink_link_event(link, &event));
-    CHECK(event.kind == kind && event.cause == cause);
+    CHECK(event.kind == kind && event.reason == reason);
 }
 
 // Seals from `offset` within the record's own buffer.
@@ -159,12 +159,12 @@ static void carry(pqlink_link *a, pqlink_link *b, size_t len, size_t offset)
 static void live(pqlink_link *a, pqlink_link *b)
 {
     settle(a, b);
-    expect_event(a, PQLINK_EVENT_UP, PQLINK_CAUSE_NONE);
+    expect_event(a, PQLINK_EVENT_UP, PQLINK_REASON_NONE);
     carry(a, b, 100, 0);
     now += 20000;
     OK(pqlink_link_rekey(a, now));
     settle(a, b);
-    expect_event(a, PQLINK_EVENT_REKEYED, PQLINK_CAUSE_APPLICATION);
+    expect_event(a, PQLINK_EVENT_REKEYED, PQLINK_REASON_APPLICATION);
     carry(a, b, 100, 0);
     CHECK(state(b).rekeys == 1 && state(b).records_received == 2 && state(a).idle);
 }
@@ -173,37 +173,37 @@ static void every_kem_and_cipher(void)
 {
     const char *suites[] = {"psk-mlkem512-aesgcm", "psk-mlkem768-chacha", "psk-mlkem1024-aesgcm"};
     for (size_t i = 0; i < 3; i++) {
-        const pqlink_keys keys = {.suite = suites[i], .root = root};
+        const pqlink_key_set keys = {.suite = suites[i], .root = root};
         live(configured(&dials, keys), configured(&accepts, keys));
     }
 }
 
-static pqlink_key *new_key(const char *kem, const uint8_t *seed)
+static pqlink_static_key *new_key(const char *kem, const uint8_t *seed)
 {
-    pqlink_key *key;
-    OK(pqlink_key_init(&key, block(PQLINK_KEY_SIZE), PQLINK_KEY_SIZE, kem, seed));
+    pqlink_static_key *key;
+    OK(pqlink_static_key_init(&key, block(PQLINK_STATIC_KEY_SIZE), PQLINK_STATIC_KEY_SIZE, kem, seed));
     return key;
 }
 
 static void pinned(void)
 {
     const uint8_t seeds[2][64] = {{1}, {2}};
-    pqlink_key *ours = new_key("mlkem768", seeds[0]), *theirs = new_key("mlkem768", seeds[1]);
-    pqlink_keys a = {.suite = "pinned-mlkem768-chacha", .root = root, .key = ours}, b = a;
+    pqlink_static_key *ours = new_key("mlkem768", seeds[0]), *theirs = new_key("mlkem768", seeds[1]);
+    pqlink_key_set a = {.suite = "pinned-mlkem768-chacha", .root = root, .key = ours}, b = a;
     b.key = theirs;
-    a.peer_key = pqlink_key_public(theirs, &a.peer_key_len);
-    b.peer_key = pqlink_key_public(ours, &b.peer_key_len);
+    a.peer_key = pqlink_static_key_public(theirs, &a.peer_key_len);
+    b.peer_key = pqlink_static_key_public(ours, &b.peer_key_len);
     live(configured(&dials, a), configured(&accepts, b));
     a.peer_key_len--;
     CHECK(pqlink_link_configure(new_link(), &dials, &a, 1) == PQLINK_ERR_CONFIG);
-    pqlink_key_wipe(ours);
+    pqlink_static_key_wipe(ours);
     CHECK(is_zero((const uint8_t *)ours, 1184));
 }
 
 static pqlink_link *member(const pqlink_config *config, const char *seed, const char *credential)
 {
     size_t len;
-    pqlink_keys keys = {.suite = "fleet-mlkem512-chacha", .root = root};
+    pqlink_key_set keys = {.suite = "fleet-mlkem512-chacha", .root = root};
     keys.key = new_key("mlkem512", load(seed, &len));
     keys.credential = load(credential, &keys.credential_len);
     pqlink_link *link = configured(config, keys);
@@ -227,7 +227,7 @@ static void fleet(void)
     CHECK(!state(b).up);
 }
 
-static const pqlink_keys psk = {.suite = "psk-mlkem512-chacha", .root = root};
+static const pqlink_key_set psk = {.suite = "psk-mlkem512-chacha", .root = root};
 
 static void records(void)
 {
@@ -306,7 +306,7 @@ static void refusals(void)
 
     const uint8_t zeros[32] = {0};
     const struct {
-        pqlink_keys keys;
+        pqlink_key_set keys;
         pqlink_status status;
         const char *words;
     } cases[] = {
@@ -325,7 +325,7 @@ static void refusals(void)
     CHECK(pqlink_link_configure(link, &dials, &psk, 3) == PQLINK_ERR_CONFIG);
     CHECK(pqlink_link_configure(link, &(pqlink_config){.id = 1}, &psk, 1) == PQLINK_ERR_ARGUMENT);
 
-    const pqlink_keys both[] = {{.suite = psk.suite, .root = other_root}, psk};
+    const pqlink_key_set both[] = {{.suite = psk.suite, .root = other_root}, psk};
     pqlink_link *a = configured(&dials, psk);
     OK(pqlink_link_configure(link, &accepts, both, 1));
     settle(a, link);
@@ -349,7 +349,7 @@ static void key_files(void)
 static void pools(void)
 {
     uint8_t *out = block(32), samples[1024];
-    int32_t answers[] = {0, PQLINK_NOISE_TRANSIENT, PQLINK_NOISE_DEAD, 129};
+    int32_t answers[] = {0, PQLINK_NOISE_TRANSIENT, PQLINK_NOISE_PERMANENT, 129};
     for (size_t i = 0; i < 5; i++) {
         pqlink_pool *bad = new_pool((pqlink_noise){.read = broken, .context = i < 4 ? &answers[i] : NULL});
         pqlink_status expected = i < 2 ? PQLINK_ERR_NO_ENTROPY : PQLINK_ERR_ENTROPY_FAILED;
@@ -371,22 +371,22 @@ static void pools(void)
 static void policies(void)
 {
     pqlink_policy *policy;
-    uint32_t cause;
-    const pqlink_rotation rotation = {.max_age_ms = 600000, .volume_bytes = 1000};
+    uint32_t reason;
+    const pqlink_rotation rotation = {.max_age_ms = 600000, .fixed_volume = 1000};
     OK(pqlink_policy_init(&policy, block(PQLINK_POLICY_SIZE), PQLINK_POLICY_SIZE, &rotation, 1));
     OK(pqlink_policy_rotated(policy, 0));
-    CHECK(pqlink_policy_poll(policy, 1, 999, &cause) == PQLINK_NONE);
-    CHECK(pqlink_policy_poll(policy, 1, 1, &cause) == PQLINK_OK && cause == PQLINK_CAUSE_VOLUME);
+    CHECK(pqlink_policy_poll(policy, 1, 999, &reason) == PQLINK_NONE);
+    CHECK(pqlink_policy_poll(policy, 1, 1, &reason) == PQLINK_OK && reason == PQLINK_REASON_VOLUME);
     OK(pqlink_policy_rotated(policy, 1));
     uint64_t time = pqlink_policy_deadline(policy);
-    CHECK(pqlink_policy_poll(policy, time - 1, 0, &cause) == PQLINK_NONE);
-    CHECK(pqlink_policy_poll(policy, time, 0, &cause) == PQLINK_OK && cause == PQLINK_CAUSE_AGE);
+    CHECK(pqlink_policy_poll(policy, time - 1, 0, &reason) == PQLINK_NONE);
+    CHECK(pqlink_policy_poll(policy, time, 0, &reason) == PQLINK_OK && reason == PQLINK_REASON_AGE);
     OK(pqlink_policy_rotated(policy, time));
 
     // Two calm minutes, then two with a bad cable.
     pqlink_link *a = configured(&dials, psk), *b = configured(&accepts, psk);
     settle(a, b);
-    expect_event(a, PQLINK_EVENT_UP, PQLINK_CAUSE_NONE);
+    expect_event(a, PQLINK_EVENT_UP, PQLINK_REASON_NONE);
     for (int second = 0; second < 240; second++) {
         const pqlink_counts counts = {.wire_bytes = 5000, .crc_errors = second < 120 ? 0 : 500};
         OK(pqlink_policy_observe(policy, time += 1000, &counts));
@@ -394,8 +394,8 @@ static void policies(void)
         settle(a, b);
         CHECK(second >= 120 || state(a).rekeys == 0);
     }
-    CHECK(pqlink_policy_poll(policy, time, 0, &cause) == PQLINK_OK && cause == PQLINK_CAUSE_ANOMALY);
-    expect_event(a, PQLINK_EVENT_REKEYED, PQLINK_CAUSE_ANOMALY);
+    CHECK(pqlink_policy_poll(policy, time, 0, &reason) == PQLINK_OK && reason == PQLINK_REASON_ANOMALY);
+    expect_event(a, PQLINK_EVENT_REKEYED, PQLINK_REASON_ANOMALY);
 }
 
 int main(void)

@@ -33,7 +33,7 @@ void board_event(const pqlink_event *event, const char *words)
 static int32_t read_noise(void *context, uint8_t *samples, size_t len)
 {
     (void)context;
-    return getentropy(samples, len) == 0 ? (int32_t)len : PQLINK_NOISE_DEAD;
+    return getentropy(samples, len) == 0 ? (int32_t)len : PQLINK_NOISE_PERMANENT;
 }
 
 // lwIP loops packets for its own address back, so this needs no output function.
@@ -78,7 +78,7 @@ int main(void)
 {
     const uint8_t psk[32] = {1};
     const pqlink_noise noise = {.read = read_noise, .millibits = 500};
-    const pqlink_keys keys = {.suite = UPLINK_SUITE, .root = psk};
+    const pqlink_key_set keys = {.suite = UPLINK_SUITE, .root = psk};
     const pqlink_config config = {.id = UPLINK_GATEWAY_ID, .peer_id = UPLINK_DEVICE_ID, .accept = true};
     assert(pqlink_pool_init(&pool, pool_memory, sizeof pool_memory, &noise) == PQLINK_OK);
     assert(pqlink_link_init(&gateway, link_memory, sizeof link_memory) == PQLINK_OK);

@@ -52,7 +52,8 @@ impl Peer {
         }
     }
 
-    /// Rotates this link's keys when `policy` says so, as well as at the limits.
+    /// Rotates this link's keys when `policy` says so, as well as at the limits. For a policy that
+    /// keeps keys for over 30 minutes, raise the [soft age](crate::Config::with_key_age) at both nodes.
     pub const fn with_policy<R: RekeyPolicy>(self, policy: R) -> Peer<R> {
         Peer {
             id: self.id,
@@ -119,12 +120,12 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> PeerState<'_, P, S, R> {
     /// Tells the policy. Returns whether that made a rekey due.
     #[inline]
     pub(super) fn observe(&mut self, now: Instant, observation: Observation) -> bool {
-        let cause = self.peer.policy.observe(now, observation);
+        let reason = self.peer.policy.observe(now, observation);
         let Some(session) = self.session.as_mut().filter(|it| it.due.is_none()) else {
             return false;
         };
-        session.due = cause;
-        cause.is_some()
+        session.due = reason;
+        reason.is_some()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::session::Epoch;
 use crate::storage::{Storage, Table};
 use crate::time::Since;
 use crate::{
-    DownReason, DropReason, Event, Failure, Instant, NodeId, RekeyCause, RekeyPolicy, SendError,
+    DownReason, DropReason, Event, Failure, Instant, NodeId, RekeyPolicy, RekeyReason, SendError,
     bytes,
 };
 
@@ -30,7 +30,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .get_mut(row)
             .and_then(|state| state.session.as_mut());
         let session = session.ok_or(SendError::NotConnected)?;
-        session.due.get_or_insert(RekeyCause::Application);
+        session.due.get_or_insert(RekeyReason::Application);
         session.stir(false, &self.context);
         self.settle_peer(row);
         Ok(())
@@ -41,7 +41,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .session_mut(row)
             .filter(|it| it.binding.leader && it.rekey.is_none())
         {
-            session.due.get_or_insert(RekeyCause::Peer);
+            session.due.get_or_insert(RekeyReason::Peer);
         }
     }
 
@@ -216,7 +216,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         let Some(session) = &mut state.session else {
             return Ok(());
         };
-        let cause = session.switch(self.provider.cipher(), epoch)?;
+        let reason = session.switch(self.provider.cipher(), epoch)?;
         let rekey = session.rekey.take();
         if session.binding.leader {
             session.stir(false, &self.context);
@@ -230,7 +230,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             peer,
             Event::Rekeyed {
                 epoch: epoch.number,
-                cause,
+                reason,
             },
         );
         Ok(())

@@ -95,14 +95,14 @@ fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
     let limits: [(fn(&mut Live), _); 2] = [
         (
             |session| session.current.counter = (1 << 31) - 2,
-            RekeyCause::Volume,
+            RekeyReason::Volume,
         ),
         (
             |session| session.current.blocks = (1 << 33) - 4,
-            RekeyCause::Volume,
+            RekeyReason::Volume,
         ),
     ];
-    for (approach, cause) in limits {
+    for (approach, reason) in limits {
         let mut net = pair(0);
         change(&mut net, 0, approach);
         net.send(0, 1.into(), &[0; 16]).unwrap();
@@ -110,7 +110,7 @@ fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
         net.send(0, 1.into(), &[0; 16]).unwrap();
         assert_eq!(
             first_event(&mut net, 0),
-            Some(Event::Rekeyed { epoch: 1, cause })
+            Some(Event::Rekeyed { epoch: 1, reason })
         );
     }
     let mut net = pair(0);
@@ -120,7 +120,7 @@ fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
         first_event(&mut net, 0),
         Some(Event::Rekeyed {
             epoch: 1,
-            cause: RekeyCause::Anomaly
+            reason: RekeyReason::Anomaly
         })
     );
 }
@@ -255,14 +255,14 @@ fn a_leader_that_sends_inits_at_over_twice_the_pace_loses_its_place_in_the_queue
 }
 
 #[test]
-fn a_snapshot_keeps_the_role_the_spent_answer_and_the_cause_of_a_rekey() {
-    let causes = [
+fn a_snapshot_keeps_the_role_the_spent_answer_and_the_reason_for_a_rekey() {
+    let reasons = [
         None,
-        Some(RekeyCause::Application),
-        Some(RekeyCause::Congestion),
+        Some(RekeyReason::Application),
+        Some(RekeyReason::Congestion),
     ];
     for (node, answered) in [(0, false), (0, true), (1, false), (1, true)] {
-        for due in causes {
+        for due in reasons {
             let mut net = pair(0);
             change(&mut net, node, |it| (it.answered, it.due) = (answered, due));
             nap(&mut net, node);

@@ -7,7 +7,7 @@ use crate::noise::Keys;
 use crate::provider::{BackendError, CipherBackend};
 use crate::time::Since;
 use crate::wire::{Control, Header};
-use crate::{Cipher, DownReason, HEADER_LEN, Instant, OVERHEAD, RekeyCause, TAG_LEN};
+use crate::{Cipher, DownReason, HEADER_LEN, Instant, OVERHEAD, RekeyReason, TAG_LEN};
 
 // The hard limits for one key; the soft ones are half. Blocks and forgeries keep AES-GCM's and
 // Poly1305's bounds far from any advantage (RFC 9001, appendix B, has the analysis).
@@ -142,13 +142,13 @@ impl Epoch {
     }
 
     #[inline]
-    pub(super) fn soft_limit(&self, context: &Context) -> Option<RekeyCause> {
+    pub(super) fn soft_limit(&self, context: &Context) -> Option<RekeyReason> {
         if self.derived.age(context.now) >= context.config.soft_key_age {
-            Some(RekeyCause::Age)
+            Some(RekeyReason::Age)
         } else if self.counter > MAX_RECORDS / 2 || self.blocks >= MAX_BLOCKS / 2 {
-            Some(RekeyCause::Volume)
+            Some(RekeyReason::Volume)
         } else if self.forgeries >= MAX_FORGERIES / 2 {
-            Some(RekeyCause::Anomaly)
+            Some(RekeyReason::Anomaly)
         } else {
             None
         }

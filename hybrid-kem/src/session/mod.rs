@@ -16,7 +16,7 @@ use crate::keys::KeySetId;
 use crate::provider::{BackendError, CipherBackend};
 use crate::time::Since;
 use crate::wire::{Control, Header};
-use crate::{Address, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyCause, Suite};
+use crate::{Address, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyReason, Suite};
 
 /// The initiator replaces a session this far into its 65,535 epochs.
 const LATE_EPOCH: u16 = 65_000;
@@ -50,7 +50,7 @@ pub(crate) struct Session<K> {
     pub(crate) top: u16,
     /// The follower has spent its one encapsulation for `top`.
     pub(crate) answered: bool,
-    pub(crate) due: Option<RekeyCause>,
+    pub(crate) due: Option<RekeyReason>,
     pub(crate) last_init: Option<Since>,
     /// When a leader that had to wait tries again to start INIT.
     pub(crate) init_at: Instant,
@@ -162,12 +162,12 @@ impl<K> Session<K> {
         &mut self,
         backend: &mut C,
         epoch: &Epoch,
-    ) -> Result<RekeyCause, BackendError> {
+    ) -> Result<RekeyReason, BackendError> {
         (self.send_key, self.receive_key) = load(backend, epoch)?;
         self.previous = Some(self.to_previous());
         self.current = epoch.clone();
         (self.next, self.errand, self.init_at) = (None, None, Instant::NEVER);
-        Ok(self.due.take().unwrap_or(RekeyCause::Peer))
+        Ok(self.due.take().unwrap_or(RekeyReason::Peer))
     }
 
     pub(crate) fn max_data(&self) -> usize {

@@ -14,18 +14,18 @@ use crate::noise::Keys;
 use crate::provider::{CipherKey, Provider};
 use crate::time::Since;
 use crate::{
-    Address, Cipher, DownReason, Instant, MIN_MTU, NodeId, RekeyCause, ResumeError, Suite,
+    Address, Cipher, DownReason, Instant, MIN_MTU, NodeId, RekeyReason, ResumeError, Suite,
 };
 
 const VERSION: u8 = 1;
 const LABEL: &[u8] = b"pqlink1 snapshot";
-const CAUSES: [RekeyCause; 6] = [
-    RekeyCause::Application,
-    RekeyCause::Peer,
-    RekeyCause::Age,
-    RekeyCause::Volume,
-    RekeyCause::Anomaly,
-    RekeyCause::Congestion,
+const REASONS: [RekeyReason; 6] = [
+    RekeyReason::Application,
+    RekeyReason::Peer,
+    RekeyReason::Age,
+    RekeyReason::Volume,
+    RekeyReason::Anomaly,
+    RekeyReason::Congestion,
 ];
 
 /// The RAM that holds a session through deep sleep: RTC memory, backup SRAM, a `.noinit` section.
@@ -74,7 +74,7 @@ impl<'m> Retained<'m> {
         let binding = &session.binding;
         let due = session
             .due
-            .and_then(|due| CAUSES.iter().position(|&cause| cause == due));
+            .and_then(|due| REASONS.iter().position(|&reason| reason == due));
         out.put(&[
             &[VERSION],
             &context.config.id.to_bytes(),
@@ -176,7 +176,7 @@ impl<'m> Retained<'m> {
             };
             (session.born, session.heard, session.last_init) = (born, heard, last_init);
             (session.top, session.answered) = (top, answered != 0);
-            session.due = CAUSES.get(usize::from(due).wrapping_sub(1)).copied();
+            session.due = REASONS.get(usize::from(due).wrapping_sub(1)).copied();
             session.next = input.optional(|input| input.epoch(cipher))?;
             session.previous = input.optional(|input| {
                 let (epoch, lingering) = (input.epoch(cipher)?, input.optional(Parser::age)?);

@@ -254,7 +254,7 @@ fn open_goes_again_with_message_1_but_not_with_message_3() {
 #[test]
 fn a_sender_probes_after_15_seconds_of_silence_unless_told_not_to() {
     let quiet = Setup {
-        tune: |config| config.with_probe_when_sending(false),
+        tune: |config| config.with_sending_probe(false),
         ..Setup::new(PSK)
     };
     for (setup, silence, probes) in [

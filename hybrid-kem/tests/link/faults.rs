@@ -176,7 +176,7 @@ fn either_end_may_reboot_in_any_state_with_its_clock_at_zero() {
 #[test]
 fn a_node_that_only_listens_finds_a_rebooted_peer_by_idle_probes() {
     let mut pair = Setup {
-        tune: |config| config.with_probe_when_idle(secs(60)),
+        tune: |config| config.with_idle_probe(secs(60)),
         ..Setup::new(PSK)
     }
     .connect(0);

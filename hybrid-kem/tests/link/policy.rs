@@ -2,7 +2,8 @@
 
 use hybrid_kem::sim::{Network, address};
 use hybrid_kem::{
-    Config, DropReason, Instant, Link, NodeId, OVERHEAD, Observation, Peer, RekeyCause, RekeyPolicy,
+    Config, DropReason, Instant, Link, NodeId, OVERHEAD, Observation, Peer, RekeyPolicy,
+    RekeyReason,
 };
 
 use crate::harness::*;
@@ -24,7 +25,7 @@ impl RekeyPolicy for Scribe {
 
     fn key_changed(&mut self, _: Instant) {}
 
-    fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyCause> {
+    fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyReason> {
         self.seen.push(observation);
         if observation != Observation::Tick {
             self.deadline = Some(now + millis(100));

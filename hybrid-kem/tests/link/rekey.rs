@@ -2,7 +2,7 @@
 
 use hybrid_kem::sim::{Faults, Network, address};
 use hybrid_kem::wire::Packet;
-use hybrid_kem::{Config, DownReason, DropReason, Event, Link, Peer, RekeyCause, SendError};
+use hybrid_kem::{Config, DownReason, DropReason, Event, Link, Peer, RekeyReason, SendError};
 
 use crate::harness::*;
 use crate::spy::{OPERATIONS, Watched};
@@ -48,7 +48,7 @@ fn both_ends_asking_at_once_make_one_rekey() {
                 pair.events(side),
                 [Event::Rekeyed {
                     epoch: 1,
-                    cause: RekeyCause::Application
+                    reason: RekeyReason::Application
                 }]
             );
         }
@@ -80,23 +80,23 @@ fn volume_and_age_falling_due_together_make_one_rekey() {
     net.run_for(millis(99_999));
     net.send(0, 2.into(), &[0; 1000]).unwrap();
     net.run_for(secs(50));
-    let causes = |net: &mut Network<_>| -> Vec<_> {
+    let reasons = |net: &mut Network<_>| -> Vec<_> {
         let rekeys = net
             .take_events(0)
             .into_iter()
             .filter_map(|(_, event)| match event {
-                Event::Rekeyed { cause, .. } => Some(cause),
+                Event::Rekeyed { reason, .. } => Some(reason),
                 _ => None,
             });
         rekeys.collect()
     };
     assert_eq!(
-        (causes(&mut net), net.take_data(1).len()),
-        (vec![RekeyCause::Volume], 1)
+        (reasons(&mut net), net.take_data(1).len()),
+        (vec![RekeyReason::Volume], 1)
     );
     // A policy, unlike the link's own soft age, also rotates the key of an idle link.
     net.run_for(secs(60));
-    assert_eq!(causes(&mut net), [RekeyCause::Age]);
+    assert_eq!(reasons(&mut net), [RekeyReason::Age]);
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn an_idle_link_is_silent_and_its_first_record_survives_the_rekey_that_it_starts
             pair.events(0),
             [Event::Rekeyed {
                 epoch: 1,
-                cause: RekeyCause::Age
+                reason: RekeyReason::Age
             }]
         );
     }

@@ -178,7 +178,7 @@ impl Month {
         self.count("records for a session that had ended", orphans);
         for (_, event) in self.net.take_events(node) {
             match event {
-                Event::Rekeyed { cause, .. } => self.count(format!("key changes for {cause}"), 1),
+                Event::Rekeyed { reason, .. } => self.count(format!("key changes for {reason}"), 1),
                 Event::Up(_) => self.count("sessions up", 1),
                 Event::Down(DownReason::KeyExpired) => self.count("keys expired", 1),
                 Event::Down(_) | Event::RekeyFailed(_) => panic!("node {node}: {event}"),

@@ -127,7 +127,7 @@ fn what_fit_prints_loads_and_gives_the_wanted_rate() {
         )
     });
     for rate in [3.0, 12.0] {
-        let settings = succeed(dir.path(), &format!("fit day.csv --rate {rate}"));
+        let settings = succeed(dir.path(), &format!("fit day.csv --per-hour {rate}"));
         std::fs::write(dir.path().join("fitted.toml"), settings).unwrap();
         let result = replay(dir.path(), "day.csv --policy fitted.toml");
         let got = result["summary"]["policy"]["rotations_per_hour"]
@@ -135,7 +135,7 @@ fn what_fit_prints_loads_and_gives_the_wanted_rate() {
             .unwrap();
         assert!((got / rate - 1.0).abs() < 0.03, "{got} for {rate}");
     }
-    let too_few = pqlink(dir.path(), "fit day.csv --rate 1");
+    let too_few = pqlink(dir.path(), "fit day.csv --per-hour 1");
     assert!(String::from_utf8_lossy(&too_few.stderr).contains("max_age (30m)"));
 }
 
@@ -147,7 +147,7 @@ fn bad_input_prints_nothing_and_exits_with_2() {
         ("replay absent.csv", "cannot read absent.csv"),
         ("replay day.csv --policy sensr", "neither a preset"),
         ("replay day.csv --bytes octets", "no column \"octets\""),
-        ("fit day.csv --rate 0", "--rate"),
+        ("fit day.csv --per-hour 0", "--per-hour"),
     ] {
         let output = pqlink(dir.path(), args);
         assert_eq!(

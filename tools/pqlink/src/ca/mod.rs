@@ -13,6 +13,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub(crate) use self::batch::parse_id;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Create an issuer, a fleet root and an empty revocation list in a new folder

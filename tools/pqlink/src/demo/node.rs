@@ -80,8 +80,8 @@ impl Node {
         while let Some(event) = self.link.poll_event() {
             match event {
                 Event::Up(_) => self.say("handshake done: the link is up"),
-                Event::Rekeyed { epoch, cause } => {
-                    self.say(format_args!("  key {epoch:<2} because of {cause}"))
+                Event::Rekeyed { epoch, reason } => {
+                    self.say(format_args!("  key {epoch:<2} because of {reason}"))
                 }
                 other => self.say(other),
             }

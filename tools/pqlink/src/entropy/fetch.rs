@@ -32,14 +32,14 @@ pub(crate) struct Args {
     /// Write a line of hex digits for each request, as is done for a terminal
     #[arg(long)]
     hex: bool,
-    /// Give up after this many seconds without a link, or without bytes
-    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    /// Give up after this many seconds without a link, or without bytes; 0 is never
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     timeout: u32,
     /// This node's id
-    #[arg(long, value_name = "HEX16")]
+    #[arg(long, value_name = "HEX16", value_parser = crate::ca::parse_id)]
     id: NodeId,
     /// The server's id
-    #[arg(long, value_name = "HEX16")]
+    #[arg(long, value_name = "HEX16", value_parser = crate::ca::parse_id)]
     peer_id: NodeId,
     #[command(flatten)]
     node: node::Args,
@@ -86,7 +86,7 @@ impl Fetch<'_> {
         let size = (room - Config::OVERHEAD).min(args.per_request.into()) as u64;
         let config = Config::DEFAULT
             .with_bytes(size.min(args.bytes) as u16)
-            .with_retries(u8::MAX, args.node.retry())
+            .with_retries(u8::MAX, args.node.line.retry())
             .with_back_off(Duration::from_secs(1));
         let mut client = Client::new(config, &mut self.pool)?;
         let (mut left, mut times) = (args.bytes, Vec::new());
@@ -117,7 +117,10 @@ impl Fetch<'_> {
     }
 
     fn give_up(&self) -> tokio::time::Sleep {
-        tokio::time::sleep(Duration::from_secs(self.args.timeout.into()))
+        tokio::time::sleep(match self.args.timeout {
+            0 => Duration::MAX,
+            seconds => Duration::from_secs(seconds.into()),
+        })
     }
 
     /// Returns the most data in a record.

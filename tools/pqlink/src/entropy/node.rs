@@ -1,9 +1,9 @@
 //! One end of the link that carries the service, on UDP or a serial port.
 
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::sync_channel;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Error, Result, ensure};
 use fa_kyber::Policy;
@@ -13,7 +13,7 @@ use hybrid_kem::{Address, Config, KeySet, NodeId, Pattern, Peer};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::link::{self, Input, Transport, keys};
+use crate::link::{self, Input, Line, Transport, keys};
 
 type Endpoint = hybrid_kem::Endpoint<'static, SoftwareFleet, Growing, Policy>;
 pub(super) type Driver = hybrid_kem::adapter::tokio::Driver<SoftwareFleet, Policy>;
@@ -25,18 +25,8 @@ const MAX_PEERS: u32 = 1 << 20;
 #[group(id = "node")]
 #[command(next_help_heading = "Link")]
 pub(super) struct Args {
-    /// Use this serial port, with COBS frames, in place of UDP
-    #[arg(long, value_name = "PATH")]
-    serial: Option<PathBuf>,
-    /// The serial port's speed
-    #[arg(long, value_name = "N", default_value_t = 115_200, requires = "serial")]
-    baud: u32,
-    /// The largest datagram that this node takes, at least 64
-    #[arg(long, value_name = "N", default_value_t = 1200, value_parser = clap::value_parser!(u16).range(64..=65_507))]
-    pub(super) mtu: u16,
-    /// The first wait for a reply, of which every other time of the link is a multiple
-    #[arg(long, value_name = "MS", default_value_t = 500)]
-    retry_ms: u32,
+    #[command(flatten)]
+    pub(super) line: Line,
     #[command(flatten)]
     keys: keys::Args,
 }
@@ -69,7 +59,10 @@ impl Node {
         bind: SocketAddr,
         handshakes: u16,
     ) -> Result<Self> {
-        let config = args.config(id).with_limits(MAX_PEERS, handshakes.into());
+        let config = args
+            .line
+            .config(id)
+            .with_limits(MAX_PEERS, handshakes.into());
         let (mut endpoint, keys) = args.endpoint(config)?;
         let policy = Policy::new(fa_kyber::Config::GATEWAY);
         if let Some(peer) = peer {
@@ -89,7 +82,7 @@ impl Node {
         peer: NodeId,
         address: Option<SocketAddr>,
     ) -> Result<Self> {
-        let (endpoint, keys) = args.endpoint(args.config(id))?;
+        let (endpoint, keys) = args.endpoint(args.line.config(id))?;
         let bind = link::local_address_for(address.as_slice());
         let (mut node, line) = Self::open(args, endpoint, bind)?;
         let address = line.or(address).context("give ADDR or --serial")?;
@@ -106,8 +99,8 @@ impl Node {
         bind: SocketAddr,
     ) -> Result<(Self, Option<SocketAddr>)> {
         let (failed, line_failure) = channel(1);
-        let (socket, name, line) = if let Some(path) = &args.serial {
-            let (socket, line) = bridge(path, args.baud, failed)?;
+        let (socket, name, line) = if let Some(path) = &args.line.serial {
+            let (socket, line) = bridge(path, args.line.baud, failed)?;
             (socket, path.display().to_string(), Some(line))
         } else {
             let socket = UdpSocket::bind(bind).with_context(|| format!("cannot bind {bind}"))?;
@@ -126,16 +119,6 @@ impl Node {
 }
 
 impl Args {
-    pub(super) fn retry(&self) -> Duration {
-        Duration::from_millis(self.retry_ms.into())
-    }
-
-    fn config(&self, id: NodeId) -> Config {
-        Config::new(id)
-            .with_mtu(self.mtu)
-            .with_retry_interval(self.retry())
-    }
-
     fn endpoint(&self, config: Config) -> Result<(Endpoint, KeySet<'static, SoftwareFleet>)> {
         let mut endpoint = Endpoint::default();
         endpoint.configure(config)?;

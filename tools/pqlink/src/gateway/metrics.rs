@@ -105,7 +105,7 @@ pub(super) fn page(gateway: &Gateway) -> String {
     }
     #[rustfmt::skip]
     let tallies = [
-        ("rekeys_total", "cause", "Changes of key.", &own.rekeys),
+        ("rekeys_total", "reason", "Changes of key.", &own.rekeys),
         ("handshake_failures_total", "reason", "Handshakes and rekeys that failed.", &own.failures),
         ("sessions_ended_total", "reason", "Sessions that ended.", &own.downs),
         ("downlink_drops_total", "reason", "The service's messages that were not sent.", &own.downlink_drops),

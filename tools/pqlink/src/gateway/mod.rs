@@ -161,8 +161,8 @@ impl Gateway {
                 self.counters.downs.count(reason.name());
                 (Kind::Down, reason.name())
             }
-            Event::Rekeyed { cause, .. } => {
-                self.counters.rekeys.count(&cause.to_string());
+            Event::Rekeyed { reason, .. } => {
+                self.counters.rekeys.count(reason.name());
                 return debug!(%peer, "{event}");
             }
             Event::HandshakeFailed(failure) | Event::RekeyFailed(failure) => {

@@ -23,7 +23,6 @@ type Keys = KeySet<'static, SoftwareFleet>;
 
 /// Room for 100,000 listed peers.
 const MAX_MIB: u64 = 32;
-const HOUR: Duration = Duration::from_secs(3600);
 
 pub(super) struct Settings {
     text: String,
@@ -157,16 +156,16 @@ impl Settings {
             })?;
         }
         // The latest soft age leaves it to the policy to choose the moment.
-        let hard = span(&file.hard_key_age).unwrap_or(4 * HOUR);
+        let hard = span(&file.hard_key_age).unwrap_or(Config::HARD_KEY_AGE);
         let soft = span(&file.soft_key_age).unwrap_or(hard / 2);
-        let session = span(&file.session_age).unwrap_or(hard.max(24 * HOUR));
+        let session = span(&file.session_age).unwrap_or(hard.max(Config::SESSION_AGE));
         let mut set = |word: &Option<Word<Span>>, change: &dyn Fn(Config, Duration) -> Config| {
             let Some(word) = word else { return Ok(()) };
             config = change(config, word.get_ref().0.0);
             self.at(word, |_| Ok(loader.trial.configure(config)?))
         };
         set(&file.retry_interval, &Config::with_retry_interval)?;
-        set(&file.idle_probe, &Config::with_probe_when_idle)?;
+        set(&file.idle_probe, &Config::with_idle_probe)?;
         set(&file.hard_key_age, &|it, _| {
             it.with_key_age(hard / 2, hard)
                 .with_session_age(session.max(hard))

@@ -1,6 +1,7 @@
 //! `pqlink listen` and `pqlink connect`: one link, between a network and something local.
 
 pub(crate) mod keys;
+mod line;
 mod local;
 mod pump;
 mod transport;
@@ -14,8 +15,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use fa_kyber::Policy;
 use hybrid_kem::provider::SoftwareFleet;
-use hybrid_kem::{Address, Config, NodeId, Peer};
+use hybrid_kem::{Address, NodeId, Peer};
 
+pub(crate) use self::line::Line;
 use self::local::Local;
 pub(crate) use self::pump::Input;
 use self::pump::{Dialler, Pump};
@@ -73,38 +75,25 @@ pub(crate) struct Connect {
 #[derive(clap::Args)]
 struct Common {
     /// This node's id
-    #[arg(long, value_name = "HEX16")]
+    #[arg(long, value_name = "HEX16", value_parser = crate::ca::parse_id)]
     id: NodeId,
     /// The peer's id
-    #[arg(long, value_name = "HEX16")]
+    #[arg(long, value_name = "HEX16", value_parser = crate::ca::parse_id)]
     peer_id: NodeId,
-    /// The largest datagram that this node takes, at least 64
-    #[arg(long, value_name = "N", default_value_t = 1200, value_parser = clap::value_parser!(u16).range(64..=65_507))]
-    mtu: u16,
-    /// Use this serial port, with COBS frames, in place of UDP
-    #[arg(long, value_name = "PATH")]
-    serial: Option<PathBuf>,
-    /// The serial port's speed
-    #[arg(long, value_name = "N", default_value_t = 115_200, requires = "serial")]
-    baud: u32,
-    /// The first wait for a reply, of which every other protocol time is a multiple
-    #[arg(long, value_name = "MS", default_value_t = 500)]
-    retry_ms: u32,
+    #[command(flatten)]
+    line: Line,
     /// When to rotate keys: a preset's name or a TOML file
     #[arg(long, value_name = "PRESET|FILE")]
     policy: Option<PathBuf>,
-    /// Send standard input no faster than this. Nothing is resent, so stay below what the path carries
-    #[arg(long, value_name = "KBIT/S", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
-    rate: u32,
+    /// Send standard input no faster than this many kbit/s. Nothing is resent, so stay below
+    /// what the path carries
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    max_kbps: u32,
     #[command(flatten)]
     keys: keys::Args,
 }
 
 impl Common {
-    fn retry(&self) -> Duration {
-        Duration::from_millis(self.retry_ms.into())
-    }
-
     fn link(&self, peer: Peer, idle_probe: Duration) -> Result<Box<Link>> {
         let settings = self
             .policy
@@ -114,10 +103,7 @@ impl Common {
             .unwrap_or_default();
         let policy =
             Policy::new(settings.config(fa_kyber::Config::DEFAULT)?).with_seed(self.id.into());
-        let config = Config::new(self.id)
-            .with_mtu(self.mtu)
-            .with_retry_interval(self.retry())
-            .with_probe_when_idle(idle_probe);
+        let config = self.line.config(self.id).with_idle_probe(idle_probe);
         let mut link = Box::<Link>::default();
         let keys = self.keys.load(link.endpoint_mut())?;
         link.configure(config, peer.with_policy(policy), [keys])?;
@@ -130,14 +116,14 @@ pub(crate) fn listen(args: &Listen) -> Result<ExitCode> {
     let link = common.link(Peer::accept(common.peer_id), Duration::MAX)?;
     let service = args.forward.as_deref().map(resolve).transpose()?;
     let (inputs, queue) = sync_channel(BACKLOG);
-    let transport = match &common.serial {
-        Some(path) => Transport::serial(path, common.baud, inputs.clone())?,
+    let transport = match &common.line.serial {
+        Some(path) => Transport::serial(path, common.line.baud, inputs.clone())?,
         None => Transport::udp(resolve(&args.bind)?, inputs.clone())?,
     };
     let local = match service {
         Some(service) => Local::service(service, inputs)?,
         None if args.echo => Local::Echo,
-        None => Local::stdio(common.rate, inputs),
+        None => Local::stdio(common.max_kbps, inputs),
     };
     eprintln!("listening on {}", transport.name());
     Pump::new(link, transport, local, None)?.run(&queue)
@@ -161,16 +147,16 @@ pub(crate) fn connect(args: &Connect) -> Result<ExitCode> {
     // Probing an idle link notices a peer's reboot, and keeps a NAT's binding open.
     let link = common.link(
         Peer::dial(common.peer_id, addresses[0]),
-        50 * common.retry(),
+        50 * common.line.retry(),
     )?;
     let (inputs, queue) = sync_channel(BACKLOG);
-    let transport = match &common.serial {
-        Some(path) => Transport::serial(path, common.baud, inputs.clone())?,
+    let transport = match &common.line.serial {
+        Some(path) => Transport::serial(path, common.line.baud, inputs.clone())?,
         None => Transport::udp(local_address_for(&peers), inputs.clone())?,
     };
     let local = match &args.forward {
         Some(address) => Local::tunnel(resolve(address)?, inputs)?,
-        None => Local::stdio(common.rate, inputs),
+        None => Local::stdio(common.max_kbps, inputs),
     };
     let seconds = |seconds: u32| Duration::from_secs(seconds.into());
     let timeout = args
@@ -179,7 +165,7 @@ pub(crate) fn connect(args: &Connect) -> Result<ExitCode> {
         .filter(|&timeout| timeout > 0);
     let dialler = Dialler::new(
         addresses,
-        common.retry(),
+        common.line.retry(),
         timeout.map(seconds),
         seconds(args.wait),
     );

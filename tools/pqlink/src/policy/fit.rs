@@ -24,16 +24,16 @@ const REACH: f64 = 24.0;
 pub(crate) struct Args {
     /// The rotations an hour to aim for, from all causes
     #[arg(long, value_name = "PER_HOUR", default_value_t = 4.0)]
-    rate: f64,
+    per_hour: f64,
     #[command(flatten)]
     input: Input,
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let wanted = args.rate;
+    let wanted = args.per_hour;
     ensure!(
         wanted > 0.0 && wanted <= 3600.0,
-        "--rate must be above 0 and at most 3600"
+        "--per-hour must be above 0 and at most 3600"
     );
     let (base, trace, extent) = args.input.open()?;
     simulate::check_size(&base, &trace, &extent)?;
@@ -42,7 +42,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     ensure!(
         (2.0..=1e7).contains(&rotations),
         "{:.2} hours at {wanted} an hour is {rotations:.1} rotations, and a fit takes from 2 to 10 million; \
-         change --rate or the length of the series",
+         change --per-hour or the length of the series",
         extent.hours()
     );
 

@@ -276,7 +276,9 @@ mod tests {
     fn what_is_printed_loads_as_the_same_policy() {
         for (name, preset) in PRESETS {
             assert_eq!(load(&format!("preset = '{name}'")).unwrap(), preset);
-            let config = preset.sped_up(7).with_alpha(1.234_568e-3);
+            let config = preset
+                .with_recovery(std::time::Duration::from_millis(128_571))
+                .with_alpha(1.234_568e-3);
             assert_eq!(load(&to_toml(&config).unwrap()).unwrap(), config);
         }
     }

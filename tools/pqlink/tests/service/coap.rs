@@ -190,7 +190,7 @@ fn other_records_reach_the_application() {
     let site = site();
     let service = UdpSocket::bind("127.0.0.1:0").unwrap();
     service.set_read_timeout(Some(PATIENCE)).unwrap();
-    let forward = format!("--forward {}", service.local_addr().unwrap());
+    let forward = format!("--service {}", service.local_addr().unwrap());
     let (_server, address) = serve(&site, &forward);
     let tunnel = Tunnel::open(&site, &address, "");
     std::thread::scope(|scope| {

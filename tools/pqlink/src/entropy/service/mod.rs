@@ -59,10 +59,10 @@ pub(crate) struct Args {
     #[arg(long, requires = "tls")]
     allow_classical: bool,
     /// Serve CoAP inside the link, as the node with this id
-    #[arg(long, value_name = "HEX16", help_heading = "Link")]
+    #[arg(long, value_name = "HEX16", value_parser = crate::ca::parse_id, help_heading = "Link")]
     id: Option<NodeId>,
     /// The one node to accept [default: any with a fleet credential]
-    #[arg(long, value_name = "HEX16", requires = "id", help_heading = "Link")]
+    #[arg(long, value_name = "HEX16", value_parser = crate::ca::parse_id, requires = "id", help_heading = "Link")]
     peer_id: Option<NodeId>,
     /// The link's UDP address; use 0.0.0.0:4433 to be reached from other machines
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4433")]
@@ -70,12 +70,12 @@ pub(crate) struct Args {
     bind: String,
     /// Exchange the records that are not CoAP requests with this UDP service, as a gateway does
     #[arg(long, value_name = "ADDR", requires = "id", help_heading = "Link")]
-    forward: Option<String>,
+    service: Option<String>,
     /// Send back the records that are not CoAP requests
     #[arg(
         long,
         requires = "id",
-        conflicts_with = "forward",
+        conflicts_with = "service",
         help_heading = "Link"
     )]
     echo: bool,
@@ -104,7 +104,7 @@ async fn serve(args: &Args) -> Result<ExitCode> {
     if let Some(id) = args.id {
         let (bind, handshakes) = (resolve(&args.bind)?, args.limits.max_handshakes);
         let node = Node::accept(&args.node, id, args.peer_id, bind, handshakes)?;
-        let application = match &args.forward {
+        let application = match &args.service {
             Some(service) => Application::service(resolve(service)?).await?,
             None if args.echo => Application::Echo,
             None => Application::None,
