@@ -9,7 +9,7 @@
 // - Later releases keep your source compiling, not your object files: build with the header that
 //   came with the library. Structs gain fields at their ends, for which zero means "as before", so
 //   start each from `{0}` or designated initializers. Sizes may grow, so use their names. New
-//   suites, events, causes and negative statuses may appear.
+//   suites, events, reasons and negative statuses may appear.
 //
 // Generated from hybrid-kem/c/src by `cargo xtask run c-header`. Do not edit.
 
@@ -35,7 +35,8 @@
 // A gigabit node: 2 rotations an hour when calm, and 5 under attack.
 #define PQLINK_PRESET_DEFAULT 0
 
-// A device on a battery: 12 rotations a day, and 24 under attack.
+// A device on a battery: 12 rotations a day, and 24 under attack. A link rotates at its soft
+// key age too: unless it sleeps, raise that to two hours.
 #define PQLINK_PRESET_BATTERY_SENSOR 1
 
 // One of a gateway's many peers: a rotation an hour, and 4 under attack.
@@ -177,7 +178,7 @@ typedef struct pqlink_noise {
   void *context;
   // The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
   uint16_t millibits;
-  // PQLINK_FORMAT_PACKED_MSB_FIRST, PQLINK_FORMAT_SAMPLES or PQLINK_FORMAT_WHITENED.
+  // A PQLINK_FORMAT_ value.
   uint8_t format;
   // For PQLINK_FORMAT_SAMPLES: 1 to 8.
   uint8_t sample_bits;
@@ -188,7 +189,7 @@ typedef struct pqlink_event {
   // A PQLINK_EVENT_ value. Ignore any other.
   uint32_t kind;
   // For PQLINK_EVENT_REKEYED, a PQLINK_REASON_ value.
-  uint32_t cause;
+  uint32_t reason;
 } pqlink_event;
 
 // A link as it stands, with its counters since pqlink_link_init.
@@ -213,7 +214,7 @@ typedef struct pqlink_state {
 
 // A link's settings. A number left at zero takes its default.
 typedef struct pqlink_config {
-  // This node's id: the 16 hex digits of `pqlink --id`.
+  // This node's id: the 16 hex digits of `pqlink connect --id`.
   uint64_t id;
   // The peer's id.
   uint64_t peer_id;
@@ -324,10 +325,10 @@ pqlink_status pqlink_link_set_unix_time(struct pqlink_link *link,
 // Derives a key pair in `memory` from its 64-byte `seed`, in one KEM operation. `kem` is
 // "mlkem512", "mlkem768" or "mlkem1024".
 pqlink_status pqlink_static_key_init(struct pqlink_static_key **key,
-                              void *memory,
-                              size_t size,
-                              const char *kem,
-                              const uint8_t *seed);
+                                     void *memory,
+                                     size_t size,
+                                     const char *kem,
+                                     const uint8_t *seed);
 
 // The public key, which lies inside `key`, and its length; NULL if either argument is.
 const uint8_t *pqlink_static_key_public(const struct pqlink_static_key *key, size_t *len);
@@ -408,7 +409,7 @@ pqlink_status pqlink_policy_observe(struct pqlink_policy *policy,
 pqlink_status pqlink_policy_poll(struct pqlink_policy *policy,
                                  uint64_t now,
                                  uint64_t bytes,
-                                 uint32_t *cause);
+                                 uint32_t *reason);
 
 // When to poll if nothing else happens, or PQLINK_NEVER.
 uint64_t pqlink_policy_deadline(const struct pqlink_policy *policy);
