@@ -392,6 +392,19 @@ fn a_handshake_under_way_ends_when_its_credential_is_revoked_or_its_keys_go() {
 }
 
 #[test]
+fn dialling_again_ends_an_attempt_only_if_the_address_is_new() {
+    for (to, attempts) in [(1, 1), (7, 0)] {
+        let mut pair = Setup::new(PSK).start(0);
+        pair.lose(|_| true);
+        pair.run_for(millis(100));
+        pair.with_node(0, |link, _| {
+            link.dial(address(to)).unwrap();
+            assert_eq!(link.endpoint().handshakes(), attempts);
+        });
+    }
+}
+
+#[test]
 fn the_key_set_that_worked_is_offered_first_and_one_that_failed_last() {
     let (first, second) = (Setup::new(PSK), Setup::new("psk-mlkem512-aesgcm"));
     let mut pair = first.start(0);

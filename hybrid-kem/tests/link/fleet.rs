@@ -193,6 +193,12 @@ fn only_a_newer_list_from_a_trusted_issuer_is_loaded() {
         Err(RevocationError::UntrustedIssuer)
     );
     let next = revocations(0, 6, 0, &[7, 8], &[9.into()]);
+    let mut forged = next.clone();
+    forged[100] ^= 1;
+    assert_eq!(
+        link.load_revocations(forged),
+        Err(RevocationError::BadSignature)
+    );
     for at in (0..45).chain([100, next.len() - 1]) {
         let mut changed = next.clone();
         changed[at] ^= 1;

@@ -272,7 +272,7 @@ fn a_low_claim_slows_the_source_once_the_estimate_is_under_half_of_it() {
         can_slow: true,
         ..Scripted::default()
     };
-    let mut source = Source::new(noise, Claim::packed_bits(80)).with_patience(1);
+    let mut source = Source::new(noise, Claim::packed_bits(81)).with_patience(1);
     assert!(source.read_tested(&mut [0; 60 * 128]).is_err());
     assert_eq!(source.status().slowdowns, 1);
 }
@@ -388,6 +388,13 @@ fn the_status_shows_the_credit_in_bits() {
         Vec::from_iter(seen.iter().map(|it| it.credit)),
         [0, 102, 204]
     );
+}
+
+#[test]
+fn the_status_shows_that_an_uncredited_source_earns_nothing() {
+    let millibits = |source: Source<_>| source.status().millibits;
+    assert_eq!(millibits(Source::fed(RING).uncredited()), 0);
+    assert!(millibits(Source::fed(RING)) > 490);
 }
 
 #[test]
