@@ -165,6 +165,13 @@ fn issuers_overlap_and_distrusting_one_ends_its_sessions() {
 
 /// A device that keeps lists in two flash slots erases the other one after each success.
 #[test]
+fn an_issuer_that_is_trusted_again_is_listed_once() {
+    let mut link = Setup::new(FLEET).node(0);
+    link.trust_issuer(ISSUERS[0].public_key()).unwrap();
+    assert!(link.endpoint().issuers().eq([ISSUERS[0].id()]));
+}
+
+#[test]
 fn a_list_that_is_loaded_again_releases_the_earlier_copy() {
     let mut link = Setup::new(FLEET).node(0);
     let list = revocations(0, 5, 0, &[7], &[]);
