@@ -45,7 +45,7 @@ const BREAKS: &[Break] = &[
         name: "the leader lets the old epoch go before the follower has left it",
         file: "session/mod.rs",
         from: "lingered.min(self.epoch.ends_at(context))",
-        to: "self.epoch.derived.reaches(linger, context.now)",
+        to: "context.when(self.epoch.derived, Span::Linger)",
         search: "rekey",
         counterexample: "a rekey loses a record",
     },
