@@ -20,7 +20,8 @@ pub struct Key(StaticKey<Provider>);
 /// A suite and its long-term keys. Set the fields that the suite does not use to zero.
 ///
 /// The link keeps `key`, `peer_key` and `credential` where they are, as in flash: they must stay
-/// valid and unchanged until it is configured again or wiped. It copies the rest.
+/// valid and unchanged until it is wiped, or a later pqlink_link_configure gives PQLINK_OK. It copies
+/// the rest.
 #[repr(C)]
 pub struct Keys {
     /// Such as "psk-mlkem512-chacha".

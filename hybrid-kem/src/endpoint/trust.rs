@@ -1,11 +1,12 @@
 //! Issuers, revocation and the calendar, and what a change to them or to a key set ends.
 
 use super::Endpoint;
-use super::handshake::Purpose;
+use super::handshake::{Purpose, Stage};
 use crate::fleet::{
     Certified, Credential, CredentialError, ISSUER_KEY_LEN, Issuer, IssuerId, RevocationError,
     RevocationList, Role, Trust,
 };
+use crate::keys::KeyKind;
 use crate::provider::{Provider, links};
 use crate::session::Binding;
 use crate::storage::{List, Storage, Table};
@@ -208,7 +209,27 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             self.fail_handshake(row, Failure::KeysRemoved);
         } else if let Err(error) = self.recheck(id, binding) {
             self.fail_handshake(row, Failure::Credential(error));
+        } else if links::<P>(Pattern::Pinned) || links::<P>(Pattern::Fleet) {
+            self.renew_statics(row, accepting);
         }
+    }
+
+    /// Moves a cold start to its key set's present copies of the keys and the credential, since the
+    /// caller may now free or erase the earlier ones. The set's id covers the keys, so at most the
+    /// credential differs, and that is sent in a single step.
+    fn renew_statics(&mut self, row: u32, accepting: bool) -> Option<()> {
+        let handshake = self.handshakes.get(row)?;
+        let [own, fleet] = self.key_sets(handshake.peer, accepting);
+        let mut sets = own.iter().chain(fleet);
+        let set = sets.find(|set| set.id == handshake.binding.key_set)?;
+        let KeyKind::Static { keys, .. } = set.kind()? else {
+            return None;
+        };
+        let keys = keys.clone();
+        if let Stage::Noise(noise) = self.handshakes.get_mut(row)?.stage.get_mut()? {
+            noise.set_statics(keys);
+        }
+        Some(())
     }
 
     fn review_session(&mut self, row: u32) {

@@ -79,6 +79,10 @@ impl<'k, P: Provider> Noise<'k, P> {
         }
     }
 
+    pub(crate) fn set_statics(&mut self, statics: Statics<'k, P>) {
+        self.statics = Some(statics);
+    }
+
     #[inline(always)]
     fn suite(&self) -> Suite {
         narrow::<P>(self.suite)

@@ -129,6 +129,38 @@ fn a_renewed_credential_keeps_the_session_and_serves_the_next() {
     );
 }
 
+/// The C library's callers free the earlier copies once `configure` has succeeded.
+#[test]
+fn configuring_at_any_step_of_a_cold_start_releases_the_earlier_keys() {
+    use std::sync::Arc;
+    let setup = Setup::new(FLEET);
+    for side in 0..2 {
+        let id = setup.ids[side];
+        for steps in 0..100 {
+            let key = static_key(KEM, id);
+            let credential = Arc::<[u8]>::from(issue(0, claims(KEM, id), id));
+            let (root, mut pair) = (setup.root(), setup.start(0));
+            let keys = KeySet::fleet(setup.suite, &root, key.clone(), credential.clone(), None);
+            pair.with_node(side, |link, _| setup.configure(link, side, [keys.unwrap()]));
+            let mut left = steps;
+            pair.run_until(secs(1), |net| {
+                left -= 1;
+                left < 0 || epochs(net) == [Some(0); 2]
+            });
+            let was_up = pair.epochs() == [Some(0); 2];
+
+            present(&mut pair, side, credential.to_vec(), 0);
+            let holders = (Arc::strong_count(&key), Arc::strong_count(&credential));
+            assert_eq!(holders, (1, 1), "side {side} after {steps} steps");
+            pair.run_for(secs(1));
+            assert_eq!(pair.events(side), [Event::Up(setup.suite)]);
+            if was_up {
+                break;
+            }
+        }
+    }
+}
+
 #[test]
 fn issuers_overlap_and_distrusting_one_ends_its_sessions() {
     let setup = Setup::new(FLEET);
