@@ -183,7 +183,7 @@ impl<S: Sources, P: Profile> Pool<S, P> {
     /// source's patience.
     pub fn poll(&mut self) -> Result<bool, Error> {
         self.check()?;
-        if self.wants_entropy() {
+        if self.is_half_spent() {
             let result = self.step();
             if !self.is_ready() {
                 result?;
@@ -197,8 +197,13 @@ impl<S: Sources, P: Profile> Pool<S, P> {
         self.allowance > 0 && self.failure().is_none()
     }
 
-    /// Whether half of the reseed interval is used up, so that it is time to feed the pool.
+    /// Whether half of the reseed interval is used up, so that it is time to feed the pool. One
+    /// that has failed for good wants nothing.
     pub fn wants_entropy(&self) -> bool {
+        self.is_half_spent() && self.failure().is_none()
+    }
+
+    fn is_half_spent(&self) -> bool {
         self.allowance <= self.reseed_interval / 2
     }
 
@@ -259,7 +264,9 @@ impl<S: Sources, P: Profile> Pool<S, P> {
     /// Mixes in secret, fresh bytes and credits them, **untested**, with `bits` of entropy: at most
     /// eight a byte, spread evenly. Whoever supplies them can seed the pool alone.
     ///
-    /// Each 320 bits make a seed; a [`Sha256Drbg`] pool needs two before its first output.
+    /// Each 320 bits make a seed; a [`Sha256Drbg`] pool needs two before its first output. The bytes
+    /// reach the output only in a whole seed: someone who knew the state could otherwise guess them
+    /// from it a few at a time, and their credit would be false.
     ///
     /// # Errors
     /// The pool has failed for good, or these bytes repeat the last seed's.
@@ -272,10 +279,6 @@ impl<S: Sources, P: Profile> Pool<S, P> {
             self.absorb(piece);
             self.credit += per_byte * piece.len() as u32;
             self.seed_if_credited()?;
-        }
-        // What is left over counts towards the next seed, but should not wait for it.
-        if self.generator.is_seeded() {
-            self.add_entropy(bytes);
         }
         Ok(())
     }

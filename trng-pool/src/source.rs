@@ -355,14 +355,20 @@ impl<N: Noise + ?Sized> Source<N> {
         self.spent = self.monitor.filled() > 0;
     }
 
+    /// Drops the unfinished window, but not an alarm in it: a source that sticks and then reports
+    /// a fault must not escape its tests.
     pub(crate) fn begin_window(&mut self) {
+        if let Some(alarm) = self.monitor.pending_alarm() {
+            self.monitor.raise(alarm);
+            self.credit = 0;
+        }
         self.monitor.begin_window();
         (self.spent, self.cross_hits) = (false, 0);
     }
 
     pub(crate) fn repeat_start_up(&mut self) {
-        self.monitor.repeat_start_up();
         self.begin_window();
+        self.monitor.repeat_start_up();
         self.credit = 0;
     }
 

@@ -123,7 +123,7 @@ pub unsafe extern "C" fn pqlink_pool_feed(
     run(|| given(pool)?.0.feed(0, samples?).map_err(status_of))
 }
 
-/// Whether it is time to feed the pool.
+/// Whether it is time to feed the pool. One that has failed for good wants nothing.
 #[unsafe(no_mangle)]
 pub extern "C" fn pqlink_pool_wants_entropy(pool: Option<&Pool>) -> bool {
     pool.is_some_and(|pool| pool.0.wants_entropy())

@@ -192,6 +192,11 @@ impl Monitor {
         Ok(u32::from(claim.window()) * u32::from(millibits))
     }
 
+    /// An intermittent alarm that waits for the end of its window.
+    pub(crate) fn pending_alarm(&self) -> Option<Alarm> {
+        self.alarm
+    }
+
     pub(crate) fn raise(&mut self, mut alarm: Alarm) -> Alarm {
         self.debt = self.debt.saturating_add(DEBT_PER_ALARM);
         if self.debt > DEBT_LIMIT {

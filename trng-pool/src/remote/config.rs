@@ -69,7 +69,8 @@ impl Config {
     /// Credits each of the server's bytes with `millibits` of entropy, at most 8000, untested.
     ///
     /// The server can then seed the pool alone, and so can whoever has its keys or the transport's.
-    /// Without this its bytes are mixed in, which cannot do harm, and earn nothing.
+    /// Its bytes reach the output whenever 320 bits of credit have gathered. Without this they are
+    /// mixed in at once, which cannot do harm, and earn nothing.
     #[must_use]
     pub const fn trust_server(mut self, millibits: u16) -> Self {
         self.millibits = if millibits > 8000 { 8000 } else { millibits };

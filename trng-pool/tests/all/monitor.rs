@@ -224,6 +224,26 @@ fn start_up_takes_1024_consecutive_samples_and_only_start_up_begins_again() {
 }
 
 #[test]
+fn a_fault_does_not_erase_an_alarm_in_its_window() {
+    // Start-up and three windows pass. The fifth has a run between the cutoffs of 301 and 601.
+    let mut bytes = random(5, 4 * 128 + 64);
+    bytes[4 * 128..][..50].fill(0);
+    let noise = Scripted {
+        fault_at: Some(bytes.len()),
+        bytes,
+        ..Scripted::default()
+    };
+    let mut pool = Pool::new_lean(Source::new(noise, Claim::packed_bits(100)));
+    (0..4).for_each(|_| assert_eq!(pool.poll(), Ok(false)));
+    assert_eq!(pool.sources().status().credit, 307);
+    assert_eq!(pool.poll(), Ok(false));
+    let status = pool.sources().status();
+    assert_eq!(status.last_alarm.unwrap().test, Test::RepetitionCount);
+    assert_eq!((status.alarms, status.credit), (1, 0));
+    assert_eq!(status.state, State::StartUp);
+}
+
+#[test]
 fn a_fading_source_gets_16_windows_to_recover_and_may_refuse_to_slow_only_once() {
     for can_slow in [true, false] {
         // 0.40 bits a sample: clearly below the claim, and too good for any other test.

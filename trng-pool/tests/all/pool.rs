@@ -173,6 +173,28 @@ fn outside_bytes_change_the_output_and_earn_credit_only_if_trusted() {
 }
 
 #[test]
+fn trusted_bytes_reach_the_output_only_in_a_whole_seed() {
+    let run = |seed, len| {
+        let mut pool = Pool::new_lean(());
+        pool.add_trusted_entropy(&random(1, 40), 320).unwrap();
+        for byte in random(seed, len) {
+            pool.add_trusted_entropy(&[byte], 8).unwrap();
+        }
+        draw(&mut pool).unwrap()
+    };
+    assert_eq!(run(2, 39), run(3, 39));
+    assert_ne!(run(2, 40), run(3, 40));
+}
+
+#[test]
+fn a_dead_pool_wants_no_entropy() {
+    let mut pool = Pool::new_lean(Source::fed(RING));
+    assert!(pool.wants_entropy());
+    assert!(pool.feed(0, &[0; 128]).is_err());
+    assert!(!pool.wants_entropy());
+}
+
+#[test]
 fn a_replayed_seed_is_refused() {
     let mut pool = Pool::new_lean(()).with_reseed_interval(1);
     pool.add_trusted_entropy(&random(1, 40), 320).unwrap();
