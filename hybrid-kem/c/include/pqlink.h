@@ -244,7 +244,8 @@ typedef struct pqlink_config {
 // A suite and its long-term keys. Set the fields that the suite does not use to zero.
 //
 // The link keeps `key`, `peer_key` and `credential` where they are, as in flash: they must stay
-// valid and unchanged until it is configured again or wiped. It copies the rest.
+// valid and unchanged until it is wiped, or a later pqlink_link_configure gives PQLINK_OK. It copies
+// the rest.
 typedef struct pqlink_key_set {
   // Such as "psk-mlkem512-chacha".
   const char *suite;
@@ -362,7 +363,8 @@ pqlink_status pqlink_link_receive(struct pqlink_link *link,
                                   size_t *data_len);
 
 // Seals `data` as one record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
-// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. Nothing is ever resent.
+// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. If they overlap, a failure may
+// erase the data: write it again before you retry. Nothing is ever resent.
 pqlink_status pqlink_link_seal(struct pqlink_link *link,
                                uint64_t now,
                                const void *data,
@@ -427,7 +429,7 @@ pqlink_status pqlink_pool_fill(struct pqlink_pool *pool, uint8_t *out, size_t le
 // Gives the pool consecutive samples of its source, as from a DMA buffer. They are tested.
 pqlink_status pqlink_pool_feed(struct pqlink_pool *pool, const uint8_t *samples, size_t len);
 
-// Whether it is time to feed the pool.
+// Whether it is time to feed the pool. One that has failed for good wants nothing.
 bool pqlink_pool_wants_entropy(const struct pqlink_pool *pool);
 
 // Mixes in bytes that earn no credit, such as a serial number. They cannot weaken the pool.
@@ -466,7 +468,7 @@ pqlink_status pqlink_link_suspend(struct pqlink_link *link, uint64_t now, uint8_
 
 // After configuring, takes the session back and erases `memory`, which may hold anything.
 // `slept_ms` comes from a clock that ran throughout; `now` may have begun again. PQLINK_NONE means
-// that the link starts cold.
+// that nothing was resumed: a link that has no session yet starts cold.
 pqlink_status pqlink_link_resume(struct pqlink_link *link,
                                  uint64_t now,
                                  uint8_t *memory,

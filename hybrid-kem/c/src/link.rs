@@ -153,7 +153,8 @@ pub unsafe extern "C" fn pqlink_link_receive(
 }
 
 /// Seals `data` as one record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
-/// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. Nothing is ever resent.
+/// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. If they overlap, a failure may
+/// erase the data: write it again before you retry. Nothing is ever resent.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_seal(
     link: Option<&mut Link>,

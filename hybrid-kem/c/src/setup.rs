@@ -172,7 +172,7 @@ pub unsafe extern "C" fn pqlink_link_suspend(
 
 /// After configuring, takes the session back and erases `memory`, which may hold anything.
 /// `slept_ms` comes from a clock that ran throughout; `now` may have begun again. PQLINK_NONE means
-/// that the link starts cold.
+/// that nothing was resumed: a link that has no session yet starts cold.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_resume(
     link: Option<&mut Link>,
