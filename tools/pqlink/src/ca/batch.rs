@@ -49,9 +49,9 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Row>> {
         let mut records = records(&text, delimiter);
         let mut head = records.by_ref().take(HEADER_WITHIN);
         let header = head.find_map(|(_, record)| Some((places(&record)?, record)));
-        header.map(|header| (header, records))
+        header.map(|header| (header, records, delimiter))
     });
-    let ((places_found, header), records) =
+    let ((places_found, header), records, delimiter) =
         header.context("no row names the columns `id` and `public_key`")?;
     for names in COLUMNS {
         let count = header
@@ -67,6 +67,10 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Row>> {
 
     let (mut rows, mut lines) = (Vec::new(), HashMap::new());
     for (line, record) in records {
+        ensure!(
+            !record.iter().any(|cell| holds_a_row(cell, delimiter)),
+            "line {line}: a quote is not closed, so that a cell takes in another row"
+        );
         let blank = record.iter().all(|cell| clean(cell).is_empty());
         if blank || record[0].trim_start().starts_with('#') || places(&record) == Some(places_found)
         {
@@ -104,6 +108,14 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringReco
             .take_while(|&&c| c == b'\n');
         (line as usize + empty.count(), record)
     })
+}
+
+/// A quoted cell may span lines (RFC 4180, 2), so a stray quote hides rows and raises no error.
+fn holds_a_row(cell: &str, delimiter: u8) -> bool {
+    let delimiter = char::from(delimiter);
+    let rows = cell.lines().filter(|line| line.contains(delimiter));
+    let mut cells = rows.flat_map(|row| row.split(delimiter));
+    cell.contains('\n') && cells.any(|cell| parse_id(clean(cell)).is_ok())
 }
 
 fn squeeze(name: &str) -> String {
@@ -211,6 +223,7 @@ mod tests {
         let expected = [(0x0a1b_2c3d_4e5f, "a.pub".into(), "Pump, east".into())];
         for text in [
             "id,public_key,name\n00000a1b2c3d4e5f,a.pub,\"Pump, east\"",
+            "id,public_key,name\n00000a1b2c3d4e5f,a.pub,\"Pump,\neast\"",
             "sep=;\r\nLine 3\r\n;;\r\nName;Site;Device ID;Public key (hex);\r\n\
              Pump, east;x;0A:1B:2C:3D:4E:5F; a.pub ;\r\n;;;\r\n# end",
             "id\tpubkey\tlabel\r=\"00000a1b2c3d4e5f\"\ta.pub\tPump,\u{a0}east\rid\tpubkey\tlabel\r",
@@ -230,6 +243,8 @@ mod tests {
             ("0000000000000002,b,x,root", "a role is"),
             ("0000000000000002,b,\x1b[2J", "control character"),
             ("0000000000000002,b,x,device,y", "more cells"),
+            ("0000000000000002,b,\"x\n0000000000000003,c", "not closed"),
+            ("#,\"x\n0000000000000003,c,\"y\n", "not closed"),
         ] {
             let error = format!("{:#}", parse(&format!("{first}{row}")).unwrap_err());
             assert!(

@@ -1,6 +1,6 @@
 //! `pqlink ca issue` and `enrol`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use jiff::civil::Date;
 
 use super::batch::{self, Role, Row};
 use super::item::{public_key_in_cell, read_public_key};
-use super::register::Entry;
+use super::register::{Entry, VALID};
 use super::store::{Store, replace};
 use crate::keyfile::{self, Access};
 use crate::spelled::Spelled;
@@ -74,6 +74,9 @@ struct Terms {
     /// The generation, by which many credentials can be withdrawn at once [default: the latest]
     #[arg(long, value_name = "N")]
     generation: Option<u32>,
+    /// Give a device another key while its earlier one is still valid, so that the two overlap
+    #[arg(long)]
+    another_key: bool,
 }
 
 struct Request {
@@ -171,6 +174,10 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
         };
         let checked = holders
             .check(&entry, &store)
+            .and_then(|()| match terms.another_key {
+                true => Ok(()),
+                false => holders.check_sole_key(&entry),
+            })
             .and_then(|()| check_destination(out));
         checked.with_context(|| match row.line {
             0 => format!("cannot issue for {}", row.id),
@@ -218,6 +225,8 @@ struct Holders {
     keys: HashMap<String, (NodeId, bool)>,
     /// For a recovery id its device, and for any other id `None`.
     ids: HashMap<NodeId, Option<NodeId>>,
+    /// Each id's valid credentials, by their keys' fingerprints: the latest serial, and its role.
+    valid: HashMap<NodeId, BTreeMap<String, (u32, Role)>>,
 }
 
 impl Holders {
@@ -230,6 +239,25 @@ impl Holders {
                 .recovery_id
                 .map(|recovery| (recovery.0, Some(entry.id))),
         );
+        if entry.status(&store.withdrawn) == VALID {
+            let keys = self.valid.entry(entry.id).or_default();
+            keys.insert(entry.fingerprint.clone(), (entry.serial, entry.role));
+        }
+    }
+
+    /// Two devices with one id could each pose as the other. Gateways share theirs on purpose.
+    fn check_sole_key(&self, entry: &Entry) -> Result<()> {
+        let keys = self.valid.get(&entry.id);
+        let is_renewal = |keys: &&BTreeMap<_, _>| keys.contains_key(&entry.fingerprint);
+        let mut others = keys.filter(|it| !is_renewal(it)).into_iter().flatten();
+        match others.find(|(_, (_, role))| [*role, entry.role] != [Role::Gateway; 2]) {
+            Some((_, (serial, _))) => bail!(
+                "{} has another key, under serial {serial}: check the id, revoke that \
+                 credential, or give --another-key",
+                entry.id
+            ),
+            None => Ok(()),
+        }
     }
 
     fn check(&self, entry: &Entry, store: &Store) -> Result<()> {

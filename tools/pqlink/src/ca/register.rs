@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::batch::Role;
 use crate::spelled;
 
+/// The status of a credential that nodes accept.
+pub(super) const VALID: &str = "valid";
+
 /// `register.json`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -67,7 +70,7 @@ impl Entry {
         } else if self.not_after.is_some_and(|last| now > last) {
             "expired"
         } else {
-            "valid"
+            VALID
         }
     }
 }

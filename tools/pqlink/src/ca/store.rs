@@ -37,6 +37,9 @@ pub(super) struct Signer {
 
 /// Replaces a file, or makes it. A kill or a full disk leaves the old contents or the new.
 pub(super) fn replace(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
+    // If the name is a link, say to the list that a gateway reads, it is the target that must change.
+    let target = path.is_symlink().then(|| fs::canonicalize(path).ok());
+    let path = target.as_ref().and_then(Option::as_deref).unwrap_or(path);
     keyfile::write_through(path, bytes, access, |file| file.persist(path))
 }
 

@@ -114,6 +114,33 @@ fn revoking_a_device_denies_all_its_serials_and_its_recovery_id() {
 }
 
 #[test]
+fn only_gateways_share_an_id_unless_the_operator_says_so() {
+    let site = Site::new();
+    site.enrol("east", 0xff, "--role gateway");
+    site.enrol("west", 0xff, "--role gateway");
+    site.enrol("a", 1, "");
+    site.ok("keygen --kem mlkem512 b.key");
+    site.refuses(&issue("b", 0xff), "has another key");
+    site.refuses(&issue("b", 1), "has another key, under serial 3");
+    site.ok(&(issue("b", 1) + "--another-key"));
+    site.ok(&issue("b", 1));
+    site.ok("ca revoke ca --id 0000000000000001");
+    site.enrol("c", 1, "");
+}
+
+#[test]
+fn a_linked_list_is_replaced_at_its_target() {
+    let site = Site::new();
+    site.enrol("a", 1, "");
+    let [link, target] = ["ca/revocations.bin", "served.bin"].map(|name| site.path(name));
+    std::fs::rename(&link, &target).unwrap();
+    std::os::unix::fs::symlink(target, link).unwrap();
+    site.ok("ca revoke ca --serial 1");
+    let list = site.read("served.bin");
+    assert!(RevocationList::parse(&list).unwrap().serials().eq([1]));
+}
+
+#[test]
 fn a_batch_is_enrolled_whole_or_not_at_all() {
     let site = Site::new();
     site.ok("keygen --kem xwing a.key");
