@@ -26,7 +26,7 @@ use tracing::{Level, debug, error, info, warn};
 use self::metrics::Counters;
 use self::service::{Downlink, Kind, Service};
 use self::settings::{Endpoint, Settings, unix_time};
-use self::signals::{Request, Signals};
+use self::signals::{Reloads, Request, Signals};
 
 /// Anyone can send junk, so each kind of drop is logged at most this often.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -61,14 +61,18 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         .with_max_level(args.log)
         .with_target(false)
         .init();
-    let settings = Settings::load(&args.config)?;
     if args.check {
+        Settings::load(&args.config)?;
         println!("{} is valid", args.config.display());
     } else {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        runtime.block_on(async { Gateway::start(settings).await?.serve(&args.config).await })?;
+        runtime.block_on(async {
+            let reloads = Reloads::listen()?;
+            let gateway = Gateway::start(Settings::load(&args.config)?).await?;
+            gateway.serve(&args.config, reloads).await
+        })?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -91,8 +95,8 @@ impl Gateway {
         })
     }
 
-    async fn serve(mut self, path: &Path) -> Result<()> {
-        let (mut rng, mut signals) = (crate::random::generator()?, Signals::listen()?);
+    async fn serve(mut self, path: &Path, reloads: Reloads) -> Result<()> {
+        let (mut rng, mut signals) = (crate::random::generator()?, Signals::listen(reloads)?);
         let (scraper, mut scrapes) = mpsc::channel(1);
         if let Some(bind) = self
             .settings
@@ -236,6 +240,7 @@ impl Gateway {
                 let now = self.driver.now();
                 new.apply(self.driver.endpoint_mut(), now, Some(&self.settings))?;
                 self.driver.set_workers(new.workers());
+                self.service.reload(&new);
                 self.settings = new;
                 self.counters.reloads.count("ok");
                 info!("reloaded");

@@ -1,8 +1,8 @@
 //! The service as an MQTT 3.1.1 broker. The client has a thread of its own.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ use rumqttc::{
     SubscribeReasonCode,
 };
 use tokio::sync::mpsc;
+use zeroize::Zeroizing;
 
 use super::file;
 use super::service::{Downlink, Kind};
@@ -19,8 +20,9 @@ use super::settings::Settings;
 
 /// The messages that may wait in each direction: a status for each of 10,000 devices, and more.
 const BACKLOG: usize = 16_384;
-/// A longer message from the broker breaks the connection, so this is far above any record.
-const MAX_PACKET: usize = 1 << 20;
+/// MQTT's own limit (2.2.3). A message over ours would break the connection, and if the broker had
+/// retained it, every later one too.
+const MAX_PACKET: usize = 268_435_455;
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Mqtt {
@@ -29,25 +31,28 @@ pub(super) struct Mqtt {
     prefix: String,
     qos: QoS,
     downlinks: mpsc::Receiver<Downlink>,
-    health: Arc<Health>,
+    shared: Arc<Shared>,
 }
 
+/// What the gateway and the client's thread tell each other.
 #[derive(Default)]
-struct Health {
+struct Shared {
+    /// For the next connection.
+    password: Mutex<Zeroizing<String>>,
     connected: AtomicBool,
     lost: AtomicU64,
 }
 
-pub(super) fn password(table: &file::Mqtt, settings: &Settings) -> Result<String> {
+pub(super) fn password(table: &file::Mqtt, settings: &Settings) -> Result<Zeroizing<String>> {
     let Some(path) = table.password_file.as_ref().map(|name| settings.path(name)) else {
-        return Ok(String::new());
+        return Ok(Zeroizing::default());
     };
     let text = crate::keyfile::read_text(&path, crate::keyfile::Access::Secret)?;
-    Ok(text.lines().next().unwrap_or_default().to_owned())
+    Ok(text.lines().next().unwrap_or_default().to_owned().into())
 }
 
 impl Mqtt {
-    pub(super) fn start(table: &file::Mqtt, settings: &Settings) -> Result<Self> {
+    pub(super) fn start(table: &file::Mqtt, password: &str) -> Result<Self> {
         // Gateways may share their node id, but a broker takes each client id once.
         let random = format!("pqlink{:016x}", getrandom::u64()?);
         let client_id = table.client_id.clone().unwrap_or(random);
@@ -55,7 +60,7 @@ impl Mqtt {
         options.set_keep_alive(Duration::from_secs(20));
         options.set_max_packet_size(MAX_PACKET, MAX_PACKET);
         if let Some(username) = &table.username {
-            options.set_credentials(username, password(table, settings)?);
+            options.set_credentials(username, password);
         }
         let (client, mut connection) = Client::new(options, BACKLOG);
         connection.eventloop.network_options.set_tcp_nodelay(true);
@@ -74,19 +79,26 @@ impl Mqtt {
                 QoS::AtLeastOnce
             },
             downlinks,
-            health: Arc::default(),
+            shared: Arc::default(),
         };
-        let (prefix, qos, health) = (mqtt.prefix.clone(), mqtt.qos, mqtt.health.clone());
-        std::thread::spawn(move || converse(connection, &prefix, qos, &sender, &health));
+        mqtt.set_password(password);
+        let (prefix, qos, shared) = (mqtt.prefix.clone(), mqtt.qos, mqtt.shared.clone());
+        let client = mqtt.client.clone();
+        std::thread::spawn(move || converse(connection, &client, &prefix, qos, &sender, &shared));
         Ok(mqtt)
     }
 
+    pub(super) fn set_password(&self, password: &str) {
+        let place = self.shared.password.lock();
+        *place.unwrap_or_else(PoisonError::into_inner) = password.to_owned().into();
+    }
+
     pub(super) fn is_connected(&self) -> bool {
-        self.health.connected.load(Relaxed)
+        self.shared.connected.load(Relaxed)
     }
 
     pub(super) fn lost(&self) -> u64 {
-        self.health.lost.load(Relaxed)
+        self.shared.lost.load(Relaxed)
     }
 
     pub(super) fn publish(&self, kind: Kind, peer: NodeId, data: &[u8]) -> bool {
@@ -126,10 +138,11 @@ impl Mqtt {
 /// Keeps a connection and a subscription for as long as the gateway runs.
 fn converse(
     mut connection: Connection,
+    client: &Client,
     prefix: &str,
     qos: QoS,
     downlinks: &mpsc::Sender<Downlink>,
-    health: &Health,
+    shared: &Shared,
 ) {
     let mut last_error = String::new();
     while let Ok(event) = connection.recv() {
@@ -144,7 +157,7 @@ fn converse(
                 if ack.return_codes.contains(&SubscribeReasonCode::Failure) {
                     tracing::error!("the broker refuses a subscription to {prefix}/+/downlink");
                 }
-                health.connected.store(true, Relaxed);
+                shared.connected.store(true, Relaxed);
                 last_error.clear();
                 tracing::info!("connected to the broker");
             }
@@ -166,18 +179,35 @@ fn converse(
             Ok(Event::Outgoing(Outgoing::Disconnect)) => return,
             Ok(_) => {}
             Err(error) => {
-                health.connected.store(false, Relaxed);
-                let lost = pending
-                    .drain(..)
-                    .filter(|it| matches!(it, Request::Publish(_)));
-                health.lost.fetch_add(lost.count() as u64, Relaxed);
+                shared.connected.store(false, Relaxed);
+                let lost = requeue(pending.drain(..), client);
+                shared.lost.fetch_add(lost, Relaxed);
                 let error = error.to_string();
                 if error != last_error {
                     tracing::warn!(?error, "no connection to the broker; trying every second");
                 }
                 last_error = error;
                 std::thread::sleep(RECONNECT_PAUSE);
+                let options = &mut connection.eventloop.mqtt_options;
+                if let (Some(login), Ok(password)) = (options.credentials(), shared.password.lock())
+                {
+                    options.set_credentials(login.username, password.as_str());
+                }
             }
         }
     }
+}
+
+/// Takes back the queue that the client empties when a connection breaks, and returns how many
+/// messages are lost. One that was sent, and so has a packet id, may be what the broker hung up on.
+fn requeue(requests: impl Iterator<Item = Request>, client: &Client) -> u64 {
+    let is_lost = |request| match request {
+        Request::Publish(it) if it.pkid == 0 => {
+            let queued = client.try_publish(it.topic, it.qos, false, it.payload);
+            queued.is_err()
+        }
+        Request::Publish(_) => true,
+        _ => false,
+    };
+    requests.map(is_lost).map(u64::from).sum()
 }

@@ -39,7 +39,7 @@ impl Service {
     pub(super) async fn start(settings: &Settings) -> Result<Self> {
         match (&settings.file.udp, &settings.file.mqtt) {
             (Some(udp), _) => Self::udp(udp.get_ref()).await,
-            (_, Some(mqtt)) => Mqtt::start(mqtt.get_ref(), settings).map(Self::Mqtt),
+            (_, Some(mqtt)) => Mqtt::start(mqtt.get_ref(), &settings.mqtt_password).map(Self::Mqtt),
             _ => bail!("no service is configured"),
         }
     }
@@ -60,6 +60,12 @@ impl Service {
             service,
             buffer: vec![0; 1 << 16],
         })
+    }
+
+    pub(super) fn reload(&self, settings: &Settings) {
+        if let Self::Mqtt(mqtt) = self {
+            mqtt.set_password(&settings.mqtt_password);
+        }
     }
 
     pub(super) fn is_connected(&self) -> bool {

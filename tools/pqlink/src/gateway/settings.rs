@@ -14,8 +14,10 @@ use hybrid_kem::provider::SoftwareFleet;
 use hybrid_kem::storage::Growing;
 use hybrid_kem::{Config, Instant, KeySet, NodeId, Pattern, Peer, Root, StaticKey};
 use toml::Spanned;
+use zeroize::Zeroizing;
 
 use super::file::{self, File, Name, Span, Word};
+use super::mqtt;
 use crate::keyfile;
 
 pub(super) type Endpoint = hybrid_kem::Endpoint<'static, SoftwareFleet, Growing, Policy>;
@@ -28,6 +30,7 @@ pub(super) struct Settings {
     text: String,
     folder: PathBuf,
     pub(super) file: File,
+    pub(super) mqtt_password: Zeroizing<String>,
     config: Config,
     policy: fa_kyber::Config,
     issuers: BTreeMap<IssuerId, Issuer>,
@@ -70,6 +73,7 @@ impl Settings {
                 config: Config::new(file.id.get_ref().0),
                 policy: fa_kyber::Config::GATEWAY,
                 folder: path.parent().unwrap_or(Path::new("")).to_owned(),
+                mqtt_password: Zeroizing::default(),
                 issuers: BTreeMap::new(),
                 fleet: Vec::new(),
                 peers: BTreeMap::new(),
@@ -77,6 +81,9 @@ impl Settings {
                 file,
             };
             settings.check_service()?;
+            if let Some(mqtt) = &settings.file.mqtt {
+                settings.mqtt_password = settings.at(mqtt, |it| mqtt::password(it, &settings))?;
+            }
             let mut loader = Loader::default();
             settings.load_timers(&mut loader)?;
             settings.load_issuers(&mut loader)?;
@@ -136,7 +143,7 @@ impl Settings {
                 ensure!(mqtt.qos <= 1, "[mqtt] takes a `qos` of 0 or 1");
                 let orphan = mqtt.password_file.is_some() && mqtt.username.is_none();
                 ensure!(!orphan, "[mqtt] has a `password_file` but no `username`");
-                super::mqtt::password(mqtt, self).map(drop)
+                Ok(())
             }),
         }
     }

@@ -12,6 +12,19 @@ pub(super) enum Request {
     Stop,
 }
 
+/// Caught from the very start, where the signal's default action would end a gateway that is still
+/// loading. A request to stop is left to do just that.
+pub(super) struct Reloads(#[cfg(unix)] Signal, #[cfg(windows)] CtrlBreak);
+
+impl Reloads {
+    pub(super) fn listen() -> io::Result<Self> {
+        #[cfg(unix)]
+        return signal(SignalKind::hangup()).map(Self);
+        #[cfg(windows)]
+        return ctrl_break().map(Self);
+    }
+}
+
 #[cfg(unix)]
 pub(super) struct Signals(Signal, Signal, Signal);
 #[cfg(windows)]
@@ -19,19 +32,14 @@ pub(super) struct Signals(CtrlBreak, CtrlC, CtrlC);
 
 impl Signals {
     #[cfg(unix)]
-    pub(super) fn listen() -> io::Result<Self> {
-        let kinds = [
-            SignalKind::hangup(),
-            SignalKind::interrupt(),
-            SignalKind::terminate(),
-        ];
-        let [reload, interrupt, terminate] = kinds.map(signal);
-        Ok(Self(reload?, interrupt?, terminate?))
+    pub(super) fn listen(reloads: Reloads) -> io::Result<Self> {
+        let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(signal);
+        Ok(Self(reloads.0, interrupt?, terminate?))
     }
 
     #[cfg(windows)]
-    pub(super) fn listen() -> io::Result<Self> {
-        Ok(Self(ctrl_break()?, ctrl_c()?, ctrl_c()?))
+    pub(super) fn listen(reloads: Reloads) -> io::Result<Self> {
+        Ok(Self(reloads.0, ctrl_c()?, ctrl_c()?))
     }
 
     /// Cancel safe. A request to reload waits for as long as `may_reload` is false.

@@ -330,3 +330,19 @@ fn a_mistake_in_the_configuration_is_named_with_its_line() {
         site.refuses("gateway gateway.toml --check", message);
     }
 }
+
+#[test]
+fn a_reload_during_start_up_waits_its_turn() {
+    let (site, service) = (site(), socket());
+    let config = head(service.local_addr().unwrap()) + PSK;
+    assert!(site.command("mkfifo", "slow").status().unwrap().success());
+    let gateway = site.start("gateway slow");
+    // Opening returns once the gateway has begun to load.
+    let mut pipe = std::fs::File::create(site.path("slow")).unwrap();
+    gateway.signal("HUP");
+    site.write("ready", &config);
+    std::fs::rename(site.path("ready"), site.path("slow")).unwrap();
+    pipe.write_all(config.as_bytes()).unwrap();
+    drop(pipe);
+    gateway.expect("reloaded");
+}

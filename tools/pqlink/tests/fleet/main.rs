@@ -4,4 +4,5 @@
 mod ca;
 mod fixtures;
 mod gateway;
+mod mqtt;
 mod site;
