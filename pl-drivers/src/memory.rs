@@ -45,10 +45,17 @@ pub unsafe trait DmaMemory: 'static {
 /// A processor's cache upkeep, for [`StaticMemory`].
 pub trait Cache: 'static {
     /// Writes dirty lines of `bytes` back to the point of coherency, and waits for that.
-    fn clean(&mut self, bytes: NonNull<[u8]>);
-    /// Drops the cached copy of `bytes`, and waits for that. The driver has cleaned these lines
-    /// since it last wrote to them.
-    fn invalidate(&mut self, bytes: NonNull<[u8]>);
+    ///
+    /// # Safety
+    /// `bytes` is mapped.
+    unsafe fn clean(&mut self, bytes: NonNull<[u8]>);
+
+    /// Drops the cached copy of `bytes`, and waits for that. A driver has cleaned these lines since
+    /// it last wrote to them.
+    ///
+    /// # Safety
+    /// `bytes` is mapped, and the lines that it touches hold nothing but DMA memory.
+    unsafe fn invalidate(&mut self, bytes: NonNull<[u8]>);
 }
 
 /// Upkeep for memory that is uncached or snooped: a barrier and nothing more.
@@ -56,11 +63,11 @@ pub trait Cache: 'static {
 pub struct Coherent;
 
 impl Cache for Coherent {
-    fn clean(&mut self, _: NonNull<[u8]>) {
+    unsafe fn clean(&mut self, _: NonNull<[u8]>) {
         barrier();
     }
 
-    fn invalidate(&mut self, _: NonNull<[u8]>) {
+    unsafe fn invalidate(&mut self, _: NonNull<[u8]>) {
         barrier();
     }
 }
@@ -74,28 +81,37 @@ pub struct CortexA53;
 impl Cache for CortexA53 {
     // `dc civac` serves both ways: it loses no data, is allowed at EL0, and is the replacement for
     // `dc cvac` that the A53's cache errata ask for.
-    fn clean(&mut self, bytes: NonNull<[u8]>) {
+    unsafe fn clean(&mut self, bytes: NonNull<[u8]>) {
         let start = bytes.addr().get();
         barrier();
         for line in (start & !(CACHE_LINE - 1)..start + bytes.len()).step_by(CACHE_LINE) {
-            // SAFETY: cleaning and invalidating a line changes no value that the CPU wrote.
+            // SAFETY: the line is mapped, and this changes no value that the CPU wrote.
             unsafe { core::arch::asm!("dc civac, {}", in(reg) line, options(nostack)) };
         }
         barrier();
     }
 
-    fn invalidate(&mut self, bytes: NonNull<[u8]>) {
-        self.clean(bytes);
+    unsafe fn invalidate(&mut self, bytes: NonNull<[u8]>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.clean(bytes) };
     }
 }
 
 /// Orders memory accesses against device accesses. On Arm an atomic fence does not: it covers the
-/// inner shareable domain only, and the PL is outside it.
+/// inner shareable domain only, and the PL is outside it. On RISC-V it leaves out I/O.
+///
+/// Elsewhere this is only such a fence, and so it is on 32-bit Arm under an operating system, where
+/// the target may predate `dsb`.
 pub fn barrier() {
     #[cfg(any(target_arch = "aarch64", all(target_arch = "arm", target_os = "none")))]
     // SAFETY: a barrier has no operands and changes no state.
     unsafe {
         core::arch::asm!("dsb sy", options(nostack, preserves_flags));
+    }
+    #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
+    // SAFETY: a barrier has no operands and changes no state.
+    unsafe {
+        core::arch::asm!("fence iorw, iorw", options(nostack, preserves_flags));
     }
     core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
 }
@@ -117,6 +133,7 @@ impl<C: Cache> StaticMemory<C> {
     ///
     /// # Safety
     /// The device reaches `bytes` at `bus_address`, and `cache` is right for how they are mapped.
+    /// If they are cached, they share no line with anything else.
     pub unsafe fn new(bytes: &'static mut [u8], bus_address: u64, cache: C) -> Self {
         Self {
             bytes: NonNull::from(bytes),
@@ -137,12 +154,14 @@ unsafe impl<C: Cache> DmaMemory for StaticMemory<C> {
     }
 
     fn sync_for_device(&mut self, range: Range<usize>) -> Result<(), Error> {
-        self.cache.clean(part(self.bytes, range));
+        // SAFETY: `part` stays inside the region.
+        unsafe { self.cache.clean(part(self.bytes, range)) };
         Ok(())
     }
 
     fn sync_for_cpu(&mut self, range: Range<usize>) -> Result<(), Error> {
-        self.cache.invalidate(part(self.bytes, range));
+        // SAFETY: `part` stays inside the region, whose lines `new` was promised.
+        unsafe { self.cache.invalidate(part(self.bytes, range)) };
         Ok(())
     }
 }

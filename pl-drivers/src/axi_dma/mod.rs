@@ -137,6 +137,11 @@ impl<R: Registers, M: DmaMemory> AxiDma<R, M> {
     /// [`Error::Device`].
     pub fn receive<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>, Error> {
         let packet = self.take()?;
+        // If we were interrupted, its request may have left since `take` looked. That must be wiped
+        // now, as the caller has no reason to poll again.
+        if packet.is_some() && self.tx.len() > 0 {
+            self.unsent()?;
+        }
         packet.map(|packet| self.release(packet, read)).transpose()
     }
 

@@ -22,6 +22,7 @@ impl<T: sealed::Pending> Pending for T {}
 mod sealed {
     #[derive(Clone, Copy, Debug)]
     pub struct Job {
+        pub(super) driver: u32,
         pub(super) serial: u64,
         pub(super) len: usize,
     }
@@ -48,7 +49,8 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
     /// Encrypts `data` in place and returns the tag. Jobs may be in flight.
     ///
     /// # Errors
-    /// [`Error::Length`], [`Error::KeyLost`], or a fault. `data` then holds nothing new.
+    /// [`Error::Length`], [`Error::KeyLost`], [`Error::Config`], or a fault. `data` then holds
+    /// nothing new, but a fault may have zeroed it.
     pub fn seal(
         &mut self,
         key: &Key,
@@ -56,14 +58,14 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         aad: &[u8],
         data: &mut [u8],
     ) -> Result<[u8; 16], Error> {
-        let job = self.submit(0, key.request(nonce, aad, data, None))?;
+        let job = self.submit(0, key, nonce, aad, data, None)?;
         self.finish_seal(Sealing(job), data)
     }
 
     /// Decrypts `data` in place. Jobs may be in flight.
     ///
     /// # Errors
-    /// [`Error::Tag`], and those of [`seal`](Self::seal). `data` then holds nothing new.
+    /// [`Error::Tag`], and those of [`seal`](Self::seal), with the same effect on `data`.
     pub fn open(
         &mut self,
         key: &Key,
@@ -72,7 +74,7 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         data: &mut [u8],
         tag: &[u8; 16],
     ) -> Result<(), Error> {
-        let job = self.submit(0, key.request(nonce, aad, data, Some(tag)))?;
+        let job = self.submit(0, key, nonce, aad, data, Some(tag))?;
         self.finish_open(Opening(job), data)
     }
 
@@ -80,7 +82,8 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
     ///
     /// # Errors
     /// [`Error::Busy`] if all the DMA slots but one are in use; that one is kept for
-    /// [`seal`](Self::seal) and [`open`](Self::open). Also [`Error::Length`], or a fault.
+    /// [`seal`](Self::seal) and [`open`](Self::open). Also [`Error::Length`], [`Error::Config`], or
+    /// a fault.
     pub fn submit_seal(
         &mut self,
         key: &Key,
@@ -88,7 +91,7 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         aad: &[u8],
         plaintext: &[u8],
     ) -> Result<Sealing, Error> {
-        self.submit(1, key.request(nonce, aad, plaintext, None))
+        self.submit(1, key, nonce, aad, plaintext, None)
             .map(Sealing)
     }
 
@@ -104,21 +107,21 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         ciphertext: &[u8],
         tag: &[u8; 16],
     ) -> Result<Opening, Error> {
-        self.submit(1, key.request(nonce, aad, ciphertext, Some(tag)))
+        self.submit(1, key, nonce, aad, ciphertext, Some(tag))
             .map(Opening)
     }
 
     /// Whether finishing `job` would return at once, be it with an error. On a hung core this
     /// stays false: finish the job to find out.
     pub fn is_ready(&mut self, job: &impl Pending) -> bool {
-        self.answered(job.job().serial) != Ok(None)
+        self.answered(self.serial(job.job())) != Ok(None)
     }
 
     /// Waits until `job` [is ready](Self::is_ready); a hung core makes it so at the deadline.
     /// Dropping the future loses nothing.
     #[cfg(feature = "async")]
     pub async fn ready(&mut self, job: &impl Pending, wait: &mut impl crate::wait::AsyncWait) {
-        let (serial, timeout) = (job.job().serial, self.timeout());
+        let (serial, timeout) = (self.serial(job.job()), self.timeout());
         let waited = crate::wait::sleep_until_async(wait, timeout, || self.answered(serial)).await;
         // Finishing the job reports the error.
         let _ = self.note(waited);
@@ -128,8 +131,8 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
     ///
     /// # Errors
     /// [`Error::Length`] unless `ciphertext` is as long as the plaintext; [`Error::KeyLost`];
-    /// [`Error::Reset`] if [`recover`](Self::recover) dropped the job; or a fault. The job is
-    /// over, and no text is released.
+    /// [`Error::Reset`] if [`recover`](Self::recover) dropped the job, or it is another driver's;
+    /// or a fault. The job is over, and no text is released.
     pub fn finish_seal(&mut self, job: Sealing, ciphertext: &mut [u8]) -> Result<[u8; 16], Error> {
         let mut tag = [0; 16];
         self.finish(job.0, ciphertext, Some(&mut tag))?;
@@ -146,13 +149,33 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
 
     /// Gives a job up. Its result is wiped unread.
     pub fn cancel(&mut self, job: impl Pending) {
-        self.queue.cancel(job.job().serial);
+        self.queue.cancel(self.serial(job.job()));
         // This wipes a result that has already come. A fault stays, for the next call to report.
         let _ = self.answered(0);
     }
 
-    fn submit(&mut self, spare: usize, request: Request<'_>) -> Result<Job, Error> {
-        let len = request.text.len();
+    /// Another driver's job counts as job 0, the first self-test's, which is long gone.
+    fn serial(&self, job: Job) -> u64 {
+        job.serial * u64::from(job.driver == self.number)
+    }
+
+    fn submit(
+        &mut self,
+        spare: usize,
+        key: &Key,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        text: &[u8],
+        tag: Option<&[u8; 16]>,
+    ) -> Result<Job, Error> {
+        let request = Request {
+            slot: self.slot(key)?,
+            nonce,
+            aad,
+            text,
+            tag,
+        };
+        let (driver, len) = (self.number, text.len());
         if packet::longest(request.aad.len(), len) > self.queue.dma.max_packet() {
             return Err(Error::Length);
         }
@@ -165,7 +188,11 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         }
         let timeout = self.timeout();
         let sent = poll_until(&mut self.wait, timeout, || self.queue.send(&request));
-        self.note(sent).map(|serial| Job { serial, len })
+        self.note(sent).map(|serial| Job {
+            driver,
+            serial,
+            len,
+        })
     }
 
     fn answered(&mut self, serial: u64) -> Result<Option<()>, Error> {
@@ -195,9 +222,10 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
             self.cancel(Sealing(job));
             return Err(Error::Length);
         }
-        self.wait_for(job.serial)?;
-        let response = self.queue.remove(job.serial).ok_or(Error::Reset)?;
-        let read = |packet: &[u8]| packet::read_response(packet, job.serial as u16, text, tag);
+        let serial = self.serial(job);
+        self.wait_for(serial)?;
+        let response = self.queue.remove(serial).ok_or(Error::Reset)?;
+        let read = |packet: &[u8]| packet::read_response(packet, serial as u16, text, tag);
         match self.queue.dma.release(response, read) {
             Ok(verdict @ (Ok(()) | Err(Error::Tag | Error::KeyLost))) => verdict,
             Ok(Err(fault)) => self.note(Err(fault)),

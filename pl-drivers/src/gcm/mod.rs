@@ -25,13 +25,13 @@ mod packet;
 mod queue;
 
 use core::fmt;
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
 #[cfg(feature = "hybrid-kem")]
 pub use backend::{Backend, BackendKey};
 use hex_literal::hex;
 pub use jobs::{Opening, Pending, Sealing};
-use packet::Request;
 use queue::Queue;
 
 use crate::axi_dma::{AxiDma, Config};
@@ -68,30 +68,27 @@ pub const fn dma_config(slots: usize, max_aad: usize, max_text: usize) -> Config
     )
 }
 
-/// A key in the core, from which it cannot be read back. It is for the driver that loaded it, and
-/// stays until [`Gcm::unload_key`].
+/// A key in the core, from which it cannot be read back. It stays until [`Gcm::unload_key`]. Any
+/// driver but the one that loaded it refuses it with [`Error::Config`].
 #[derive(Debug)]
 #[must_use]
 pub struct Key {
+    driver: u32,
     slot: u8,
 }
 
-impl Key {
-    fn request<'a>(
-        &self,
-        nonce: &'a [u8; 12],
-        aad: &'a [u8],
-        text: &'a [u8],
-        tag: Option<&'a [u8; 16]>,
-    ) -> Request<'a> {
-        let slot = self.slot;
-        Request {
-            slot,
-            nonce,
-            aad,
-            text,
-            tag,
-        }
+/// Tells drivers apart. A handle that outlived its driver would otherwise name a later key in the
+/// same slot, and repeat that key's nonces.
+fn next_driver() -> u32 {
+    static DRIVERS: AtomicU32 = AtomicU32::new(0);
+    #[cfg(target_has_atomic = "32")]
+    return DRIVERS.fetch_add(1, Relaxed);
+    // Here two drivers that are made at the same instant may share a number.
+    #[cfg(not(target_has_atomic = "32"))]
+    {
+        let number = DRIVERS.load(Relaxed);
+        DRIVERS.store(number.wrapping_add(1), Relaxed);
+        number
     }
 }
 
@@ -107,6 +104,9 @@ pub struct Gcm<R: Registers, M: DmaMemory, W> {
     wait: W,
     /// One bit for each slot that a [`Key`] stands for.
     loaded: u32,
+    number: u32,
+    /// The core has not confirmed the last [`zeroise`](Self::zeroise).
+    owes_wipe: bool,
     fault: Option<Error>,
 }
 
@@ -124,6 +124,8 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
             queue: Queue::new(AxiDma::new(dma, memory, config, &mut wait)?),
             wait,
             loaded: 0,
+            number: next_driver(),
+            owes_wipe: false,
             fault: None,
         };
         gcm.recover()?;
@@ -139,6 +141,9 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         self.fault = None;
         let result = identify(&self.regs, ID, 1).and_then(|()| {
             self.regs.write(CONTROL, HOLD);
+            if self.owes_wipe {
+                self.zeroise()?;
+            }
             self.regs.write(KEY_WIPE, !self.loaded);
             self.queue.reset(&mut self.wait)?;
             self.regs.write(CONTROL, 0);
@@ -170,16 +175,18 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         let stored = self.store(slot, key);
         self.note(stored)?;
         self.loaded |= 1 << slot;
-        Ok(Key { slot })
+        let driver = self.number;
+        Ok(Key { driver, slot })
     }
 
     /// Lets the core finish the jobs under `key`, and then wipes it. Their results can still be
     /// collected.
     ///
     /// # Errors
-    /// A fault. The wipe has been ordered all the same, and [`recover`](Self::recover) repeats it.
+    /// [`Error::Config`] for another driver's key. After a fault the wipe has been ordered all the
+    /// same, and [`recover`](Self::recover) repeats it.
     pub fn unload_key(&mut self, key: Key) -> Result<(), Error> {
-        let last = self.queue.last_user(key.slot);
+        let last = self.queue.last_user(self.slot(&key)?);
         let drained = last.map_or(Ok(()), |serial| self.wait_for(serial));
         self.loaded &= !(1 << key.slot);
         drained.and(self.wipe(1 << key.slot))
@@ -189,9 +196,16 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
     /// [`Key`], and every job that the core has not finished, then gives [`Error::KeyLost`].
     ///
     /// # Errors
-    /// A fault: the core did not confirm the wipe.
+    /// A fault: the core did not confirm the wipe, and [`recover`](Self::recover) repeats it.
     pub fn zeroise(&mut self) -> Result<(), Error> {
-        self.wipe(u32::MAX)
+        let wiped = self.wipe(u32::MAX);
+        self.owes_wipe = wiped.is_err();
+        wiped
+    }
+
+    fn slot(&self, key: &Key) -> Result<u8, Error> {
+        let ours = key.driver == self.number;
+        ours.then_some(key.slot).ok_or(Error::Config)
     }
 
     fn wipe(&mut self, slots: u32) -> Result<(), Error> {
@@ -247,6 +261,7 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         const TAG: [u8; 16] = hex!("76fc6ece0f4e1768cddf8853bb2d551b");
 
         let key = Key {
+            driver: self.number,
             slot: KEY_SLOTS as u8,
         };
         self.store(key.slot, &KEY)?;

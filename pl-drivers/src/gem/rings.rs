@@ -110,7 +110,7 @@ impl<M: DmaMemory> Rings<M> {
         barrier();
         let status = self.word(slot, 1);
         let len = (status & RX_LEN) as usize;
-        if status & RX_WHOLE != RX_WHOLE || !(MIN_FRAME..=BUFFER).contains(&len) {
+        if status & RX_WHOLE != RX_WHOLE || !(MIN_FRAME..=MAX_FRAME).contains(&len) {
             return Some(None);
         }
         self.fault = self.buffers.sync_for_cpu(buffer(slot, len)).err();
@@ -144,21 +144,23 @@ impl<M: DmaMemory> Rings<M> {
         } else if !self.can_send() {
             return Err(self.fault.unwrap_or(Error::Busy));
         }
-        Ok(self.send_in_free_slot(len, fill))
+        // SAFETY: `can_send` held, and `self` is borrowed until the frame is sent.
+        #[allow(unsafe_code)]
+        let result = fill(unsafe { self.free_buffer(len).as_mut() });
+        self.send_filled(len);
+        Ok(result)
     }
 
-    /// The caller has seen [`can_send`](Self::can_send), and sent nothing since.
-    pub(super) fn send_in_free_slot<T>(
-        &mut self,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]) -> T,
-    ) -> T {
+    /// The next frame's buffer. It is the CPU's from when [`can_send`](Self::can_send) holds until
+    /// [`send_filled`](Self::send_filled).
+    pub(super) fn free_buffer(&self, len: usize) -> NonNull<[u8]> {
         assert!(len <= MAX_FRAME, "the frame exceeds the MTU");
-        let range = buffer(self.transmit.next, len);
         barrier();
-        // SAFETY: the used bit says that the GEM has done with this buffer.
-        #[allow(unsafe_code)]
-        let result = fill(unsafe { memory::lend(&mut *self.buffers, range.clone()) });
+        memory::part(self.buffers.bytes(), buffer(self.transmit.next, len))
+    }
+
+    pub(super) fn send_filled(&mut self, len: usize) {
+        let range = buffer(self.transmit.next, len);
         self.fault = self.fault.or(self.buffers.sync_for_device(range).err());
         if self.fault.is_none() {
             let (slot, wrap) = self.transmit.step(TX_WRAP);
@@ -167,7 +169,6 @@ impl<M: DmaMemory> Rings<M> {
             self.set_word(slot, 1, len as u32 | TX_LAST | wrap);
             barrier();
         }
-        result
     }
 
     fn address(&self, slot: usize) -> u32 {

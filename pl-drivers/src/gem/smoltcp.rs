@@ -60,7 +60,12 @@ impl<R: Registers, M: DmaMemory> phy::RxToken for RxToken<'_, R, M> {
 
 impl<R: Registers, M: DmaMemory> phy::TxToken for TxToken<'_, R, M> {
     fn consume<T, F: FnOnce(&mut [u8]) -> T>(self, len: usize, fill: F) -> T {
-        let result = self.0.rings.borrow_mut().send_in_free_slot(len, fill);
+        // The rings are not borrowed during `fill`, which may consume this token's twin.
+        let mut frame = self.0.rings.borrow().free_buffer(len);
+        // SAFETY: the token was made while a buffer was free, and only it can send that buffer.
+        #[allow(unsafe_code)]
+        let result = fill(unsafe { frame.as_mut() });
+        self.0.rings.borrow_mut().send_filled(len);
         self.0.control(START_TX);
         result
     }

@@ -82,6 +82,8 @@ pub struct MlKem<'c, R: Registers, M: DmaMemory, W> {
     device: Device<'c, R, M>,
     wait: W,
     timeout: Duration,
+    /// The core has not confirmed the last [`zeroise`](Self::zeroise).
+    owes_wipe: bool,
 }
 
 impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
@@ -105,6 +107,7 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
             device: Device::new(core, dma),
             wait,
             timeout: DEFAULT_TIMEOUT,
+            owes_wipe: false,
         };
         kem.recover()?;
         Ok(kem)
@@ -120,6 +123,9 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
     /// [`Error::SelfTest`], or a fault that persists. The call may be repeated.
     pub fn recover(&mut self) -> Result<(), Error> {
         self.device.fault = None;
+        if self.owes_wipe {
+            self.zeroise()?;
+        }
         let restarted = self.device.restart(&mut self.wait);
         let tested = restarted.and_then(|()| self.device.core.with_spare_slot(|| self.self_test()));
         tested.map_err(|fault| self.device.fail(fault))
@@ -254,16 +260,18 @@ impl<'c, R: Registers, M: DmaMemory, W: Wait> MlKem<'c, R, M, W> {
     /// wiped. It is tried even after a fault, which it does not clear.
     ///
     /// # Errors
-    /// A fault that kept the wipe from being confirmed.
+    /// A fault that kept the wipe from being confirmed. [`recover`](Self::recover) then repeats it.
     pub fn zeroise(&mut self) -> Result<(), Error> {
         let regs = &self.device.core.regs;
         self.device.stop();
         regs.write(map::KEYS, u32::MAX);
         let restarted = self.device.restart(&mut self.wait);
-        match restarted.and_then(|()| self.await_scrubber()) {
+        let wiped = match restarted.and_then(|()| self.await_scrubber()) {
             Ok(()) if regs.read(map::KEYS) == 0 => Ok(()),
             wiped => Err(self.device.fail(wiped.err().unwrap_or(Error::Device))),
-        }
+        };
+        self.owes_wipe = wiped.is_err();
+        wiped
     }
 
     fn await_scrubber(&mut self) -> Result<(), Error> {

@@ -249,4 +249,19 @@ fn smoltcp_can_answer_a_frame_while_it_reads_it() {
     assert!(echo_all());
     let expected: Vec<_> = (0..4).map(|number| frame(MAX_FRAME, number)).collect();
     assert!(model.chip().sent == expected);
+
+    // The tokens nest either way round.
+    model.chip().arrive(&frame(60, 4));
+    let (rx, tx) = Device::receive(&mut gem, Instant::ZERO).unwrap();
+    tx.consume(60, |reply| rx.consume(|frame| reply.copy_from_slice(frame)));
+    assert_eq!(model.chip().sent[4], frame(60, 4));
+}
+
+#[test]
+fn a_frame_over_the_limit_is_dropped() {
+    let (model, mut gem) = start(Mode::Silicon);
+    for len in [MAX_FRAME + 1, MAX_FRAME] {
+        model.chip().arrive(&frame(len, 0));
+    }
+    assert_eq!(gem.receive(<[u8]>::len), Some(MAX_FRAME));
 }

@@ -101,3 +101,26 @@ fn dropping_the_driver_wipes_the_keys() {
     drop(gcm);
     assert_eq!(bench.core_registers().read(0x1C), 0);
 }
+
+#[test]
+fn another_drivers_handles_are_refused() {
+    let [(_, mut old, stale), (_, mut gcm, key)] = [Mode::Simple; 2].map(start);
+    let foreign = old.submit_seal(&stale, &NONCE, b"", &TEXT).unwrap();
+    let job = gcm.submit_seal(&key, &NONCE, b"", &TEXT).unwrap();
+    assert_eq!(gcm.seal(&stale, &NONCE, b"", &mut []), Err(Error::Config));
+    assert_eq!(gcm.finish_seal(foreign, &mut [0; 400]), Err(Error::Reset));
+    assert_eq!(gcm.unload_key(stale), Err(Error::Config));
+    assert!(gcm.finish_seal(job, &mut [0; 400]).is_ok());
+    assert_works(&mut gcm, &key, &KEY);
+}
+
+#[test]
+fn recovery_repeats_a_lost_zeroise() {
+    let (bench, mut gcm, key) = start(Mode::Simple);
+    bench.core_registers().stick(Some(0));
+    assert_eq!(gcm.zeroise(), Err(Error::NotFound));
+    bench.core_registers().stick(None);
+    assert!(!gcm.has_lost_keys());
+    gcm.recover().unwrap();
+    assert_eq!(gcm.seal(&key, &NONCE, b"", &mut []), Err(Error::KeyLost));
+}

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use pl_drivers::mlkem::{Request, Unit};
-use pl_sim::Mode;
+use pl_drivers::mlkem::{Core, MlKem, Request, Unit, dma_config};
+use pl_drivers::{Error, Registers};
+use pl_sim::{Bench, Mode, Port};
 use pl_sim_mlkem::{Case, Driver, Rig, SETS, snapshot};
 
 use crate::{SMALL, decapsulate, encapsulate, generate, request};
@@ -211,4 +212,45 @@ fn no_secret_stays_in_dma_memory() {
     assert!(holds(&rig.bench.ram(), &secrets));
     kem.zeroise().unwrap();
     assert!(!holds(&rig.bench.ram(), &secrets));
+}
+
+#[test]
+fn no_secret_stays_in_dma_memory_after_an_interruption() {
+    /// A whole operation's time passes after each read.
+    struct Interrupted<'a>(Port, Option<&'a Bench>);
+
+    impl Registers for Interrupted<'_> {
+        fn read(&self, offset: usize) -> u32 {
+            let value = self.0.read(offset);
+            self.1.inspect(|bench| bench.run(3_000));
+            value
+        }
+
+        fn write(&self, offset: usize, value: u32) {
+            self.0.write(offset, value);
+        }
+    }
+
+    let (rig, case) = (Rig::new(Mode::Simple), Case::new(SMALL, 0));
+    let bench = &rig.bench;
+    let core = Core::new(Interrupted(bench.core_registers(), None)).unwrap();
+    let dma = Interrupted(bench.dma_registers(), Some(bench));
+    let memory = bench.memory(dma_config().memory_len());
+    let mut kem = MlKem::new(&core, dma, memory, dma_config(), rig.wait()).unwrap();
+    let _key = kem
+        .generate(SMALL, &case.seed, &mut case.ek.clone())
+        .unwrap();
+    assert!(!holds(&bench.ram(), &case.seed));
+}
+
+#[test]
+fn recovery_repeats_a_lost_zeroise() {
+    let rig = Rig::new(Mode::Simple);
+    let (kem, case) = (&mut rig.driver().unwrap(), Case::new(SMALL, 0));
+    let (key, regs) = (generate(kem, &case).unwrap(), rig.bench.core_registers());
+    regs.stick(Some(0));
+    assert!(kem.zeroise().is_err());
+    regs.stick(None);
+    kem.recover().unwrap();
+    assert_eq!(decapsulate(kem, &key, &case), Err(Error::KeyLost));
 }
