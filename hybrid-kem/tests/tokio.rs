@@ -179,6 +179,19 @@ async fn a_failed_generator_is_reported_and_loses_nothing() {
     let mut pair = Pair::new();
     let outcome = pair.device.driver.next(&mut Broken).await;
     assert!(matches!(outcome, Err(Error::Random(_))), "{outcome:?}");
-    pair.run_until(|pair| pair.gateway.driver.endpoint().session(DEVICE).is_some())
+    pair.run_until(|pair| pair.device.driver.endpoint().session(GATEWAY).is_some())
         .await;
+
+    // While a rekey waits for the generator, records flow.
+    let device = &mut pair.device.driver;
+    let now = device.now();
+    device.endpoint_mut().rekey(now, GATEWAY).unwrap();
+    while !matches!(device.next(&mut Broken).await, Err(Error::Random(_))) {}
+    pair.gateway.driver.send(DEVICE, b"still").await.unwrap();
+    for _ in 0..100 {
+        if let Ok(Incoming::Data { data, .. }) = device.next(&mut Broken).await {
+            return assert_eq!(data, b"still");
+        }
+    }
+    panic!("nothing is received");
 }

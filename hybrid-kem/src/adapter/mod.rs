@@ -30,6 +30,9 @@ pub use self::channel::{Channel, Clock, Incoming, Transport};
 pub use self::pump::{Polled, Port, Pump};
 use crate::SendError;
 
+/// How long a failed generator is left alone, so that it cannot keep the caller spinning.
+const GENERATOR_REST_MILLIS: u64 = 1000;
+
 /// Why an adapter's call failed. `T` is the medium's error and `G` the generator's. None of these
 /// ends the session, and the adapter stays usable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,8 +45,8 @@ pub enum Error<T, G = Infallible> {
     Full,
     /// The medium failed. A datagram that was being sent counts as lost.
     Medium(T),
-    /// The generator failed. Records still flow; handshakes and rekeys wait. A [`Pump`] or
-    /// [`Channel`] asks it again after a second.
+    /// The generator failed. Records still flow; handshakes and rekeys wait. It is asked again after
+    /// a second.
     Random(G),
 }
 

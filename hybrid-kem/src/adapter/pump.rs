@@ -4,13 +4,10 @@ use core::fmt;
 
 use rand_core::TryCryptoRng;
 
-use super::Error;
+use super::{Error, GENERATOR_REST_MILLIS};
 use crate::provider::Provider;
 use crate::storage::Storage;
 use crate::{Address, Endpoint, Event, Instant, NodeId, RekeyPolicy, Transmit};
-
-/// How long a failed generator is left alone, so that it cannot keep the caller spinning.
-const GENERATOR_REST_MILLIS: u64 = 1000;
 
 /// Moves datagrams between an [`Endpoint`] and a [`Port`], a bounded step at a time. It borrows
 /// both for each call, as `smoltcp` wants. For a link, pass [`Link::endpoint_mut`](crate::Link::endpoint_mut).
@@ -33,6 +30,12 @@ pub trait Port {
     /// The source and length of the next datagram, if one has arrived. One that does not fit is
     /// discarded. Every call gets the same `buffer`, untouched while a datagram is incomplete.
     fn try_receive(&mut self, buffer: &mut [u8]) -> Result<Option<(Address, usize)>, Self::Error>;
+
+    /// Whether the last [`try_receive`](Self::try_receive) gave up with input still waiting, to
+    /// bound its time. The [`Pump`] is then not idle.
+    fn has_more(&self) -> bool {
+        false
+    }
 }
 
 /// What one step of a [`Pump`] came to.
@@ -83,7 +86,7 @@ impl<'a> Pump<'a> {
         }
         let sent = self.pending.is_some() && self.flush(port).map_err(Error::Medium)?;
         let Some((from, len)) = port.try_receive(self.rx).map_err(Error::Medium)? else {
-            return Ok(if worked || sent {
+            return Ok(if worked || sent || port.has_more() {
                 Polled::Busy
             } else {
                 Polled::Idle
@@ -135,7 +138,9 @@ impl<'a> Pump<'a> {
         now: Instant,
         rng: &mut G,
     ) -> Result<bool, G::Error> {
-        if now < self.work_at || !endpoint.has_work() {
+        // If more than a whole rest is left, the clock has begun again after a sleep.
+        let left = self.work_at.as_millis().wrapping_sub(now.as_millis());
+        if (1..=GENERATOR_REST_MILLIS).contains(&left) || !endpoint.has_work() {
             return Ok(false);
         }
         let outcome = endpoint.work(now, rng);

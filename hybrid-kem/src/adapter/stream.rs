@@ -45,6 +45,7 @@ pub struct Framed<S> {
     stream: S,
     encoder: Encoder,
     decoder: Decoder,
+    has_more: bool,
 }
 
 /// Why a stream moved no bytes.
@@ -71,6 +72,7 @@ impl<S> Framed<S> {
                 next: 0,
                 end: 0,
             },
+            has_more: false,
         }
     }
 
@@ -99,14 +101,18 @@ impl<S: embedded_io::Read + embedded_io::ReadReady + embedded_io::Write> Port fo
         loop {
             if let Some(len) = self.decoder.decode(buffer) {
                 return Ok(Some((Address::None, len)));
-            } else if reads.next().is_none()
-                || !self.stream.read_ready().map_err(StreamError::Io)?
-            {
+            }
+            self.has_more = self.stream.read_ready().map_err(StreamError::Io)?;
+            if !self.has_more || reads.next().is_none() {
                 return Ok(None);
             }
             let read = self.stream.read(&mut self.decoder.input);
             self.decoder.refilled(read)?;
         }
+    }
+
+    fn has_more(&self) -> bool {
+        self.has_more
     }
 }
 

@@ -44,7 +44,7 @@ use tokio::time::{self, Sleep};
 use zeroize::Zeroize;
 
 use self::socket::Socket;
-use super::Error;
+use super::{Error, GENERATOR_REST_MILLIS};
 use crate::provider::Provider;
 use crate::storage::Growing;
 use crate::{
@@ -72,6 +72,8 @@ pub struct Driver<P: Provider + 'static, R = ()> {
     timer: Pin<Box<Sleep>>,
     jobs: JoinSet<Vec<Work<'static, P>>>,
     workers: NonZeroUsize,
+    /// No job starts before this, after the generator has failed.
+    work_at: Instant,
     /// Data that waits for the events that its own record caused, such as [`Event::Up`].
     held: Option<(NodeId, Range<usize>)>,
 }
@@ -128,6 +130,7 @@ where
             timer: Box::pin(time::sleep_until(origin)),
             jobs: JoinSet::new(),
             workers: NonZeroUsize::new(spare).unwrap_or(NonZeroUsize::MIN),
+            work_at: Instant::ZERO,
             held: None,
         })
     }
@@ -171,7 +174,7 @@ where
     ///
     /// # Errors
     /// If the socket cannot receive, or the generator fails. The links stand, and this may be
-    /// called again, but after a pause: it does not wait by itself.
+    /// called again: at once if it was the generator, and otherwise after a pause.
     pub async fn next<G: TryCryptoRng + ?Sized>(
         &mut self,
         rng: &mut G,
@@ -239,7 +242,10 @@ where
     ) -> Poll<Result<(), Error<io::Error, G::Error>>> {
         let now = self.now();
         self.endpoint.handle_timeout(now);
-        self.poll_jobs(cx, now, rng).map_err(Error::Random)?;
+        if let Err(why) = self.poll_jobs(cx, now, rng) {
+            self.work_at = now.plus(GENERATOR_REST_MILLIS);
+            return Poll::Ready(Err(Error::Random(why)));
+        }
         // A socket that cannot send must still receive.
         _ = self.poll_flush(cx);
         if self
@@ -251,7 +257,8 @@ where
         {
             return Poll::Ready(Ok(()));
         }
-        let Some(deadline) = self.endpoint.next_deadline() else {
+        let rest = Some(self.work_at).filter(|&end| now < end);
+        let Some(deadline) = self.endpoint.next_deadline().into_iter().chain(rest).min() else {
             return Poll::Pending;
         };
         let wake_up = self.origin + (deadline.min(now + LONGEST_SLEEP) - Instant::ZERO);
@@ -269,7 +276,7 @@ where
         rng: &mut G,
     ) -> Result<(), G::Error> {
         loop {
-            let idle = self.jobs.len() < self.workers.get();
+            let idle = self.jobs.len() < self.workers.get() && now >= self.work_at;
             if idle && self.endpoint.has_work() && self.start_job(now, rng)? {
                 continue;
             }

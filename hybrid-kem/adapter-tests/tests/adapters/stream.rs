@@ -239,4 +239,30 @@ fn a_failed_generator_is_reported_and_rested() {
         pump.poll(node, &mut port, later, &mut noise).unwrap();
     }
     assert!(!far.rx.borrow().is_empty(), "it never dialled");
+
+    // A clock that begins again after a sleep does not prolong the rest.
+    let mut pump = Pump::new(rx, tx);
+    let ([mut before, _], [mut after, _]) = (links(Address::None), links(Address::None));
+    let uptime = Instant::from_millis(1 << 30);
+    assert!(
+        pump.poll(before.endpoint_mut(), &mut port, uptime, &mut Dead)
+            .is_err()
+    );
+    pump.poll(after.endpoint_mut(), &mut port, start, &mut noise)
+        .unwrap();
+    assert!(!after.endpoint().has_work());
+}
+
+#[test]
+fn a_pump_is_idle_only_once_the_line_is_empty() {
+    let ([_, mut link], [near, far]) = (links(Address::None), line(0));
+    far.tx.borrow_mut().extend([1; 5000]);
+    let [rx, tx] = &mut [[0; MTU]; 2];
+    let (mut pump, mut port, node) = (Pump::new(rx, tx), Framed::new(near), link.endpoint_mut());
+    let mut is_idle = |_| {
+        let polled = pump.poll(node, &mut port, Instant::ZERO, &mut rng(0));
+        matches!(polled, Ok(Polled::Idle))
+    };
+    assert!((0..10).any(&mut is_idle));
+    assert!(far.tx.borrow().is_empty());
 }
