@@ -10,7 +10,8 @@ pub trait RekeyPolicy: Sized {
     #[must_use]
     fn for_peer(&self, peer: NodeId) -> Self;
 
-    /// A session came up or changed its epoch, whoever asked.
+    /// A session came up or changed its epoch, whoever asked. A policy that is given to a running
+    /// session is told first when its key was derived.
     fn key_changed(&mut self, now: Instant);
 
     /// Something happened on the link. Returns why a rekey is due, if it is.

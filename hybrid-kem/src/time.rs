@@ -74,4 +74,9 @@ impl Since {
     pub(crate) const fn age(self, now: Instant) -> u64 {
         now.0.wrapping_sub(self.0)
     }
+
+    /// When it was, or `now` if that was before this clock began.
+    pub(crate) fn instant(self, now: Instant) -> Instant {
+        Instant(now.0.min(self.0))
+    }
 }

@@ -131,7 +131,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> PeerState<'_, P, S, R> {
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// Adds a peer or replaces its settings. Its session and handshakes go on if their key set is
-    /// among the new ones, even with a renewed credential, and end otherwise.
+    /// among the new ones, even with a renewed credential, and end otherwise. The new policy learns
+    /// the age of the key in use, but counts its bytes from zero.
     ///
     /// # Errors
     /// If the ids are equal, the key sets are unusable, or there is no room.
@@ -340,8 +341,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     ) -> Result<(), ConfigError> {
         let (id, now) = (peer.id, self.context.now);
         if let Some(state) = self.peer_row(id).and_then(|row| self.peers.get_mut(row)) {
-            if state.session.is_some() {
-                peer.policy.key_changed(now);
+            if let Some(session) = &state.session {
+                peer.policy
+                    .key_changed(session.current.derived.instant(now));
             }
             state.peer = peer;
             state.keys = keys;

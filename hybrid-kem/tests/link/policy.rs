@@ -14,6 +14,7 @@ use crate::spy::Watched;
 struct Scribe {
     seen: Vec<Observation>,
     deadline: Option<Instant>,
+    keyed: Option<Instant>,
     /// Keeps its deadline however late it is.
     stuck: bool,
 }
@@ -23,7 +24,9 @@ impl RekeyPolicy for Scribe {
         self.clone()
     }
 
-    fn key_changed(&mut self, _: Instant) {}
+    fn key_changed(&mut self, now: Instant) {
+        self.keyed = Some(now);
+    }
 
     fn observe(&mut self, now: Instant, observation: Observation) -> Option<RekeyReason> {
         self.seen.push(observation);
@@ -91,6 +94,20 @@ fn a_policy_hears_of_records_replays_and_bad_tags_and_gets_the_tick_that_it_then
         assert_eq!(got, outcome);
         heard(&mut net, 1, expected);
     }
+}
+
+#[test]
+fn configuring_again_does_not_make_the_key_young() {
+    let (setup, mut net) = (Setup::new(PSK), connect());
+    let keyed = policy(&mut net, 0, |it| it.keyed).unwrap();
+    net.run_for(secs(300));
+    let peer = Peer::dial(2.into(), address(1)).with_policy(Scribe::default());
+    net.with_node(0, |link, now| {
+        link.handle_timeout(now);
+        link.configure(Config::new(setup.ids[0]), peer, [setup.keys(0)])
+    })
+    .unwrap();
+    assert!(policy(&mut net, 0, |it| it.keyed).unwrap() <= keyed);
 }
 
 #[test]
