@@ -53,6 +53,10 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Row>> {
     });
     let ((places_found, header), records, delimiter) =
         header.context("no row names the columns `id` and `public_key`")?;
+    ensure!(
+        !header.iter().any(|cell| holds_a_row(cell, delimiter)),
+        "a quote in the header is not closed, so that a cell takes in a row"
+    );
     for names in COLUMNS {
         let count = header
             .iter()
@@ -252,7 +256,13 @@ mod tests {
                 "{error}"
             );
         }
-        for text in ["", "id,public_key\n", "id,node id,public_key\n1,2,3"] {
+        let swallowed = "id,public_key,\"x\n0000000000000001,a,\"y\"\n0000000000000002,b";
+        for text in [
+            swallowed,
+            "",
+            "id,public_key\n",
+            "id,node id,public_key\n1,2,3",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

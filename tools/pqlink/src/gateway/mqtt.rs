@@ -39,6 +39,8 @@ pub(super) struct Mqtt {
 struct Shared {
     /// For the next connection.
     password: Mutex<Zeroizing<String>>,
+    /// Held to add to the client's queue, so that nothing overtakes what is being put back.
+    order: Mutex<()>,
     connected: AtomicBool,
     lost: AtomicU64,
 }
@@ -114,6 +116,7 @@ impl Mqtt {
             Kind::Down => status("down", Some(String::from_utf8_lossy(data))),
         };
         let topic = format!("{}/{peer}/{leaf}", self.prefix);
+        let _order = self.shared.order.lock();
         self.client
             .try_publish(topic, self.qos, false, payload)
             .is_ok()
@@ -180,8 +183,13 @@ fn converse(
             Ok(_) => {}
             Err(error) => {
                 shared.connected.store(false, Relaxed);
-                let lost = requeue(pending.drain(..), client);
-                shared.lost.fetch_add(lost, Relaxed);
+                if !pending.is_empty() {
+                    let _order = shared.order.lock();
+                    // This takes in what has been published since.
+                    connection.eventloop.clean();
+                    let lost = requeue(connection.eventloop.pending.drain(..), client);
+                    shared.lost.fetch_add(lost, Relaxed);
+                }
                 let error = error.to_string();
                 if error != last_error {
                     tracing::warn!(?error, "no connection to the broker; trying every second");
