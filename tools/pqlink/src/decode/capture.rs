@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, bail};
 use etherparse::{EtherType, LaxNetSlice, LaxSlicedPacket, TransportSlice};
-use pcap_parser::{Block, Linktype};
+use pcap_parser::{Block, EPB_MAGIC, IDB_MAGIC, Linktype, SHB_MAGIC, SPB_MAGIC};
 
 const PCAPNG: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 
@@ -93,12 +93,7 @@ fn read_pcapng(mut rest: &[u8], take: Take<'_>) -> Result<usize> {
     // Each interface's link type, and its clock's ticks in a second.
     let (mut interfaces, mut big_endian) = (Vec::new(), false);
     loop {
-        let parse = if big_endian {
-            pcap_parser::parse_block_be
-        } else {
-            pcap_parser::parse_block_le
-        };
-        let Ok((after, block)) = parse(rest) else {
+        let Some((after, block)) = next_block(rest, big_endian) else {
             return Ok(rest.len());
         };
         rest = after;
@@ -125,6 +120,24 @@ fn read_pcapng(mut rest: &[u8], take: Take<'_>) -> Result<usize> {
             .zip(rate)
             .map(|(ticks, rate)| ticks as f64 / rate as f64);
         take(link, seconds, data.get(..len as usize).unwrap_or(data))?;
+    }
+}
+
+/// The bytes after the first block, and that block. Kinds that are not needed are only stepped over:
+/// `pcap-parser` 0.17 underflows on a process information block that claims fewer than 12 bytes.
+fn next_block(bytes: &[u8], big_endian: bool) -> Option<(&[u8], Block<'_>)> {
+    let kind = *bytes.first_chunk()?;
+    let kind = match big_endian {
+        true => u32::from_be_bytes(kind),
+        false => u32::from_le_bytes(kind),
+    };
+    let needed = [SHB_MAGIC, IDB_MAGIC, EPB_MAGIC, SPB_MAGIC].contains(&kind);
+    let unknown = |(after, block)| (after, Block::Unknown(block));
+    match (needed, big_endian) {
+        (true, true) => pcap_parser::parse_block_be(bytes).ok(),
+        (true, false) => pcap_parser::parse_block_le(bytes).ok(),
+        (false, true) => pcap_parser::parse_unknownblock_be(bytes).ok().map(unknown),
+        (false, false) => pcap_parser::parse_unknownblock_le(bytes).ok().map(unknown),
     }
 }
 

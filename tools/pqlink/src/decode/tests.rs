@@ -132,6 +132,24 @@ fn every_kind_of_capture_gives_the_same_report() {
 }
 
 #[test]
+fn blocks_without_packets_are_stepped_over_unless_they_are_too_short() {
+    let whole = pcapng(&handshake());
+    let (report, _) = decode(&whole);
+    // Names, statistics, secrets, a vendor's own, and the process information that macOS adds.
+    for kind in [4, 5, 10, 0xbad, 0x8000_0001] {
+        let block = |len: u32| [kind, len, 0, len].map(u32::to_le_bytes).concat();
+        let (section, packets) = whole.split_at(28);
+        let with_block = decode([section, &block(16), packets].concat());
+        assert_eq!(with_block, (report.clone(), vec![]));
+        for len in 0..12 {
+            let warning = "the file is cut short or damaged after frame 9";
+            let damaged = decode([&whole[..], &block(len)].concat());
+            assert_eq!(damaged, (report.clone(), vec![warning.into()]));
+        }
+    }
+}
+
+#[test]
 fn every_kind_of_dump_gives_the_same_summary() {
     let datagrams = handshake();
     let rows = |bytes: &[u8]| {
