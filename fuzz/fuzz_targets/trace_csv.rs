@@ -18,8 +18,7 @@ fn read(text: &str) -> Option<Vec<Row>> {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let rows = read(text);
-    // An empty line is a record only with a return in it, which shifts the rows that are sampled.
-    if rows.is_some() && !text.contains(['\r', '"']) && text.lines().count() < 200 {
+    if rows.is_some() && !text.contains(['\r', '"']) {
         assert_eq!(read(&text.replace('\n', "\r\n")), rows);
     }
 });

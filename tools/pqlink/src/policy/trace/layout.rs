@@ -13,7 +13,7 @@ const ERRORS: [&str; 4] = ["CRC errors", "length errors", "replays", "bad tags"]
 
 pub(super) struct Layout {
     pub(super) delimiter: u8,
-    /// How many records precede the first row of data.
+    /// How many records, not counting blank ones, precede the first row of data.
     pub(super) preamble: usize,
     /// The column names; empty if the file has none.
     pub(super) header: StringRecord,
@@ -151,7 +151,9 @@ impl Layout {
         let tables = [b',', b'|', b';', b'\t'].map(|delimiter| {
             let records = reader(delimiter, head, head)
                 .into_records()
-                .map_while(Result::ok);
+                .map_while(Result::ok)
+                // An empty line is a record only in a file with Windows line ends.
+                .filter(|row| width(row) > 0);
             (delimiter, records.take(200).collect::<Vec<_>>())
         });
         // Commas also stand inside numbers, so any other delimiter wins a tie.

@@ -108,8 +108,8 @@ impl Trace {
         let mut parser = Parser::new(&layout, options)?;
         let mut reader =
             layout::reader(layout.delimiter, &head, head.as_slice().chain(text).take(0));
-        let mut record = StringRecord::new();
-        for index in 0.. {
+        let (mut record, mut preamble) = (StringRecord::new(), layout.preamble);
+        for number in 1.. {
             reader.get_mut().set_limit(MAX_ROW);
             let line = reader.position().line();
             let more = reader.read_record(&mut record);
@@ -120,9 +120,11 @@ impl Trace {
             if !more? {
                 break;
             }
-            if index >= layout.preamble {
+            if preamble > 0 {
+                preamble -= usize::from(layout::width(&record) > 0);
+            } else {
                 // The reader passes over empty lines, and counts none that ends in a return alone.
-                let line = line.max(reader.position().line() - 1).max(index as u64 + 1);
+                let line = line.max(reader.position().line() - 1).max(number);
                 parser.take(&record, line)?;
             }
         }

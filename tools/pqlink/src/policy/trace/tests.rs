@@ -33,6 +33,15 @@ fn the_same_series_is_read_however_it_was_saved() {
 }
 
 #[test]
+fn blank_lines_do_not_move_the_start_of_the_table() {
+    for blank in ["", "\n", "\r\n", ",\n", &"\r\n".repeat(300)] {
+        let text = ["time,bytes\n", "1,\n", "2,5\n", "3,5\n"].join(blank);
+        let trace = Trace::read(text.as_bytes(), &Options::default()).unwrap();
+        assert_eq!(trace.row_count, 3, "{blank:.8?}");
+    }
+}
+
+#[test]
 fn options_choose_columns_and_running_totals_survive_a_reset() {
     let options = Options {
         time: Some("3".into()),
