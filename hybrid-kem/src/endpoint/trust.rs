@@ -209,7 +209,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             self.fail_handshake(row, Failure::KeysRemoved);
         } else if let Err(error) = self.recheck(id, binding) {
             self.fail_handshake(row, Failure::Credential(error));
-        } else if links::<P>(Pattern::Pinned) || links::<P>(Pattern::Fleet) {
+        } else if links::<P>(Pattern::Pinned) {
             self.renew_statics(row, accepting);
         }
     }

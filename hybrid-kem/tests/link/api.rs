@@ -1,11 +1,14 @@
 //! The promises that the calls make: bounded work, any buffer, and errors that leave the link usable.
 
+use std::sync::Arc;
+
 use hybrid_kem::provider::{
-    Algorithms, BackendError, ChaCha, CipherBackend, DialOnly, MlKem512, Provider, Psk, small,
+    Algorithms, BackendError, ChaCha, CipherBackend, DialOnly, MlKem512, Pinned, Provider, Psk,
+    small,
 };
 use hybrid_kem::sim::{Network, Node as _, address};
 use hybrid_kem::{
-    Config, ConfigError, DropReason, Instant, Kem, KeySet, Link, Peer, Root, SendError,
+    Config, ConfigError, DropReason, Instant, Kem, KeySet, Link, Peer, Root, SendError, StaticKey,
 };
 use rand_core::{TryCryptoRng, TryRng};
 
@@ -467,4 +470,43 @@ fn a_provider_that_only_dials_links_up_and_rekeys_in_either_role_but_accepts_nob
         let data = gateway.handle_datagram(now, address(0), &mut out[..record.len]);
         assert_eq!(data.unwrap().unwrap(), b"reading");
     }
+}
+
+/// The other tests' provider links every pattern.
+#[test]
+fn a_build_without_fleets_releases_the_earlier_key_when_configured_in_a_cold_start() {
+    type Plain = Algorithms<MlKem512, ChaCha, Pinned>;
+    let (suite, root) = (
+        suite("pinned-mlkem512-chacha"),
+        Root::shared(&ROOT).unwrap(),
+    );
+    let ids = [1.into(), 2.into()];
+    let configure = |link: &mut Link<'static, Plain>, side: usize| {
+        let (own, other) = (ids[side], ids[1 - side]);
+        let key = StaticKey::from_seed(&mut Plain::default(), suite.kem(), &static_seed(own));
+        let key = Arc::new(key.unwrap());
+        let keys = KeySet::pinned(suite, &root, key.clone(), public_key(suite.kem(), other));
+        let peer = [Peer::dial(other, address(1)), Peer::accept(other)];
+        let peer = peer.into_iter().nth(side).unwrap();
+        link.configure(Config::new(own), peer, [keys.unwrap()])
+            .unwrap();
+        key
+    };
+    let mut net = Network::new(0);
+    let mut keys = [0, 1].map(|side| {
+        let mut link = Box::default();
+        let key = configure(&mut link, side);
+        net.add(address(side as u32), link);
+        key
+    });
+    net.set_tap(|_| vec![millis(10)]);
+    for _ in 0..20 {
+        net.run_for(millis(5));
+        for side in 0..2 {
+            let key = net.with_node(side, |link, _| configure(link, side));
+            assert_eq!(Arc::strong_count(&keys[side]), 1);
+            keys[side] = key;
+        }
+    }
+    assert!((0..2).all(|side| net.with_node(side, |link, _| link.session().is_some())));
 }
