@@ -502,10 +502,10 @@ fn a_build_without_fleets_releases_the_earlier_key_when_configured_in_a_cold_sta
     net.set_tap(|_| vec![millis(10)]);
     for _ in 0..20 {
         net.run_for(millis(5));
-        for side in 0..2 {
+        for (side, earlier) in keys.iter_mut().enumerate() {
             let key = net.with_node(side, |link, _| configure(link, side));
-            assert_eq!(Arc::strong_count(&keys[side]), 1);
-            keys[side] = key;
+            assert_eq!(Arc::strong_count(earlier), 1);
+            *earlier = key;
         }
     }
     assert!((0..2).all(|side| net.with_node(side, |link, _| link.session().is_some())));
