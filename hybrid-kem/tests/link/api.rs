@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hybrid_kem::provider::{
-    Algorithms, BackendError, ChaCha, CipherBackend, DialOnly, MlKem512, Pinned, Provider, Psk,
+    Algorithms, BackendError, ChaCha, CipherBackend, DialOnly, MlKem512, Provider, Psk, Software,
     small,
 };
 use hybrid_kem::sim::{Network, Node as _, address};
@@ -472,22 +472,20 @@ fn a_provider_that_only_dials_links_up_and_rekeys_in_either_role_but_accepts_nob
     }
 }
 
-/// The other tests' provider links every pattern.
+/// `Software` links no fleet pattern, unlike the harness's provider.
 #[test]
 fn a_build_without_fleets_releases_the_earlier_key_when_configured_in_a_cold_start() {
-    type Plain = Algorithms<MlKem512, ChaCha, Pinned>;
-    let (suite, root) = (
-        suite("pinned-mlkem512-chacha"),
-        Root::shared(&ROOT).unwrap(),
-    );
-    let ids = [1.into(), 2.into()];
-    let configure = |link: &mut Link<'static, Plain>, side: usize| {
-        let (own, other) = (ids[side], ids[1 - side]);
-        let key = StaticKey::from_seed(&mut Plain::default(), suite.kem(), &static_seed(own));
+    let setup = Setup::new(PINNED);
+    let (suite, root) = (setup.suite, setup.root());
+    let configure = |link: &mut Link<'static, Software>, side: usize| {
+        let (own, other) = (setup.ids[side], setup.ids[1 - side]);
+        let key = StaticKey::from_seed(&mut Software::default(), suite.kem(), &static_seed(own));
         let key = Arc::new(key.unwrap());
         let keys = KeySet::pinned(suite, &root, key.clone(), public_key(suite.kem(), other));
-        let peer = [Peer::dial(other, address(1)), Peer::accept(other)];
-        let peer = peer.into_iter().nth(side).unwrap();
+        let peer = match side {
+            0 => Peer::dial(other, address(1)),
+            _ => Peer::accept(other),
+        };
         link.configure(Config::new(own), peer, [keys.unwrap()])
             .unwrap();
         key

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use etherparse::{EtherType, LaxNetSlice, LaxSlicedPacket, TransportSlice};
 use pcap_parser::{Block, EPB_MAGIC, IDB_MAGIC, Linktype, SHB_MAGIC, SPB_MAGIC};
 
-const PCAPNG: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
+const PCAPNG: [u8; 4] = SHB_MAGIC.to_le_bytes();
 
 /// The source, and then the destination.
 pub(super) type Route = [SocketAddr; 2];
