@@ -75,11 +75,6 @@ impl Watch {
         self.next_listener()
     }
 
-    /// The process id of the first program.
-    pub(crate) fn first_id(&self) -> Option<u32> {
-        self.children.first().map(Child::id)
-    }
-
     /// The next address that a `pqlink` server says it has bound.
     pub(crate) fn next_listener(&mut self) -> Result<std::net::SocketAddr> {
         self.until("pqlink to listen", |_, line| {

@@ -13,7 +13,7 @@ use rand_core::{Rng, SeedableRng};
 
 use super::relay::{Faults, Relay};
 use super::site::{Group, Server, Site, finish, get};
-use super::{ANY_PORT, refused};
+use super::{ANY_PORT, heap, refused};
 use crate::shell;
 
 /// The first rounds fill the tables, whose limits are lowered to let them.
@@ -23,12 +23,16 @@ const LIMITS: &str = "--max-handshakes 32 --max-connections 8";
 /// Of each kind, in a round.
 const SLOW_CLIENTS: usize = 150;
 const REQUESTS: u16 = 600;
-/// Keeping 1 KiB for each request, or 2 KiB for each slow client, would come to more.
-const ALLOWED_GROWTH_KIB: u64 = 1536;
+/// Room for a DTLS session or two whose close the server has yet to read. Keeping 256 bytes for each
+/// request of one way in, or 1 KiB for each slow client, would come to more.
+const ALLOWED_GROWTH_KIB: u64 = 512;
 
 pub(super) fn check(site: &Site) -> Result<()> {
     shell::run(Command::new("mkfifo").arg(site.path("pipe")))?;
-    let server = site.serve("mldsa", &format!("--source pipe {LIMITS}"))?;
+    let mut command = site.server("mldsa", &format!("--source pipe {LIMITS}"));
+    heap::attach(site, &mut command)?;
+    let server = Server::start(command)?;
+    let idle = heap::kib(site)?;
     let relay = Relay::udp(server.dtls, Faults::None)?;
     site.wolfssl(relay.address, "mldsa", Group::MlKem512, &[])?;
     let (hello, mut rng) = (relay.tally().first_datagram, ChaCha8Rng::seed_from_u64(0));
@@ -49,7 +53,7 @@ pub(super) fn check(site: &Site) -> Result<()> {
     for _ in 0..WARM_UP + ROUNDS {
         let _still_connected = harass(&server, &hello, &mut rng)?;
         draw_every_way(site, &server, &mut rng)?;
-        sizes.push(server.resident_kib()?);
+        sizes.push(heap::kib(site)?);
     }
 
     drop(alive);
@@ -68,11 +72,19 @@ pub(super) fn check(site: &Site) -> Result<()> {
         refusals.count() == requests.len(),
         "DTLS served a dead source"
     );
-    sizes.push(server.resident_kib()?);
+    sizes.push(heap::kib(site)?);
 
-    eprintln!("the server's resident KiB after each round: {sizes:?}");
-    let most = sizes.iter().max().unwrap_or(&0);
-    ensure!(*most <= sizes[WARM_UP - 1] + ALLOWED_GROWTH_KIB, "it grows");
+    eprintln!("the server's heap in KiB: {idle} when idle, and after each round {sizes:?}");
+    let most = |sizes: &[u64]| sizes.iter().copied().fold(0, u64::max);
+    let (full, peak) = (most(&sizes[..WARM_UP]), most(&sizes));
+    ensure!(
+        full > idle + ALLOWED_GROWTH_KIB,
+        "the probe did not see the tables fill"
+    );
+    ensure!(
+        peak <= full + ALLOWED_GROWTH_KIB,
+        "the server's heap grew from {full} to {peak} KiB"
+    );
     Ok(())
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::compiler;
 use crate::{cross, shell};
 
 /// Debian 12's own curl has neither ML-KEM nor ML-DSA.
@@ -47,14 +48,11 @@ pub(super) fn wolfssl(folder: &Path) -> Result<PathBuf> {
     let library = cached(&format!("wolfssl-sys-{WOLFSSL_SYS}"), build_wolfssl)?;
     let program = folder.join("wolfssl-client");
     shell::run(
-        shell::tool("cc", "apt-get install gcc")?
-            .args("-O2 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror".split(' '))
-            .arg("tools/xtask/src/service/client.c")
+        compiler("client.c", &program)?
             .arg("-isystem")
             .arg(library.join("include"))
             .arg(library.join("lib/libwolfssl.a"))
-            .args(["-lm", "-o"])
-            .arg(&program),
+            .arg("-lm"),
     )?;
     Ok(program)
 }

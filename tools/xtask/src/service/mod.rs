@@ -3,11 +3,14 @@
 mod abuse;
 mod clients;
 mod figures;
+mod heap;
 mod relay;
 mod site;
 
 use std::collections::HashSet;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -34,6 +37,15 @@ pub(crate) fn check() -> Result<()> {
     classical_on_request(&site, &server).context("classical key exchange")?;
     figures::check_bytes(&site, &server)?;
     abuse::check(&site)
+}
+
+/// For one of the C files beside this one.
+fn compiler(source: &str, output: &Path) -> Result<Command> {
+    let mut cc = shell::tool("cc", "apt-get install gcc")?;
+    cc.args("-O2 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror".split(' '));
+    cc.arg(Path::new("tools/xtask/src/service").join(source));
+    cc.arg("-o").arg(output);
+    Ok(cc)
 }
 
 fn refused<T>(outcome: Result<T>, reason: &str) -> Result<()> {

@@ -33,7 +33,7 @@ pub(super) struct Server {
     pub(super) link: SocketAddr,
     pub(super) https: SocketAddr,
     pub(super) dtls: SocketAddr,
-    watch: Watch,
+    _watch: Watch,
 }
 
 /// With their numbers in TLS.
@@ -104,20 +104,17 @@ impl Site {
     }
 
     /// `identity` is the folder of its certificate. A busy machine is no stall and no slow client.
-    pub(super) fn serve(&self, identity: &str, options: &str) -> Result<Server> {
-        let mut watch = Watch::new();
-        let link = watch.listen(self.pqlink(&format!(
+    pub(super) fn server(&self, identity: &str, options: &str) -> Command {
+        self.pqlink(&format!(
             "entropy serve --bind 127.0.0.1:0 --https 127.0.0.1:0 --dtls 127.0.0.1:0 \
              --cert {identity}/cert.pem --key {identity}/key.pem --id ff00000000000001 \
              --link-key server.key --credential server.cred {FLEET} \
              --stall-ms 20000 --timeout 60 --rate 1000000 {options}"
-        )))?;
-        Ok(Server {
-            link,
-            https: watch.next_listener()?,
-            dtls: watch.next_listener()?,
-            watch,
-        })
+        ))
+    }
+
+    pub(super) fn serve(&self, identity: &str, options: &str) -> Result<Server> {
+        Server::start(self.server(identity, options))
     }
 
     /// Returns standard output. `identity` is the folder of the authority to trust.
@@ -156,12 +153,14 @@ impl Site {
 }
 
 impl Server {
-    pub(super) fn resident_kib(&self) -> Result<u64> {
-        let id = self.watch.first_id().context("no server was started")?;
-        let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-        let line = status.lines().find_map(|it| it.strip_prefix("VmRSS:"));
-        let number = line.and_then(|line| line.split_whitespace().next());
-        Ok(number.context("the server has ended")?.parse()?)
+    pub(super) fn start(command: Command) -> Result<Self> {
+        let mut watch = Watch::new();
+        Ok(Self {
+            link: watch.listen(command)?,
+            https: watch.next_listener()?,
+            dtls: watch.next_listener()?,
+            _watch: watch,
+        })
     }
 }
 
