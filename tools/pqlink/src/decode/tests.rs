@@ -9,6 +9,7 @@ use hybrid_kem::sim::{Network, address};
 use hybrid_kem::{Config, KeySet, Link, NodeId, Peer, Root};
 
 const UP: &str = "up: 1 records from the initiator and 1 back";
+const BYTE_ORDERS: [fn(u32) -> [u8; 4]; 2] = [u32::to_le_bytes, u32::to_be_bytes];
 
 /// HELLO, COOKIE, OPEN, two fragments each way, CONFIRM and ACK, from two real nodes.
 fn handshake() -> Vec<Vec<u8>> {
@@ -65,17 +66,18 @@ fn pcap(datagrams: &[Vec<u8>], word: fn(u32) -> [u8; 4], snap: usize) -> Vec<u8>
     file
 }
 
-fn pcapng(datagrams: &[Vec<u8>]) -> Vec<u8> {
+fn pcapng(datagrams: &[Vec<u8>], word: fn(u32) -> [u8; 4]) -> Vec<u8> {
+    // Two 16-bit fields, 1 and 0: the version, and also Ethernet's link type with its padding.
+    let one = if word(1)[0] == 1 { 1 } else { 1 << 16 };
     let block = |kind: u32, fields: &[u32], data: &[u8]| {
         let len = (12 + 4 * fields.len() + data.len().next_multiple_of(4)) as u32;
         let words = [&[kind, len], fields].concat().into_iter();
-        let mut block =
-            Vec::from_iter(words.flat_map(u32::to_le_bytes).chain(data.iter().copied()));
+        let mut block = Vec::from_iter(words.flat_map(word).chain(data.iter().copied()));
         block.resize(len as usize - 4, 0);
-        [block, len.to_le_bytes().into()].concat()
+        [block, word(len).into()].concat()
     };
-    let mut file = block(0x0a0d_0d0a, &[0x1a2b_3c4d, 1, u32::MAX, u32::MAX], &[]);
-    file.extend(block(1, &[1, 0], &[]));
+    let mut file = block(0x0a0d_0d0a, &[0x1a2b_3c4d, one, u32::MAX, u32::MAX], &[]);
+    file.extend(block(1, &[one, 0], &[]));
     for (n, frame) in (0..).zip(datagrams.iter().map(|it| ethernet(it))) {
         let len = frame.len() as u32;
         file.extend(block(6, &[0, 0, n * 1_000_000, len, len], &frame));
@@ -116,7 +118,9 @@ fn every_kind_of_capture_gives_the_same_report() {
         expected.0
     );
     assert_eq!(decode(pcap(&datagrams, u32::to_be_bytes, 128)), expected);
-    assert_eq!(decode(pcapng(&datagrams)), expected);
+    for word in BYTE_ORDERS {
+        assert_eq!(decode(pcapng(&datagrams, word)), expected);
+    }
 
     let (report, warnings) = decode(&whole[..whole.len() - 1]);
     assert!(report.contains("no record came back"));
@@ -124,7 +128,7 @@ fn every_kind_of_capture_gives_the_same_report() {
 
     let joined = datagrams.remove(4);
     datagrams[3].extend(joined);
-    let (report, _) = decode(pcapng(&datagrams));
+    let (report, _) = decode(pcapng(&datagrams, u32::to_le_bytes));
     assert!(
         report.contains("message 1, bytes 544..816 of 816"),
         "{report}"
@@ -133,11 +137,13 @@ fn every_kind_of_capture_gives_the_same_report() {
 
 #[test]
 fn blocks_without_packets_are_stepped_over_unless_they_are_too_short() {
-    let whole = pcapng(&handshake());
-    let (report, _) = decode(&whole);
+    let datagrams = handshake();
     // Names, statistics, secrets, a vendor's own, and the process information that macOS adds.
-    for kind in [4, 5, 10, 0xbad, 0x8000_0001] {
-        let block = |len: u32| [kind, len, 0, len].map(u32::to_le_bytes).concat();
+    let kinds = [4, 5, 10, 0xbad, 0x8000_0001].into_iter();
+    for (kind, word) in kinds.flat_map(|kind| BYTE_ORDERS.map(|word| (kind, word))) {
+        let whole = pcapng(&datagrams, word);
+        let (report, _) = decode(&whole);
+        let block = |len: u32| [kind, len, 0, len].map(word).concat();
         let (section, packets) = whole.split_at(28);
         let with_block = decode([section, &block(16), packets].concat());
         assert_eq!(with_block, (report.clone(), vec![]));
