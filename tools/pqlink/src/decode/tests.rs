@@ -138,19 +138,20 @@ fn every_kind_of_capture_gives_the_same_report() {
 #[test]
 fn blocks_without_packets_are_stepped_over_unless_they_are_too_short() {
     let datagrams = handshake();
-    // Names, statistics, secrets, a vendor's own, and the process information that macOS adds.
-    let kinds = [4, 5, 10, 0xbad, 0x8000_0001].into_iter();
-    for (kind, word) in kinds.flat_map(|kind| BYTE_ORDERS.map(|word| (kind, word))) {
+    for word in BYTE_ORDERS {
         let whole = pcapng(&datagrams, word);
         let (report, _) = decode(&whole);
-        let block = |len: u32| [kind, len, 0, len].map(word).concat();
         let (section, packets) = whole.split_at(28);
-        let with_block = decode([section, &block(16), packets].concat());
-        assert_eq!(with_block, (report.clone(), vec![]));
-        for len in 0..12 {
-            let warning = "the file is cut short or damaged after frame 9";
-            let damaged = decode([&whole[..], &block(len)].concat());
-            assert_eq!(damaged, (report.clone(), vec![warning.into()]));
+        // Names, statistics, secrets, a vendor's own, and the process information that macOS adds.
+        for kind in [4, 5, 10, 0xbad, 0x8000_0001] {
+            let block = |len: u32| [kind, len, 0, len].map(word).concat();
+            let with_block = decode([section, &block(16), packets].concat());
+            assert_eq!(with_block, (report.clone(), vec![]));
+            for len in 0..12 {
+                let warning = "the file is cut short or damaged after frame 9";
+                let damaged = decode([&whole[..], &block(len)].concat());
+                assert_eq!(damaged, (report.clone(), vec![warning.into()]));
+            }
         }
     }
 }
