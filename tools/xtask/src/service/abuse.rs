@@ -29,7 +29,7 @@ const ALLOWED_GROWTH_KIB: u64 = 512;
 
 pub(super) fn check(site: &Site) -> Result<()> {
     shell::run(Command::new("mkfifo").arg(site.path("pipe")))?;
-    let mut command = site.server("mldsa", &format!("--source pipe {LIMITS}"));
+    let mut command = site.serve_command("mldsa", &format!("--source pipe {LIMITS}"));
     heap::attach(site, &mut command)?;
     let server = Server::start(command)?;
     let idle = heap::kib(site)?;

@@ -104,7 +104,7 @@ impl Site {
     }
 
     /// `identity` is the folder of its certificate. A busy machine is no stall and no slow client.
-    pub(super) fn server(&self, identity: &str, options: &str) -> Command {
+    pub(super) fn serve_command(&self, identity: &str, options: &str) -> Command {
         self.pqlink(&format!(
             "entropy serve --bind 127.0.0.1:0 --https 127.0.0.1:0 --dtls 127.0.0.1:0 \
              --cert {identity}/cert.pem --key {identity}/key.pem --id ff00000000000001 \
@@ -114,7 +114,7 @@ impl Site {
     }
 
     pub(super) fn serve(&self, identity: &str, options: &str) -> Result<Server> {
-        Server::start(self.server(identity, options))
+        Server::start(self.serve_command(identity, options))
     }
 
     /// Returns standard output. `identity` is the folder of the authority to trust.
