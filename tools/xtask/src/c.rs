@@ -9,9 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::command::pqlink;
 use crate::figures::Figures;
-use crate::firmware::check_limits;
 use crate::watch::Watch;
-use crate::{cross, qemu, shell};
+use crate::{cross, limits, qemu, shell};
 
 const CBINDGEN: &str = "0.29.0";
 const MANIFEST: &str = "--manifest-path hybrid-kem/c/Cargo.toml";
@@ -34,7 +33,7 @@ pub(crate) fn check() -> Result<()> {
     test_interface(directory.path())?;
     against_pqlink(directory.path())?;
     on_lwip(directory.path())?;
-    check_limits(&figures()?, &["c_flash", "c_stack"])
+    limits::check(&figures()?, limits::C_LIBRARY)
 }
 
 pub(crate) fn show() -> Result<()> {

@@ -13,6 +13,7 @@ mod firmware;
 mod fleet;
 mod fuzz;
 mod kems;
+mod limits;
 mod pl;
 mod policy;
 mod pool;

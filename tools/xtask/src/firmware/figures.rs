@@ -1,13 +1,13 @@
-//! Figures from what the running images report, and the limits that the manual publishes.
+//! Figures from what the running images report.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::example::STM32F407;
 use super::session::Report;
 use crate::figures::Figures;
-use crate::{cross, qemu, shell};
+use crate::{cross, qemu};
 
 /// `hybrid_kem::Retained::LEN`, which lies outside the image's sections.
 const RETAINED: f64 = 1024.0;
@@ -46,25 +46,6 @@ pub(crate) fn devices() -> Result<Figures> {
         ("fleet_device_flash", fleet["fleet_flash"]),
     ];
     Ok(rows.map(|(key, value)| (key.into(), value)).into())
-}
-
-/// Fails if a figure is over the last cell of the row that names it in `docs/firmware.md`.
-pub(crate) fn check_limits(figures: &Figures, keys: &[&str]) -> Result<()> {
-    let manual = std::fs::read_to_string(shell::root().join("docs/firmware.md"))?;
-    for &key in keys {
-        let limit = published_limit(&manual, key);
-        let limit = limit.with_context(|| format!("docs/firmware.md has no limit for {key}"))?;
-        let value = figures[key];
-        eprintln!("{key}: {value} of {limit}");
-        ensure!(value <= limit, "{key} is over its published limit");
-    }
-    Ok(())
-}
-
-fn published_limit(manual: &str, key: &str) -> Option<f64> {
-    let mut rows = manual.lines().filter_map(|line| line.strip_suffix('|'));
-    let row = rows.find(|row| row.contains(&format!("`{key}`")))?;
-    row.rsplit('|').next()?.trim().replace(',', "").parse().ok()
 }
 
 fn measure(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {

@@ -9,12 +9,12 @@ use anyhow::{Result, ensure};
 
 use self::example::{ESP32C3, Example, STM32F407};
 pub(crate) use self::example::{asks_the_host, target_dir};
-pub(crate) use self::figures::{check_limits, devices, figures};
+pub(crate) use self::figures::{devices, figures};
 pub(crate) use self::portable::{check_adapters, check_no_panic, check_portable};
 use self::session::{Session, Transcript};
-use crate::{cross, shell};
+use crate::{cross, limits, shell};
 
-/// Both applications in the emulator, and their memory against the published limits.
+/// Both applications in the emulator, and their memory against its limits.
 pub(crate) fn check() -> Result<()> {
     shell::run(&mut shell::cargo(
         "fmt --check --manifest-path examples/emulator/Cargo.toml",
@@ -23,14 +23,7 @@ pub(crate) fn check() -> Result<()> {
         example.check_missing_key()?;
         example.lint_emulated()?;
     }
-    let limited = [
-        "stm32_ram",
-        "stm32_flash",
-        "riscv32_ram",
-        "riscv32_flash",
-        "pool_32_instructions",
-    ];
-    check_limits(&figures::microcontrollers()?, &limited)
+    limits::check(&figures::microcontrollers()?, limits::MICROCONTROLLERS)
 }
 
 /// Lints and links the images for the real boards, which nothing here can run.

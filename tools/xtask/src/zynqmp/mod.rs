@@ -13,9 +13,9 @@ use anyhow::{Context, Result, ensure};
 use self::hub::Hub;
 use crate::command::pqlink;
 use crate::figures::Figures;
-use crate::firmware::{asks_the_host, check_limits, target_dir};
+use crate::firmware::{asks_the_host, target_dir};
 use crate::watch::Watch;
-use crate::{cross, qemu, shell};
+use crate::{cross, limits, qemu, shell};
 
 /// The pairs that share a key. Board 4 is `pqlink listen --echo`.
 const PAIRS: [(u8, u8); 4] = [(1, 2), (1, 3), (2, 3), (1, 4)];
@@ -43,10 +43,7 @@ pub(crate) fn check() -> Result<()> {
         );
     }
     asks_for_keys()?;
-    check_limits(
-        &figures()?,
-        &["a53_ram", "a53_flash", "a53_seal_instructions_per_byte"],
-    )
+    limits::check(&figures()?, limits::CORTEX_A53)
 }
 
 pub(crate) fn show() -> Result<()> {

@@ -1,0 +1,40 @@
+//! The most memory and instructions that the firmware images may take before a check fails.
+//!
+//! `docs/firmware.md` gives the measured figures and their method.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::figures::Figures;
+
+/// A figure's key, and its greatest allowed value.
+pub(crate) type Limit = (&'static str, u32);
+
+pub(crate) const MICROCONTROLLERS: &[Limit] = &[
+    // The RAM that the STM32 paper's device takes.
+    ("stm32_ram", 9_376),
+    ("stm32_flash", 57_344),
+    ("riscv32_ram", 32_768),
+    ("riscv32_flash", 110_000),
+    ("pool_32_instructions", 12_000),
+];
+
+pub(crate) const CORTEX_A53: &[Limit] = &[
+    ("a53_ram", 180_000),
+    ("a53_flash", 295_000),
+    ("a53_seal_instructions_per_byte", 20),
+];
+
+pub(crate) const C_LIBRARY: &[Limit] = &[("c_flash", 93_000), ("c_stack", 4_352)];
+
+/// Prints each limited figure, and fails if any is missing or over its limit.
+pub(crate) fn check(figures: &Figures, limits: &[Limit]) -> Result<()> {
+    let mut over = Vec::new();
+    for &(key, limit) in limits {
+        let value = figures.get(key);
+        let value = *value.with_context(|| format!("{key} was not measured"))?;
+        eprintln!("{key}: {value} of {limit}");
+        over.extend((value > limit.into()).then_some(key));
+    }
+    ensure!(over.is_empty(), "over the limit: {}", over.join(", "));
+    Ok(())
+}
