@@ -47,6 +47,7 @@ reasons! {
     /// Why a setting, key or peer was refused. The endpoint is unchanged.
     ConfigError {
         UnknownName = "unknown name: a suite is psk, pinned or fleet, then mlkem512, mlkem768, mlkem1024 or xwing, then chacha or aesgcm, as in pinned-mlkem768-aesgcm",
+        UnknownMedium = "unknown medium: choose ethernet, wifi, cellular, ble, lora, or lora-sf7 to lora-sf12",
         MalformedId = "an id is 16 hex digits",
         MtuTooSmall = "the MTU is below 64",
         BadInterval = "the retry interval is not between 1 ms and one hour, or the idle probe is zero",

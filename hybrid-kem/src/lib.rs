@@ -91,6 +91,7 @@ mod keys;
 mod label;
 mod link;
 mod mac;
+mod medium;
 mod noise;
 mod policy;
 mod secret;
@@ -107,6 +108,7 @@ pub use error::{ConfigError, DownReason, DropReason, Failure, ResumeError, SendE
 pub use event::{Event, RekeyReason, SessionInfo, Stats};
 pub use keys::{KeySet, Root, StaticKey};
 pub use link::Link;
+pub use medium::Medium;
 pub use policy::{Observation, RekeyPolicy};
 pub use rand_core;
 pub use session::Retained;
