@@ -17,6 +17,7 @@ reasons! {
         UntrustedIssuer = "its issuer is not trusted",
         BadSignature = "its signature is wrong",
         NotNewer = "a list of the same or a later version is in force",
+        Readmits = "it would let in what the list in force has revoked; if the issuer was restored from a backup, merge that list into its own",
         Backend(cause: BackendError) = "its signature could not be checked",
     }
 }
@@ -105,6 +106,43 @@ impl<'a> RevocationList<'a> {
         })
     }
 
+    /// Checks that this list may take the place of `earlier`: it is from the same issuer, has a
+    /// higher version, and still denies all that `earlier` does. An issuer that was restored from a
+    /// backup has forgotten its later revocations, and signs lists that fail this.
+    ///
+    /// An id may leave the list only if its [`readmission_serial`](Self::readmission_serial) is on
+    /// it. A serial may never leave, since a list does not say whether its credential has expired
+    /// or which generation it has. No signature is checked, and the time grows with `earlier`.
+    ///
+    /// # Errors
+    /// [`RevocationError::UntrustedIssuer`], [`RevocationError::NotNewer`] or
+    /// [`RevocationError::Readmits`].
+    pub fn check_succeeds(&self, earlier: &RevocationList<'_>) -> Result<(), RevocationError> {
+        let remembers = |id| self.denies_id(id) || self.denies_serial(Self::readmission_serial(id));
+        if self.issuer != earlier.issuer {
+            Err(RevocationError::UntrustedIssuer)
+        } else if self.version <= earlier.version {
+            Err(RevocationError::NotNewer)
+        } else if self.min_generation >= earlier.min_generation
+            && earlier.serials().all(|serial| self.denies_serial(serial))
+            && earlier.ids().all(remembers)
+        {
+            Ok(())
+        } else {
+            Err(RevocationError::Readmits)
+        }
+    }
+
+    /// The least [`readmission_serial`](Self::readmission_serial). Give credentials lower serials.
+    pub const FIRST_READMISSION_SERIAL: u32 = 1 << 31;
+
+    /// The serial that an issuer lists to say that it has taken `id` off the list on purpose, as
+    /// when it enrols the id again with a new key.
+    pub const fn readmission_serial(id: NodeId) -> u32 {
+        let id = u64::from_be_bytes(id.to_bytes());
+        (id ^ (id >> 31) ^ (id >> 62)) as u32 | Self::FIRST_READMISSION_SERIAL
+    }
+
     /// Who it says signed it.
     pub const fn issuer(&self) -> IssuerId {
         self.issuer
@@ -125,7 +163,7 @@ impl<'a> RevocationList<'a> {
         self.serials.iter().copied().map(u32::from_be_bytes)
     }
 
-    /// The ids denied under every pattern, ascending: the recovery ids of revoked devices.
+    /// The ids denied under every pattern, ascending: revoked devices and their recovery ids.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = NodeId> + use<'a> {
         self.ids.iter().copied().map(NodeId::new)
     }
@@ -138,5 +176,55 @@ impl<'a> RevocationList<'a> {
     /// Whether this id is denied.
     pub fn denies_id(&self, id: NodeId) -> bool {
         self.ids.binary_search(&id.to_bytes()).is_ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: NodeId = NodeId::new([0, 0, 2, 0, 0, 0, 0, 0xa1]);
+
+    /// Ascending entries, chosen by the bits of `set`: serials 1 and 2, the id's readmission
+    /// serial, the id, and generation 1.
+    fn with_list<T>(version: u64, set: u8, then: impl FnOnce(RevocationList<'_>) -> T) -> T {
+        let all = [1, 2, RevocationList::readmission_serial(ID)];
+        let (mut serials, mut len) = ([[0; 4]; 3], 0);
+        for bit in (0..3).filter(|bit| set >> bit & 1 == 1) {
+            serials[len] = all[bit].to_be_bytes();
+            len += 1;
+        }
+        then(RevocationList {
+            issuer: IssuerId::new([1; 8]),
+            version,
+            min_generation: (set >> 4).into(),
+            serials: &serials[..len],
+            ids: &[ID.to_bytes()][..usize::from(set >> 3 & 1)],
+            signed: &[],
+            signature: &[0; SIGNATURE_LEN],
+        })
+    }
+
+    #[test]
+    fn a_successor_forgets_nothing_but_an_id_that_it_readmits() {
+        for (old, new) in (0..32).flat_map(|old| (0..32).map(move |new| (old, new))) {
+            let check = |version| {
+                with_list(5, old, |old| {
+                    with_list(version, new, |new| new.check_succeeds(&old))
+                })
+            };
+            let excused = if new & 0b100 == 0 { 0 } else { 0b1000 };
+            let expected = match old & !new & !excused {
+                0 => Ok(()),
+                _ => Err(RevocationError::Readmits),
+            };
+            assert_eq!(check(6), expected, "{old:05b} to {new:05b}");
+            assert_eq!(check(5), Err(RevocationError::NotNewer));
+        }
+    }
+
+    #[test]
+    fn the_readmission_serial_is_the_protocols() {
+        assert_eq!(RevocationList::readmission_serial(ID), 0x8000_04a1);
     }
 }
