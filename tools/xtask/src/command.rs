@@ -32,9 +32,16 @@ pub(crate) fn program() -> Result<&'static Path> {
 
 /// Runs `cargo build` with these arguments, and returns the `pqlink` that it made.
 pub(crate) fn build(args: &str) -> Result<PathBuf> {
-    let messages = shell::output(&mut shell::cargo(&format!(
+    build_with(args, |_| {})
+}
+
+/// Like [`build`], after `prepare` has set cargo's folder or environment.
+pub(crate) fn build_with(args: &str, prepare: impl FnOnce(&mut Command)) -> Result<PathBuf> {
+    let mut cargo = shell::cargo(&format!(
         "build --quiet {args} --message-format json-render-diagnostics"
-    )))?;
+    ));
+    prepare(&mut cargo);
+    let messages = shell::output(&mut cargo)?;
     let program = messages.lines().find_map(|line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let wanted = message["target"]["name"] == "pqlink" && message["profile"]["test"] == false;

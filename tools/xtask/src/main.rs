@@ -19,6 +19,7 @@ mod policy;
 mod pool;
 mod qemu;
 mod release;
+mod released;
 mod service;
 mod shell;
 mod small;
@@ -60,6 +61,7 @@ const CHECKS: &[Job] = &[
     ("pool", pool::check),
     ("pl", pl::check),
     ("fleet", fleet::check),
+    ("released", released::check),
     ("fuzz", fuzz::check),
     ("small", small::check),
     ("adapters", firmware::check_adapters),

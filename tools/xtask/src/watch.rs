@@ -29,10 +29,19 @@ impl Watch {
         }
     }
 
-    pub(crate) fn spawn(&mut self, name: &str, mut command: Command) -> Result<()> {
+    pub(crate) fn spawn(&mut self, name: &str, command: Command) -> Result<()> {
+        self.spawn_reading(name, command, Stdio::null())
+    }
+
+    pub(crate) fn spawn_reading(
+        &mut self,
+        name: &str,
+        mut command: Command,
+        input: Stdio,
+    ) -> Result<()> {
         let (reader, writer) = std::io::pipe()?;
         command
-            .stdin(Stdio::null())
+            .stdin(input)
             .stdout(writer.try_clone()?)
             .stderr(writer);
         let child = command.spawn();
