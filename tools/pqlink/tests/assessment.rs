@@ -47,7 +47,8 @@ fn assess_ends_with_code_that_compiles() {
     macro_rules! prints {
         ($flags:literal, $($code:tt)*) => {{
             $($code)*
-            let run = entropy(concat!("assess --model-entropy 0.5", $flags), &[], &noise(0, 4000));
+            let words = concat!("assess --samples 1000000 --model-entropy 0.5", $flags);
+            let run = entropy(words, &[], &noise(0, 1_000_000));
             let squeeze = |text: &str| text.split_whitespace().collect::<String>();
             assert!(squeeze(&run.stdout).ends_with(&squeeze(stringify!($($code)*))), "{}", run.stdout);
             let cutoff = CLAIM.cutoff(trng_pool::health::Test::AdaptiveProportion).unwrap();
@@ -56,8 +57,8 @@ fn assess_ends_with_code_that_compiles() {
         }};
     }
     prints!(
-        "",
-        const CLAIM: trng_pool::Claim = trng_pool::Claim::samples(8, 500);
+        " --bits 1 --low-bits",
+        const CLAIM: trng_pool::Claim = trng_pool::Claim::samples(1, 500);
     );
     prints!(
         " --packed msb",
@@ -74,12 +75,26 @@ fn assess_ends_with_code_that_compiles() {
 }
 
 #[test]
+fn a_short_capture_gives_estimates_but_no_claim() {
+    let counter = Vec::from_iter(0..=255);
+    let run = entropy("assess", &[], &counter);
+    assert_eq!(run.status, 1);
+    assert!(run.stdout.contains("most_common_value") && !run.stdout.contains("CLAIM"));
+    assert!(run.stdout.contains("No claim: 256 samples are too few"));
+
+    let words = "assess --json --packed msb --samples 999999";
+    let found = entropy(words, &[], &noise(0, 125_000)).json();
+    assert!(found["assessed_min_entropy"].as_f64().unwrap() > 0.5);
+    assert!(found["claim"].is_null() && found["no_claim"].is_string());
+}
+
+#[test]
 fn poor_captures_are_explained() {
     let repeating = noise(0, 1000).repeat(50);
     for (words, input, status, explanation) in [
         ("assess", &[][..], 2, "empty"),
         ("assess", &noise(0, 50), 2, "too short"),
-        ("assess", &noise(0, 5000), 0, "short"),
+        ("assess", &noise(0, 5000), 1, "short"),
         ("assess", &[7; 50_000], 1, "constant"),
         ("assess", &repeating, 1, "period of 1000"),
         ("assess --model-entropy 9", &repeating, 2, "at most 8"),
@@ -107,7 +122,7 @@ fn a_failed_restart_test_withholds_the_claim() {
     for (bytes, status) in [(noise(1, 125_000), 0), (noise(1, 125).repeat(1000), 1)] {
         std::fs::write(&restarts, bytes).unwrap();
         let words = "assess --json --packed msb --restart";
-        let run = entropy(words, &[&restarts], &noise(0, 4000));
+        let run = entropy(words, &[&restarts], &noise(0, 125_000));
         assert_eq!(run.status, status, "{}", run.stderr);
         assert_eq!(run.json()["restart"]["passed"], status == 0);
         assert_eq!(run.json()["claim"].is_object(), status == 0);
@@ -119,12 +134,12 @@ fn reports_keep_names_as_text_and_spare_the_capture() {
     let dir = tempfile::tempdir().unwrap();
     let (capture, report) = (dir.path().join("a&b.bin"), dir.path().join("report.html"));
     std::fs::write(&capture, noise(0, 20_000)).unwrap();
-    for words in [
-        "assess --report",
-        "sts --report",
-        "sts --sequences 10 --report",
+    for (words, status) in [
+        ("assess --report", 1),
+        ("sts --report", 0),
+        ("sts --sequences 10 --report", 0),
     ] {
-        assert_eq!(entropy(words, &[&report, &capture], &[]).status, 0);
+        assert_eq!(entropy(words, &[&report, &capture], &[]).status, status);
         let html = std::fs::read_to_string(&report).unwrap();
         assert!(html.contains("a&amp;b.bin") && html.contains("<svg") && !html.contains("http"));
         assert_eq!(entropy(words, &[&capture, &capture], &[]).status, 2);

@@ -66,6 +66,12 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let restart = restart.transpose()?;
     let claim = match restart.map_or(Some(initial), |restart| restart.min_entropy()) {
         _ if assessment.distinct_symbols() == 1 => Err(anyhow!("the capture is constant")),
+        // SP 800-90B 3.1.1. The estimators cannot see a period or a drift that is as long as the
+        // capture: a counter that has yet to wrap scores 3 bits a byte.
+        Some(_) if count < non_iid::REQUIRED_SAMPLES => Err(anyhow!(
+            "{count} samples are too few to support one; capture at least {}",
+            non_iid::REQUIRED_SAMPLES
+        )),
         Some(entropy) => claim::derive(entropy, bits, args.capture.packed),
         None => Err(anyhow!("the restart test failed")),
     };
@@ -192,9 +198,6 @@ impl Findings<'_> {
 
     fn claim_text(&self) -> String {
         match &self.claim {
-            Ok(claim) if self.samples.len() < non_iid::REQUIRED_SAMPLES => {
-                "// Provisional: the capture was short.\n".to_owned() + &claim::code(claim)
-            }
             Ok(claim) => claim::code(claim),
             Err(reason) => format!("No claim: {reason}.\n"),
         }
