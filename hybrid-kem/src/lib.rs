@@ -57,7 +57,7 @@
 //! | `ring` | `provider::Ring`, the faster ciphers on a host |
 //! | `fa-kyber` | `fa_kyber::Policy` as a [`RekeyPolicy`] |
 //! | `alloc`, `std` | `storage::Growing`, and keys shared through `Arc` |
-//! | `tokio` | `adapter::tokio`: an endpoint on a UDP socket |
+//! | `tokio` | `adapter::tokio`: an endpoint on a UDP socket, a byte stream or a socket of your own |
 //! | `sim` | `sim`, a seeded virtual-time network for your own tests |
 //! | `smoltcp`, `embassy-net`, `embedded-io`, `ipv6` | The [`adapter`]s for UDP and byte streams |
 //! | `defmt`, `log` | Events at debug level; `defmt::Format` for the small types |
@@ -89,6 +89,7 @@ mod exchange;
 mod flights;
 mod keys;
 mod label;
+mod layer;
 mod link;
 mod mac;
 mod medium;
@@ -107,6 +108,7 @@ pub use endpoint::{Endpoint, Offload, OpenTicket, Peer, Received, Transmit, Work
 pub use error::{ConfigError, DownReason, DropReason, Failure, ResumeError, SendError};
 pub use event::{Event, RekeyReason, SessionInfo, Stats};
 pub use keys::{KeySet, Root, StaticKey};
+pub use layer::Layer;
 pub use link::Link;
 pub use medium::Medium;
 pub use policy::{Observation, RekeyPolicy};

@@ -1,16 +1,19 @@
 //! The [calling order](crate::Endpoint#calling-order), ready made for a socket or a serial line.
 //!
-//! A [`Pump`] drives an endpoint from a polling loop, over a [`Port`]. A [`Channel`] drives a link
-//! from an async task, over a [`Transport`]. Implement either trait for a medium of your own, or
-//! take one of these:
+//! There is one driver for each kind of system. Each serves one peer or many, can host a
+//! [`Layer`](crate::Layer), and reports what happens as a [`Polled`].
+//!
+//! - A [`Pump`] runs in a polling loop, over a [`Port`].
+//! - A [`Channel`] is a pump in an async task, over a [`Transport`].
+//! - On a host, the `tokio` feature adds `tokio::Driver`.
+//!
+//! Implement `Port` or `Transport` for a medium of your own, or take one of these:
 //!
 //! | Feature | Module | Polled | Async |
 //! |---|---|---|---|
 //! | `smoltcp` | `smoltcp` | `udp::Socket` | |
 //! | `embassy-net` | `embassy` | | `UdpSocket` |
 //! | `embedded-io` | `stream` | `Framed` | `Framed` |
-//!
-//! On a host, the `tokio` feature adds `tokio::Driver`, which runs a whole endpoint.
 
 mod channel;
 #[cfg(feature = "embassy-net")]
@@ -18,6 +21,7 @@ pub mod embassy;
 mod pump;
 #[cfg(feature = "smoltcp")]
 pub mod smoltcp;
+mod stack;
 #[cfg(feature = "embedded-io")]
 pub mod stream;
 #[cfg(feature = "tokio")]
@@ -26,12 +30,41 @@ pub mod tokio;
 use core::convert::Infallible;
 use core::fmt;
 
-pub use self::channel::{Channel, Clock, Incoming, Transport};
-pub use self::pump::{Polled, Port, Pump};
-use crate::SendError;
+pub use self::channel::{Channel, ChannelOf, Clock, Incoming, Node, Transport};
+pub use self::pump::{Port, Pump};
+use crate::{Address, DropReason, Event, NodeId, SendError};
 
-/// How long a failed generator is left alone, so that it cannot keep the caller spinning.
-const GENERATOR_REST_MILLIS: u64 = 1000;
+/// What a driver has for the application. `E` is the event type of its [`Layer`](crate::Layer).
+#[non_exhaustive]
+pub enum Polled<'a, E = Infallible> {
+    /// The data of a plain record from an authenticated peer, decrypted where it arrived.
+    Data(NodeId, &'a mut [u8]),
+    /// A change in the link to a peer.
+    Event(NodeId, Event),
+    /// An event of the layer above the link.
+    Layer(NodeId, E),
+    /// A datagram that claims this source was dropped. Anyone can cause this at any rate, so limit
+    /// what you log, and poll again.
+    Dropped(Address, DropReason),
+    /// Something was done. Poll again.
+    Busy,
+    /// From a [`Pump`]: nothing more can be done until the port has a datagram or room for one, or
+    /// until [`Pump::next_deadline`]. From a [`Channel`]: the node may sleep.
+    Idle,
+}
+
+impl<E: fmt::Debug> fmt::Debug for Polled<'_, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Data(peer, data) => write!(f, "Data({peer}, {} bytes)", data.len()),
+            Self::Event(peer, event) => write!(f, "Event({peer}, {event:?})"),
+            Self::Layer(peer, event) => write!(f, "Layer({peer}, {event:?})"),
+            Self::Dropped(from, reason) => write!(f, "Dropped({from}, {reason:?})"),
+            Self::Busy => f.write_str("Busy"),
+            Self::Idle => f.write_str("Idle"),
+        }
+    }
+}
 
 /// Why an adapter's call failed. `T` is the medium's error and `G` the generator's. None of these
 /// ends the session, and the adapter stays usable.

@@ -4,19 +4,20 @@ use core::fmt;
 
 use rand_core::TryCryptoRng;
 
-use super::{Error, GENERATOR_REST_MILLIS};
+use super::stack::{Stack, Step, earlier};
+use super::{Error, Polled};
 use crate::provider::Provider;
 use crate::storage::Storage;
-use crate::{Address, Endpoint, Event, Instant, NodeId, RekeyPolicy, Transmit};
+use crate::{Address, Endpoint, Instant, Layer, NodeId, RekeyPolicy, SendError, Transmit};
 
 /// Moves datagrams between an [`Endpoint`] and a [`Port`], a bounded step at a time. It borrows
 /// both for each call, as `smoltcp` wants. For a link, pass [`Link::endpoint_mut`](crate::Link::endpoint_mut).
-pub struct Pump<'a> {
+pub struct Pump<'a, L = ()> {
+    pub(super) stack: Stack<L>,
     pub(super) rx: &'a mut [u8],
-    pub(super) tx: &'a mut [u8],
+    tx: &'a mut [u8],
     /// The datagram in `tx` that the medium has yet to take.
-    pub(super) pending: Option<Transmit>,
-    work_at: Instant,
+    pending: Option<Transmit>,
 }
 
 /// Datagrams without waiting.
@@ -38,29 +39,37 @@ pub trait Port {
     }
 }
 
-/// What one step of a [`Pump`] came to.
-#[non_exhaustive]
-pub enum Polled<'a> {
-    /// Data from an authenticated peer.
-    Data(NodeId, &'a mut [u8]),
-    /// A change in the link to a peer.
-    Event(NodeId, Event),
-    /// Something was done. Poll again.
-    Busy,
-    /// Nothing more can be done until the port has a datagram or room for one, or until
-    /// [`Pump::next_deadline`].
-    Idle,
-}
-
 impl<'a> Pump<'a> {
     /// A pump with these buffers for receiving and sending, each as long as the configured MTU.
     pub const fn new(rx: &'a mut [u8], tx: &'a mut [u8]) -> Self {
         Self {
+            stack: Stack::new(()),
             rx,
             tx,
             pending: None,
-            work_at: Instant::ZERO,
         }
+    }
+
+    /// Also runs `layer`, which may be owned or borrowed.
+    pub const fn with_layer<L: Layer>(self, layer: L) -> Pump<'a, L> {
+        Pump {
+            stack: Stack::new(layer),
+            rx: self.rx,
+            tx: self.tx,
+            pending: self.pending,
+        }
+    }
+}
+
+impl<L: Layer> Pump<'_, L> {
+    /// The layer.
+    pub fn layer(&self) -> &L {
+        &self.stack.layer
+    }
+
+    /// The layer, to give it data or take data from it. Poll afterwards.
+    pub fn layer_mut(&mut self) -> &mut L {
+        &mut self.stack.layer
     }
 
     /// Runs the timers, then reports an event, or else does at most one KEM or signature
@@ -69,38 +78,28 @@ impl<'a> Pump<'a> {
     /// # Errors
     /// If the port or the generator fails, or the sending buffer is under
     /// [`MIN_MTU`](crate::MIN_MTU).
+    #[allow(clippy::type_complexity, reason = "an alias would only hide it")]
     pub fn poll<P: Provider, S: Storage, R: RekeyPolicy, T: Port, G: TryCryptoRng + ?Sized>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,
         port: &mut T,
         now: Instant,
         rng: &mut G,
-    ) -> Result<Polled<'_>, Error<T::Error, G::Error>> {
-        endpoint.handle_timeout(now);
-        if let Some((peer, event)) = endpoint.poll_event() {
-            return Ok(Polled::Event(peer, event));
+    ) -> Result<Polled<'_, L::Event>, Error<T::Error, G::Error>> {
+        if let Some(event) = self.poll_event(endpoint, now) {
+            return Ok(event);
         }
         let worked = self.work(endpoint, now, rng).map_err(Error::Random)?;
-        if self.pending.is_none() {
-            self.pending = endpoint.poll_transmit(now, self.tx).map_err(Error::Send)?;
-        }
+        self.refill(endpoint, now).map_err(Error::Send)?;
         let sent = self.pending.is_some() && self.flush(port).map_err(Error::Medium)?;
-        let Some((from, len)) = port.try_receive(self.rx).map_err(Error::Medium)? else {
-            return Ok(if worked || sent || port.has_more() {
-                Polled::Busy
-            } else {
-                Polled::Idle
-            });
-        };
-        let datagram = self.rx.get_mut(..len).unwrap_or_default();
-        // The endpoint counts what it drops.
-        Ok(match endpoint.handle_datagram(now, from, datagram) {
-            Ok(Some(received)) => Polled::Data(received.peer, received.data),
-            Ok(None) | Err(_) => Polled::Busy,
+        Ok(match port.try_receive(self.rx).map_err(Error::Medium)? {
+            Some((from, len)) => self.open(endpoint, now, from, len).borrow(self.rx),
+            None if worked || sent || port.has_more() => Polled::Busy,
+            None => self.stack.poll_event(endpoint).unwrap_or(Polled::Idle),
         })
     }
 
-    /// Seals `data` as one record and sends it, now or in a later [`poll`](Self::poll).
+    /// Seals `data` as one plain record and sends it, now or in a later [`poll`](Self::poll).
     ///
     /// # Errors
     /// If the port is full or fails, or as for [`Endpoint::seal`].
@@ -115,8 +114,7 @@ impl<'a> Pump<'a> {
         if !self.flush(port).map_err(Error::Medium)? {
             return Err(Error::Full);
         }
-        let record = endpoint.seal(now, peer, data, self.tx);
-        self.pending = Some(record.map_err(Error::Send)?);
+        self.seal(endpoint, now, peer, data).map_err(Error::Send)?;
         self.flush(port).map(drop).map_err(Error::Medium)
     }
 
@@ -125,57 +123,101 @@ impl<'a> Pump<'a> {
         &self,
         endpoint: &Endpoint<'_, P, S, R>,
     ) -> Option<Instant> {
-        match (endpoint.next_deadline(), endpoint.has_work()) {
-            (timer, false) => timer,
-            (timer, true) => Some(timer.unwrap_or(Instant::NEVER).min(self.work_at)),
-        }
+        let stack = &self.stack;
+        earlier(stack.next_timer(endpoint), stack.next_work(endpoint))
     }
 
-    /// Returns whether there was any to do.
+    /// Returns whether `tx` is free.
+    fn flush<T: Port>(&mut self, port: &mut T) -> Result<bool, T::Error> {
+        let Some((to, datagram)) = self.pending() else {
+            return Ok(true);
+        };
+        let outcome = port.try_send(to, datagram);
+        if !matches!(outcome, Ok(false)) {
+            self.release();
+        }
+        outcome
+    }
+}
+
+/// The steps of a poll, between which a [`Channel`](super::Channel) waits.
+impl<L: Layer> Pump<'_, L> {
+    /// Runs the timers, and returns the next event.
+    pub(super) fn poll_event<P: Provider, S: Storage, R: RekeyPolicy>(
+        &mut self,
+        endpoint: &mut Endpoint<'_, P, S, R>,
+        now: Instant,
+    ) -> Option<Polled<'static, L::Event>> {
+        self.stack.handle_timeout(endpoint, now);
+        self.stack.poll_event(endpoint)
+    }
+
+    /// Does one piece of work, and returns whether there was any.
     pub(super) fn work<P: Provider, S: Storage, R: RekeyPolicy, G: TryCryptoRng + ?Sized>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,
         now: Instant,
         rng: &mut G,
     ) -> Result<bool, G::Error> {
-        // If more than a whole rest is left, the clock has begun again after a sleep.
-        let left = self.work_at.as_millis().wrapping_sub(now.as_millis());
-        if (1..=GENERATOR_REST_MILLIS).contains(&left) || !endpoint.has_work() {
-            return Ok(false);
-        }
-        let outcome = endpoint.work(now, rng);
-        if outcome.is_err() {
-            self.work_at = now.plus(GENERATOR_REST_MILLIS);
-        }
-        outcome.map(|_| true)
+        self.stack.work(endpoint, now, rng, |endpoint, rng| {
+            endpoint.work(now, rng).map(|_| true)
+        })
     }
 
-    /// Returns whether `tx` is free.
-    fn flush<T: Port>(&mut self, port: &mut T) -> Result<bool, T::Error> {
-        if let Some(transmit) = self.pending.take()
-            && !port.try_send(transmit.to, self.tx.get(..transmit.len).unwrap_or_default())?
-        {
-            self.pending = Some(transmit);
+    /// Puts the next datagram in `tx`, if that is free.
+    pub(super) fn refill<P: Provider, S: Storage, R: RekeyPolicy>(
+        &mut self,
+        endpoint: &mut Endpoint<'_, P, S, R>,
+        now: Instant,
+    ) -> Result<(), SendError> {
+        if self.pending.is_none() {
+            self.pending = self.stack.poll_transmit(endpoint, now, self.tx)?;
         }
-        Ok(self.pending.is_none())
+        Ok(())
+    }
+
+    /// The datagram that waits for the medium.
+    pub(super) fn pending(&self) -> Option<(Address, &[u8])> {
+        let transmit = self.pending?;
+        Some((transmit.to, self.tx.get(..transmit.len)?))
+    }
+
+    /// Frees `tx`, once the medium has taken the datagram or has failed.
+    pub(super) fn release(&mut self) {
+        self.pending = None;
+    }
+
+    // `seal` and `open` are not inlined, so that their frames are off the stack during KEM work.
+    #[inline(never)]
+    pub(super) fn seal<P: Provider, S: Storage, R: RekeyPolicy>(
+        &mut self,
+        endpoint: &mut Endpoint<'_, P, S, R>,
+        now: Instant,
+        peer: NodeId,
+        data: &[u8],
+    ) -> Result<(), SendError> {
+        self.pending = Some(endpoint.seal(now, peer, data, self.tx)?);
+        Ok(())
+    }
+
+    /// Takes the datagram of `len` bytes in `rx`.
+    #[inline(never)]
+    pub(super) fn open<P: Provider, S: Storage, R: RekeyPolicy>(
+        &mut self,
+        endpoint: &mut Endpoint<'_, P, S, R>,
+        now: Instant,
+        from: Address,
+        len: usize,
+    ) -> Step<L::Event> {
+        self.stack
+            .handle_datagram(endpoint, now, from, self.rx, 0..len)
     }
 }
 
-impl fmt::Debug for Pump<'_> {
+impl<L> fmt::Debug for Pump<'_, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pump")
             .field("pending", &self.pending)
             .finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for Polled<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Data(peer, data) => write!(f, "Data({peer}, {} bytes)", data.len()),
-            Self::Event(peer, event) => write!(f, "Event({peer}, {event:?})"),
-            Self::Busy => f.write_str("Busy"),
-            Self::Idle => f.write_str("Idle"),
-        }
     }
 }

@@ -1,48 +1,62 @@
-//! A UDP socket that receives and sends in batches.
+//! What the driver needs of a medium, and the batches of datagrams that pass between them.
 
 use core::net::SocketAddr;
 use core::ops::Range;
-use core::task::{Context, Poll, Waker, ready};
+use core::task::{Context, Poll, ready};
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, IoSliceMut};
-use std::vec;
 use std::vec::Vec;
+use std::{io, vec};
 
-use quinn_udp::{RecvMeta, UdpSocketState};
-use tokio::io::Interest;
-use tokio::net::UdpSocket;
+use crate::{Address, Transmit};
 
-use crate::Transmit;
-
-/// The buffers that one system call fills.
-const SLOTS: usize = 16;
 /// Room for any datagram, and for any run of them that the kernel joins. Pages that no datagram
 /// reaches are never touched.
-const SLOT_LEN: usize = 1 << 16;
+pub(super) const SLOT_LEN: usize = 1 << 16;
+/// The buffers that one system call fills.
+pub(super) const SLOTS: usize = 16;
 /// The bytes that are worth a round of system calls. It is also the longest run, since a run
-/// passes through the stack as one IP packet.
+/// passes through the network stack as one IP packet.
 const BATCH_LEN: usize = 60_000;
 /// The bytes that may wait for a slow socket.
 const BACKLOG_LEN: usize = 1 << 20;
-/// What the kernel is asked to hold while a fleet dials at once.
-const KERNEL_BUFFER_LEN: usize = 4 << 20;
 
-pub(super) struct Socket {
-    io: UdpSocket,
-    state: UdpSocketState,
-    inbox: Vec<u8>,
-    arrived: VecDeque<Run>,
-    scratch: Vec<u8>,
-    outbox: Vec<u8>,
-    leaving: VecDeque<Run>,
-    unsent: u64,
+/// Datagrams for a [`Driver`](super::Driver). [`Udp`](super::Udp) and [`Framed`](super::Framed)
+/// are two kinds.
+pub trait Socket: Send + Sync {
+    /// Sends the datagrams that lie end to end in `bytes`, each but the last `stride` long. There
+    /// are at most [`max_segments`](Self::max_segments). After `Pending`, the next call is for the
+    /// same datagram. After an error, the datagram counts as lost.
+    fn poll_send(
+        &mut self,
+        cx: &mut Context<'_>,
+        to: Address,
+        bytes: &[u8],
+        stride: usize,
+    ) -> Poll<io::Result<()>>;
+
+    /// Puts the datagrams that have arrived in `inbox`, which is empty. An error is the whole
+    /// socket's, and reaches the application.
+    fn poll_receive(&mut self, cx: &mut Context<'_>, inbox: &mut Inbox) -> Poll<io::Result<()>>;
+
+    /// The most datagrams in one [`poll_send`](Self::poll_send).
+    fn max_segments(&self) -> usize {
+        1
+    }
+
+    /// The socket's own address.
+    ///
+    /// # Errors
+    /// If it has none, or the system cannot tell.
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 /// Datagrams that lie end to end and share an address. All but the last are `stride` long.
-struct Run {
-    address: SocketAddr,
-    bytes: Range<usize>,
-    stride: usize,
+pub(super) struct Run {
+    pub(super) address: Address,
+    pub(super) bytes: Range<usize>,
+    pub(super) stride: usize,
 }
 
 impl Run {
@@ -53,144 +67,118 @@ impl Run {
     }
 }
 
-impl Socket {
-    pub(super) fn new(socket: std::net::UdpSocket) -> io::Result<Self> {
-        let state = UdpSocketState::new((&socket).into())?;
-        // The system may grant less, or refuse; that costs only resends.
-        _ = state.set_recv_buffer_size((&socket).into(), KERNEL_BUFFER_LEN);
-        Ok(Self {
-            io: UdpSocket::from_std(socket)?,
-            state,
-            inbox: vec![0; SLOTS * SLOT_LEN],
-            arrived: VecDeque::new(),
-            scratch: vec![0; SLOT_LEN],
-            outbox: Vec::new(),
-            leaving: VecDeque::new(),
-            unsent: 0,
-        })
+/// Datagrams that a [`Socket`] has received and the driver has yet to take.
+pub struct Inbox {
+    pub(super) bytes: Vec<u8>,
+    pub(super) runs: VecDeque<Run>,
+}
+
+impl Inbox {
+    pub(super) fn new() -> Self {
+        Self {
+            bytes: vec![0; SLOTS * SLOT_LEN],
+            runs: VecDeque::new(),
+        }
     }
 
-    pub(super) fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.io.local_addr()
+    /// Adds a datagram. Beyond a mebibyte in one call, datagrams are dropped.
+    pub fn push(&mut self, from: Address, datagram: &[u8]) {
+        let start = self.runs.back().map_or(0, |run| run.bytes.end);
+        let bytes = start..start + datagram.len();
+        if let Some(room) = self.bytes.get_mut(bytes.clone()) {
+            room.copy_from_slice(datagram);
+            self.runs.push_back(Run {
+                address: from,
+                bytes,
+                stride: datagram.len(),
+            });
+        }
     }
 
-    pub(super) fn unsent(&self) -> u64 {
-        self.unsent
-    }
-
-    /// Overwrites the last batch with a new one.
-    pub(super) fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut metas = [RecvMeta::default(); SLOTS];
-        let mut slots = self.inbox.chunks_mut(SLOT_LEN);
-        let mut slots: [_; SLOTS] =
-            core::array::from_fn(|_| IoSliceMut::new(slots.next().unwrap_or_default()));
-        let count = loop {
-            ready!(self.io.poll_recv_ready(cx))?;
-            let receive = || self.state.recv((&self.io).into(), &mut slots, &mut metas);
-            match self.io.try_io(Interest::READABLE, receive) {
-                Ok(count) => break count,
-                Err(error) => match error.kind() {
-                    ErrorKind::WouldBlock | ErrorKind::Interrupted => {}
-                    // ICMP, which anyone can forge.
-                    ErrorKind::ConnectionReset | ErrorKind::ConnectionRefused => {}
-                    _ => return Poll::Ready(Err(error)),
-                },
-            }
-        };
-        let filled = metas.iter().take(count).zip((0..).step_by(SLOT_LEN));
-        self.arrived.extend(filled.map(|(meta, start)| Run {
-            address: meta.addr,
-            bytes: start..start + meta.len.min(SLOT_LEN),
-            stride: meta.stride.max(1),
-        }));
-        Poll::Ready(Ok(()))
-    }
-
-    /// The source of the batch's next datagram, and where to find it with `received`.
-    pub(super) fn next_datagram(&mut self) -> Option<(SocketAddr, Range<usize>)> {
-        let run = self.arrived.front_mut()?;
+    /// The source of the next datagram, and its place in `bytes`.
+    pub(super) fn pop(&mut self) -> Option<(Address, Range<usize>)> {
+        let run = self.runs.front_mut()?;
         let datagram = (run.address, run.take_first());
         if run.bytes.is_empty() {
-            self.arrived.pop_front();
+            self.runs.pop_front();
         }
         Some(datagram)
     }
+}
 
-    pub(super) fn received(&mut self, range: Range<usize>) -> &mut [u8] {
-        &mut self.inbox[range]
-    }
+/// Datagrams that wait for the socket. Each is built in place, behind the one before it.
+pub(super) struct Outbox {
+    bytes: Vec<u8>,
+    runs: VecDeque<Run>,
+    pub(super) unsent: u64,
+    pub(super) error: Option<(Address, io::Error)>,
+}
 
-    /// Where to build the datagram for `push`.
-    pub(super) fn scratch(&mut self) -> &mut [u8] {
-        &mut self.scratch
-    }
-
-    pub(super) fn has_batch(&self) -> bool {
-        self.outbox.len() >= BATCH_LEN
-    }
-
-    pub(super) fn push(&mut self, Transmit { to, len }: Transmit) {
-        if self.has_batch() {
-            self.try_flush();
+impl Outbox {
+    pub(super) fn new() -> Self {
+        Self {
+            bytes: vec![0; BACKLOG_LEN + SLOT_LEN],
+            runs: VecDeque::new(),
+            unsent: 0,
+            error: None,
         }
-        let Some(address) = to.ip().filter(|_| self.outbox.len() < BACKLOG_LEN) else {
-            self.unsent += 1;
-            return;
-        };
-        let start = self.outbox.len();
-        self.outbox.extend_from_slice(&self.scratch[..len]);
-        let most = self.state.max_gso_segments();
-        match self.leaving.back_mut() {
+    }
+
+    fn end(&self) -> usize {
+        self.runs.back().map_or(0, |run| run.bytes.end)
+    }
+
+    /// Whether another datagram like the last would make too long a run.
+    pub(super) fn has_batch(&self) -> bool {
+        let last = self.runs.back();
+        last.is_some_and(|run| run.bytes.end + run.stride > BATCH_LEN)
+    }
+
+    /// Where to build the datagram for [`push`](Self::push).
+    pub(super) fn room(&mut self) -> &mut [u8] {
+        let end = self.end();
+        &mut self.bytes[end..end + SLOT_LEN]
+    }
+
+    pub(super) fn push(&mut self, Transmit { to, len }: Transmit, max_segments: usize) {
+        let start = self.end();
+        match self.runs.back_mut() {
+            _ if start + len > BACKLOG_LEN => self.unsent += 1,
             Some(run)
-                if run.address == address
+                if run.address == to
                     && len <= run.stride
                     && run.bytes.len().is_multiple_of(run.stride)
-                    && run.bytes.len() + len <= BATCH_LEN.min(most * run.stride) =>
+                    && run.bytes.len() + len <= BATCH_LEN.min(max_segments * run.stride) =>
             {
                 run.bytes.end += len;
             }
-            _ => self.leaving.push_back(Run {
-                address,
+            _ => self.runs.push_back(Run {
+                address: to,
                 bytes: start..start + len,
                 stride: len,
             }),
         }
     }
 
-    /// Sends what the socket takes now.
-    pub(super) fn try_flush(&mut self) {
-        _ = self.poll_flush(&mut Context::from_waker(Waker::noop()));
-    }
-
-    pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        while let Some(mut run) = self.leaving.pop_front() {
-            let transmit = quinn_udp::Transmit {
-                destination: run.address,
-                ecn: None,
-                contents: &self.outbox[run.bytes.clone()],
-                segment_size: Some(run.stride),
-                src_ip: None,
-            };
-            let send = || self.state.try_send((&self.io).into(), &transmit);
-            match self.io.try_io(Interest::WRITABLE, send) {
+    pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>, socket: &mut dyn Socket) -> Poll<()> {
+        while let Some(run) = self.runs.front_mut() {
+            let (address, stride) = (run.address, run.stride);
+            match ready!(socket.poll_send(cx, address, &self.bytes[run.bytes.clone()], stride)) {
                 Ok(()) => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    self.leaving.push_front(run);
-                    if ready!(self.io.poll_send_ready(cx)).is_err() {
-                        self.unsent += self.leaving.drain(..).count() as u64;
-                    }
-                }
                 // Some network drivers refuse a run and take its datagrams.
-                Err(_) if run.bytes.len() > run.stride => {
+                Err(_) if run.bytes.len() > stride => {
                     let bytes = run.take_first();
-                    let first = Run { bytes, ..run };
-                    self.leaving.push_front(run);
-                    self.leaving.push_front(first);
+                    self.runs.push_front(Run {
+                        address,
+                        bytes,
+                        stride,
+                    });
+                    continue;
                 }
-                Err(_) => self.unsent += 1,
+                Err(error) => (self.unsent, self.error) = (self.unsent + 1, Some((address, error))),
             }
+            self.runs.pop_front();
         }
-        self.outbox.clear();
         Poll::Ready(())
     }
 }
