@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::time::millis;
-use crate::{ConfigError, Instant, MIN_MTU, NodeId};
+use crate::{ConfigError, MIN_MTU, NodeId};
 
 /// A node's id, MTU, timers and limits. The defaults suit UDP over the internet.
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +32,7 @@ pub(crate) enum Span {
     /// The silence after which a sender probes.
     Probe,
     /// The life of a cookie, and of an exchange or slot that makes no progress.
-    Patience,
+    ExchangeTimeout,
     SlotLife,
     HardKeyAge,
     /// The age at which an initiator replaces its session.
@@ -156,19 +156,13 @@ impl Config {
         max_handshakes: 0,
     };
 
-    /// Not inlined, since 64-bit arithmetic is bulky on a microcontroller.
-    #[inline(never)]
-    pub(crate) const fn after(&self, start: Instant, span: Span) -> Instant {
-        start.plus(self.span(span))
-    }
-
     pub(crate) const fn span(&self, span: Span) -> u64 {
         let retries = match span {
             Span::Retry => 1,
             Span::Linger => 10,
             Span::RekeyGap => 20,
             Span::Probe => 30,
-            Span::Patience => 60,
+            Span::ExchangeTimeout => 60,
             Span::SlotLife => 240,
             Span::HardKeyAge => return self.hard_key_age,
             Span::Redial => return self.session_age - self.session_age / 4,
@@ -187,6 +181,8 @@ impl Config {
             || self.session_age < self.hard_key_age
         {
             Err(ConfigError::BadAges)
+        } else if self.max_peers == 0 || self.max_handshakes == 0 {
+            Err(ConfigError::Full)
         } else {
             Ok(())
         }

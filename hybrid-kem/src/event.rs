@@ -20,8 +20,8 @@ pub enum Event {
         /// What asked for it.
         reason: RekeyReason,
     },
-    /// The peer has stopped answering. The session stays, since the peer may be asleep; a node
-    /// that can dial does so beside it.
+    /// The peer has stopped answering. The session stays open, since the peer may be asleep. A node
+    /// that can dial also starts a new handshake.
     Unanswered,
     /// A handshake failed. A node that dials tries again.
     HandshakeFailed(Failure),
@@ -121,6 +121,15 @@ impl Stats {
     /// Every reason, with the datagrams dropped for it.
     pub fn drops(&self) -> impl Iterator<Item = (DropReason, u32)> {
         DropReason::ALL.iter().copied().zip(self.dropped)
+    }
+
+    pub(crate) fn count_event(&mut self, event: Event) {
+        match event {
+            Event::Up(_) => bump(&mut self.sessions),
+            Event::Rekeyed { .. } => bump(&mut self.rekeys),
+            Event::HandshakeFailed(_) | Event::RekeyFailed(_) => bump(&mut self.failures),
+            Event::Unanswered | Event::Down(_) => {}
+        }
     }
 
     pub(crate) fn count_drop(&mut self, reason: DropReason) {

@@ -19,11 +19,10 @@ pub(crate) enum Tick {
 }
 
 impl Exchange {
-    #[inline(never)]
     pub(crate) fn new(context: &Context) -> Self {
         Self {
             resend_at: Instant::NEVER,
-            fails_at: context.after(Span::Patience),
+            fails_at: context.after(Span::ExchangeTimeout),
             resends: 0,
         }
     }

@@ -22,7 +22,6 @@ use crate::{
 /// [order](Endpoint#calling-order), and can also sleep. Each method is documented in full there.
 pub struct Link<'k, P: Provider, R = (), const KEYS: usize = 2> {
     endpoint: Endpoint<'k, P, Fixed<1, 1, KEYS>, R>,
-    peer: NodeId,
 }
 
 impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
@@ -31,7 +30,6 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     pub const fn new(provider: P) -> Self {
         Self {
             endpoint: Endpoint::new(provider),
-            peer: NodeId::new([0; 8]),
         }
     }
 
@@ -47,15 +45,12 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         peer: Peer<R>,
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
     ) -> Result<(), ConfigError> {
-        let id = peer.id;
-        self.endpoint
-            .set_only_peer(config, peer, keys)
-            .map(|()| self.peer = id)
+        self.endpoint.set_only_peer(config, peer, keys)
     }
 
-    /// The peer's id.
+    /// The peer's id, which is all zeros until the link is configured.
     pub fn peer(&self) -> NodeId {
-        self.peer
+        self.endpoint.only_peer().unwrap_or(NodeId::new([0; 8]))
     }
 
     /// Takes one datagram, and returns its data if it is a valid data record.
@@ -124,7 +119,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         data: &[u8],
         out: &mut [u8],
     ) -> Result<Transmit, SendError> {
-        self.endpoint.seal(now, self.peer, data, out)
+        self.endpoint.seal(now, self.peer(), data, out)
     }
 
     /// Seals the `len` bytes at `buffer[HEADER_LEN..]`.
@@ -138,7 +133,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         buffer: &mut [u8],
         len: usize,
     ) -> Result<Transmit, SendError> {
-        self.endpoint.seal_in_place(now, self.peer, buffer, len)
+        self.endpoint.seal_in_place(now, self.peer(), buffer, len)
     }
 
     /// Makes a rekey due.
@@ -146,7 +141,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     /// # Errors
     /// If there is no session.
     pub fn rekey(&mut self, now: Instant) -> Result<(), SendError> {
-        self.endpoint.rekey(now, self.peer)
+        self.endpoint.rekey(now, self.peer())
     }
 
     /// Dials the peer at this address from now on, as when moving to another gateway.
@@ -154,17 +149,17 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     /// # Errors
     /// See [`Endpoint::dial`].
     pub fn dial(&mut self, address: Address) -> Result<(), ConfigError> {
-        self.endpoint.dial(self.peer, address)
+        self.endpoint.dial(self.peer(), address)
     }
 
     /// Sends CLOSE, ends the session, and stops dialling until [`dial`](Self::dial).
     pub fn close(&mut self) {
-        self.endpoint.close(self.peer);
+        self.endpoint.close(self.peer());
     }
 
     /// The session, if the link is up.
     pub fn session(&self) -> Option<SessionInfo> {
-        self.endpoint.session(self.peer)
+        self.endpoint.session(self.peer())
     }
 
     /// The counters.
@@ -174,7 +169,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
 
     /// Lends the policy, to read it or to feed it counters of the caller's own.
     pub fn lend_policy<T>(&mut self, now: Instant, lend: impl FnOnce(&mut R) -> T) -> Option<T> {
-        self.endpoint.lend_policy(now, self.peer, lend)
+        self.endpoint.lend_policy(now, self.peer(), lend)
     }
 
     /// Trusts the credentials and revocation lists that this public key signs.
@@ -199,14 +194,28 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         self.endpoint.load_revocations(list)
     }
 
+    /// Forgets an issuer and its revocation list; see [`Endpoint::distrust_issuer`].
+    pub fn distrust_issuer(&mut self, id: IssuerId) {
+        self.endpoint.distrust_issuer(id);
+    }
+
+    /// Gives the node trusted calendar time; see [`Endpoint::set_unix_time`].
+    pub fn set_unix_time(&mut self, now: Instant, unix_seconds: u64) {
+        self.endpoint.set_unix_time(now, unix_seconds);
+    }
+
+    /// The provider, for making a [`StaticKey`](crate::StaticKey) or reaching a back end.
+    pub fn provider_mut(&mut self) -> &mut P {
+        self.endpoint.provider_mut()
+    }
+
     /// The endpoint inside.
     pub fn endpoint(&self) -> &Endpoint<'k, P, Fixed<1, 1, KEYS>, R> {
         &self.endpoint
     }
 
-    /// The endpoint inside, for adapters and for its rarer calls: work off the packet path, records
-    /// in two steps, calendar time. Change the peer only with [`configure`](Self::configure): the
-    /// link's own calls go on naming the one that was given there.
+    /// The endpoint inside, for its rarer calls: work off the packet path, and records in two steps.
+    /// It has room for one peer, and the link's own calls go to whichever that is.
     pub fn endpoint_mut(&mut self) -> &mut Endpoint<'k, P, Fixed<1, 1, KEYS>, R> {
         &mut self.endpoint
     }
@@ -214,13 +223,18 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     /// Whether no handshake, rekey or exchange is under way. Stay awake until then, or a rekey may
     /// never finish. Ask after a turn of the loop.
     pub fn is_idle(&self) -> bool {
-        self.endpoint.is_idle(self.peer)
+        self.endpoint.is_idle(self.peer())
     }
 
     /// Moves the session into retained RAM, destroying it here, and stops dialling. Returns whether
     /// there was a session; if not, `retained` is left empty. The peer sees nothing of this.
     pub fn suspend(&mut self, now: Instant, retained: &mut Retained<'_>) -> bool {
-        self.endpoint.suspend(now, self.peer, retained).is_some()
+        retained.erase();
+        let stored = self.endpoint.with_only_peer(|peer, node| {
+            node.context.advance(now);
+            peer.suspend(node, retained)
+        });
+        stored == Some(true)
     }
 
     /// Takes the session back from retained RAM, which it erases whatever the outcome. Call it
@@ -237,8 +251,12 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         retained: &mut Retained<'_>,
         slept: Duration,
     ) -> Result<(), ResumeError> {
-        self.endpoint
-            .resume(now, self.peer, retained, crate::time::millis(slept))
+        let slept = crate::time::millis(slept);
+        let outcome =
+            (self.endpoint).with_only_peer(|peer, node| peer.resume(node, now, retained, slept));
+        // No record is sealed or opened before this.
+        retained.erase();
+        outcome.unwrap_or(Err(ResumeError::KeysRemoved))
     }
 }
 
@@ -250,8 +268,6 @@ impl<P: Provider + Default, R: RekeyPolicy, const KEYS: usize> Default for Link<
 
 impl<P: Provider, R, const KEYS: usize> fmt::Debug for Link<'_, P, R, KEYS> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Link")
-            .field("peer", &self.peer)
-            .finish_non_exhaustive()
+        f.debug_tuple("Link").field(&self.endpoint).finish()
     }
 }

@@ -5,7 +5,8 @@ use core::mem::{self, MaybeUninit};
 /// A value's destructor wipes its secret fields. It does not reach the bytes that a move leaves in
 /// place, nor its padding and unused variants, which hold whatever was on the stack when it was
 /// built. A vault zeroes all of its memory whenever it is emptied or dropped.
-pub(crate) struct Vault<T>(Content<T>);
+#[allow(unreachable_pub, reason = "named only through a sealed trait")]
+pub struct Vault<T>(Content<T>);
 
 /// Unlike an `Option`'s, this tag is sure to be zero when there is no value. An endpoint in a
 /// `static` is then all zeros, and takes no flash for an initial image.
@@ -65,6 +66,37 @@ impl<T> Vault<T> {
             Content::Empty(_) => None,
         }
     }
+}
+
+/// A [`Vault`], or `()` where the provider's type shows that it would always be empty.
+#[allow(unreachable_pub, reason = "named only through a sealed trait")]
+pub trait Optional<T> {
+    const EMPTY: Self;
+
+    fn value(&self) -> Option<&T>;
+    fn replace(&mut self, value: T);
+}
+
+impl<T> Optional<T> for Vault<T> {
+    const EMPTY: Self = Self::empty();
+
+    fn value(&self) -> Option<&T> {
+        self.get()
+    }
+
+    fn replace(&mut self, value: T) {
+        self.set(|| value);
+    }
+}
+
+impl<T> Optional<T> for () {
+    const EMPTY: Self = ();
+
+    fn value(&self) -> Option<&T> {
+        None
+    }
+
+    fn replace(&mut self, _: T) {}
 }
 
 impl<T> Drop for Vault<T> {

@@ -3,7 +3,6 @@
 //! Nothing that this module returns has been authenticated. `docs/protocol.md` gives the layouts.
 
 use crate::bytes::{Reader, join, put};
-use crate::flights::Piece;
 use crate::{DropReason, HEADER_LEN, MIN_MTU, NodeId, Suite, TAG_LEN};
 
 const HELLO: u8 = 0x01;
@@ -189,7 +188,6 @@ impl<'a> Packet<'a> {
 const UNSIGNED: [u8; TAG_LEN] = [0; TAG_LEN];
 
 impl Hello {
-    #[inline(never)]
     pub(crate) fn body(&self) -> [u8; 31] {
         join![
             [self.suite.to_byte()],
@@ -281,6 +279,14 @@ impl Header {
             self.counter.to_be_bytes()
         ]
     }
+}
+
+/// A fragment of a Noise message, whether FRAG or a control record carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Piece<'a> {
+    pub(crate) number: u8,
+    pub(crate) offset: u16,
+    pub(crate) data: &'a [u8],
 }
 
 /// The plaintext of a control record.

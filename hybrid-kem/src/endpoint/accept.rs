@@ -1,19 +1,48 @@
-//! The responder's side of a cold start: cookies and slots.
+//! The responder's side of a cold start, before there is a peer to route to: cookies and slots.
 
 use super::Endpoint;
-use super::handshake::{Handshake, Purpose, Stage};
-use super::peers::all_private;
 use crate::config::Span;
+use crate::handshake::{Handshake, Purpose};
+use crate::mac::MacKey;
 use crate::noise::Noise;
+use crate::peer::{PeerLink, key_sets};
 use crate::provider::Provider;
+use crate::secret::Secret;
 use crate::session::Binding;
-use crate::storage::{Queue, Storage, Table};
-use crate::wire::{Cookie, Hello, Open};
+use crate::storage::{Queue, Storage};
+use crate::wire::{Cookie, HELLO_LEN, Hello, Open};
 use crate::{Address, DropReason, Failure, Instant, KeySet, NodeId, RekeyPolicy};
 
-/// How many slots one OPEN looks at for one to evict. An address that crowds the others out holds
-/// many, so a sample finds it, and a flood of OPENs cannot buy a scan each.
-const EVICTION_SAMPLE: u32 = 64;
+/// Drawn once a boot. It keys the cookies and, in counter mode, gives bits that need no generator.
+pub(super) struct BootSecret {
+    key: MacKey,
+    draws: u64,
+}
+
+/// A COOKIE that waits to be sent. The address is encoded, so that no padding carries bytes from
+/// the stack in here.
+pub(super) type Reply = ([u8; Address::ENCODED_LEN], [u8; HELLO_LEN]);
+
+impl BootSecret {
+    pub(super) fn new(secret: &Secret) -> Self {
+        Self {
+            key: MacKey::new(secret),
+            draws: 0,
+        }
+    }
+
+    /// Bits for a session id or a nonce, never for a key. The input is shorter than a cookie's.
+    pub(super) fn draw(&mut self) -> [u8; 16] {
+        let bits = self.key.tag(&[&self.draws.to_be_bytes()]);
+        self.draws = self.draws.wrapping_add(1);
+        bits
+    }
+
+    /// Timers show their jitter to an observer, so its seed has an input of its own.
+    pub(super) fn jitter_seed(&self) -> u32 {
+        u32::from_be_bytes(self.key.tag(&[]).as_chunks().0[0])
+    }
+}
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// The key sets whose gates could open for this HELLO or OPEN.
@@ -21,16 +50,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         &self,
         hello: &Hello,
     ) -> Result<impl Iterator<Item = &KeySet<'k, P>>, DropReason> {
-        let (own, suite) = (self.context.config.id, hello.suite);
-        let mut key_sets = self.key_sets(hello.initiator, true).into_iter().flatten();
-        let matching = key_sets.clone().filter(move |keys| keys.suite == suite);
+        let (own, suite) = (self.node.context.config.id, hello.suite);
+        let mut sets = key_sets(self.peer(hello.initiator), &self.node.trust, true);
+        let matching = sets.clone().filter(move |keys| keys.suite == suite);
         if hello.responder != own || hello.initiator == own {
             Err(DropReason::WrongId)
-        } else if key_sets.next().is_none() {
+        } else if sets.next().is_none() {
             Err(DropReason::UnknownPeer)
         } else if matching.clone().next().is_none() {
             Err(DropReason::WrongSuite)
-        } else if self.is_revoked(hello.initiator) {
+        } else if self.node.trust.denies_id(hello.initiator) {
             Err(DropReason::Revoked)
         } else {
             Ok(matching)
@@ -45,19 +74,15 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         clock: Instant,
         from: Address,
     ) -> Result<Cookie, DropReason> {
-        let secret = self
-            .context
-            .boot_secret
-            .as_ref()
-            .ok_or(DropReason::NotReady)?;
+        let secret = self.secret.as_ref().ok_or(DropReason::NotReady)?;
         let clock = clock.as_millis();
         Ok(Cookie {
             suite: hello.suite,
-            mtu: self.context.config.mtu,
+            mtu: self.node.context.config.mtu,
             initiator_sid: hello.sid,
             responder_sid: sid,
             t: clock as u32,
-            cookie: secret.tag(&[
+            cookie: secret.key.tag(&[
                 &hello.body(),
                 &sid.to_be_bytes(),
                 &clock.to_be_bytes(),
@@ -66,7 +91,6 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         })
     }
 
-    #[inline(never)]
     pub(super) fn on_hello(
         &mut self,
         from: Address,
@@ -77,32 +101,32 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .candidates(hello)?
             .find(|keys| keys.gate.verifies(datagram, &[]));
         let gate = keys.ok_or(DropReason::WrongKey)?.gate.clone();
-        let sid = self.context.draw();
+        let bits = self.secret.as_mut().ok_or(DropReason::NotReady)?.draw();
+        let sid = self.unused_sid(u32::from_be_bytes(bits.as_chunks().0[0]));
         let mut packet = self
-            .cookie(hello, self.unused_sid(sid), self.context.now, from)?
+            .cookie(hello, sid, self.node.context.now, from)?
             .encode();
         gate.sign(&mut packet, &hello.body());
-        self.cookies
+        self.replies
             .put((from.encode(), packet))
             .then_some(())
             .ok_or(DropReason::NotReady)
     }
 
-    #[inline(never)]
     pub(super) fn on_open(
         &mut self,
         from: Address,
         open: &Open,
         datagram: &[u8],
     ) -> Result<(), DropReason> {
-        let (hello, peer) = (&open.hello, open.hello.initiator);
+        let (hello, peer, config) = (&open.hello, open.hello.initiator, &self.node.context.config);
         let candidates = self.candidates(hello)?;
         // The latest time, not after now, whose low bits are `t`.
-        let now = self.context.now.as_millis();
+        let now = self.node.context.now.as_millis();
         let age = u64::from((now as u32).wrapping_sub(open.t));
         let clock = now
             .checked_sub(age)
-            .filter(|_| age < self.context.config.span(Span::Patience));
+            .filter(|_| age < config.span(Span::ExchangeTimeout));
         let clock = Instant::from_millis(clock.ok_or(DropReason::StaleCookie)?);
         if self.sid_in_use(open.responder_sid) {
             return Err(DropReason::Duplicate);
@@ -114,102 +138,82 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .map(|keys| (keys, keys.gate.derive(&[&prologue])))
             .find(|(_, key)| key.verifies(datagram, &[]))
             .ok_or(DropReason::BadCookie)?;
-
-        let private = all_private(self.key_sets(peer, true).into_iter().flatten());
-        let keys = keys.clone();
-        self.make_room(peer, private, clock, from)?;
         let binding = Binding {
             suite: keys.suite,
             key_set: keys.id,
             certified: None,
             initiator: false,
-            leader: self.context.config.id < peer,
+            leader: config.id < peer,
             local_sid: open.responder_sid,
             remote_sid: hello.sid,
-            mtu: hello.mtu.min(self.context.config.mtu),
+            mtu: hello.mtu.min(config.mtu),
             address: from,
         };
-        let kind = keys.kind().ok_or(DropReason::WrongKey)?;
-        let stage = Stage::Noise(Noise::new(keys.suite, false, &prologue, kind));
-        let mut slot = Handshake::new(
-            peer,
-            Purpose::Slot { private, clock },
-            binding,
-            stage,
-            &self.context,
+        let private = key_sets(self.peer(peer), &self.node.trust, true).all(|keys| keys.private);
+        let keys = keys.clone();
+        self.make_room(peer, private, clock, from)?;
+        let noise = Noise::new(
+            keys.suite,
+            false,
+            &prologue,
+            keys.kind().ok_or(DropReason::WrongKey)?,
         );
-        slot.fragment_key = Some(fragment_key);
-        self.begin_handshake(slot).ok_or(DropReason::NoSlot)?;
-        // The peer is not dialled while it holds a slot.
-        self.peer_row(peer)
-            .into_iter()
-            .for_each(|row| self.settle_peer(row));
+        let purpose = Purpose::Slot { private, clock };
+        let slot = Handshake::slot(
+            peer,
+            purpose,
+            binding,
+            noise,
+            fragment_key,
+            &self.node.context,
+        );
+        self.node.handshakes.begin(slot).ok_or(DropReason::NoSlot)?;
+        // The peer is not dialled while it holds a slot, which moves its deadline.
+        self.with_peer(self.find(peer), |_, _| ());
         Ok(())
     }
 
-    /// Frees a row for an authentic OPEN, or says why it gets none.
+    /// Frees a buffer for an authentic OPEN, or says why it gets none ("Slots" in the specification).
     fn make_room(
         &mut self,
-        peer: NodeId,
+        id: NodeId,
         private: bool,
         clock: Instant,
         from: Address,
     ) -> Result<(), DropReason> {
-        let state = self.peer_row(peer).and_then(|row| self.peers.get(row));
-        if state.is_none() && !self.has_room_for_peer() {
+        let (peer, handshakes) = (self.peer(id), &self.node.handshakes);
+        if peer.is_none() && !self.has_room_for_peer() {
             return Err(DropReason::TableFull);
-        } else if private && state.is_some_and(|state| clock < state.last_cookie) {
+        } else if private && peer.is_some_and(|peer| clock < peer.last_cookie()) {
             return Err(DropReason::StaleCookie);
         }
-        if let Some((row, other)) = self
-            .cold_start(peer)
-            .filter(|_| private)
-            .and_then(|row| Some((row, self.handshakes.get(row)?)))
-        {
-            match other.purpose {
+        if let Some((index, other)) = handshakes.cold_start(id).filter(|_| private) {
+            match other.purpose() {
                 Purpose::Slot { clock: held, .. } if clock <= held => {
                     return Err(DropReason::StaleCookie);
                 }
-                Purpose::Attempt if other.binding.leader && other.fragment_key.is_some() => {
+                Purpose::Attempt if other.binding().leader && other.has_cookie() => {
                     return Err(DropReason::Crossed);
                 }
-                _ => self.end_handshake(row),
+                _ => self.end_handshake(index, None),
             }
-            return Ok(());
+        } else if !handshakes.has_room_for_slot(&self.node.context.config) {
+            // A peer that dials again has probably lost its session, so our rekey with it is doomed.
+            // Under a shared root anyone can claim to be that peer, so we wait until the rekey fails.
+            let doomed = peer
+                .and_then(PeerLink::session)
+                .filter(|it| private || it.is_unanswered());
+            if let Some(rekey) = doomed.and_then(|session| session.rekey().handshake()) {
+                self.end_handshake(rekey, None);
+            } else {
+                let victim = self
+                    .node
+                    .handshakes
+                    .crowding_slot(from)
+                    .ok_or(DropReason::NoSlot)?;
+                self.end_handshake(victim, Some(Failure::Evicted));
+            }
         }
-        // A quarter of the rows, and at least one of several, stay free for live links' rekeys.
-        let rows = self.max_handshakes();
-        if self.handshakes.used() < rows - (rows / 4).max(u32::from(rows > 1)) {
-            return Ok(());
-        }
-        // A peer that dials again has probably lost its session, so our rekey with it is doomed.
-        // Under a shared root anyone can claim to be that peer, so we wait until the rekey fails.
-        let session = state.and_then(|state| state.session.as_ref());
-        if let Some(rekey) = session
-            .filter(|session| private || session.unanswered)
-            .and_then(|it| it.rekey)
-        {
-            self.end_handshake(rekey);
-            return Ok(());
-        }
-        let victim = self.crowding_slot(from).ok_or(DropReason::NoSlot)?;
-        self.fail_handshake(victim, Failure::Evicted);
         Ok(())
-    }
-
-    /// A slot without a private root, from an address that holds at least two more than `newcomer`.
-    fn crowding_slot(&mut self, newcomer: Address) -> Option<u32> {
-        let (enough, end) = (self.slots_of(newcomer) + 2, self.handshakes.end());
-        (0..end.min(EVICTION_SAMPLE)).find_map(|_| {
-            self.eviction_cursor = (self.eviction_cursor + 1).checked_rem(end)?;
-            let slot = self.handshakes.get(self.eviction_cursor)?;
-            let shared = matches!(slot.purpose, Purpose::Slot { private: false, .. });
-            (shared && self.slots_of(slot.binding.address) >= enough)
-                .then_some(self.eviction_cursor)
-        })
-    }
-
-    fn slots_of(&self, address: Address) -> u32 {
-        self.handshakes.held_by(address.host())
     }
 }

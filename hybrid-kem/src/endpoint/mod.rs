@@ -1,41 +1,32 @@
-//! The state machine: one node and its links to any number of peers.
+//! One node and its links to any number of peers. The endpoint only routes: it finds the peer or
+//! the handshake that a call, a datagram or a timer is for, and lends it the [`Node`].
 //!
-//! Each peer has a row in one table, and each handshake or rekey borrows a row, with its buffer,
-//! in another. Whatever changes a row then *settles* it, which files it again under its
-//! session ids, deadline and pending output. The modules follow the protocol: `dial` and `accept` are the
-//! two sides of a cold start, `handshake` is what they share, and `records` and `rekey` are a
-//! session's life.
+//! Every change to a peer goes through [`Endpoint::with_peer`], and every change to a handshake
+//! through `Handshakes::update`. Those two index the row afresh, so no rule has to.
 
 mod accept;
-mod dial;
-
-mod handshake;
-mod offload;
-mod peers;
 mod records;
-mod rekey;
-mod suspend;
+mod setup;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod transmit;
-mod trust;
 mod work;
 
 use core::fmt;
 
-use self::handshake::Handshake;
-pub use self::offload::{Offload, OpenTicket};
-pub use self::peers::Peer;
-use self::peers::PeerState;
+use self::accept::{BootSecret, Reply};
+pub use self::records::{Offload, OpenTicket};
 pub use self::work::Work;
-use crate::context::Context;
-use crate::event::bump;
-use crate::fleet::Issuer;
-use crate::provider::{HandshakeBuffer, Provider, accepts};
-use crate::storage::{List, Queue, Storage, Table};
-use crate::wire::{HELLO_LEN, Packet};
-use crate::{Address, Config, ConfigError, DropReason, Event, Instant, NodeId, RekeyPolicy, Stats};
+use crate::node::Node;
+use crate::peer::PeerLink;
+use crate::provider::{Provider, accepts};
+use crate::storage::{HandshakeIndex, PeerIndex, Queue, Storage, Table, indexes};
+use crate::wire::{Cookie, Fragment, Packet};
+use crate::{
+    Address, DropReason, Event, Failure, Instant, NodeId, RekeyPolicy, SendError, SessionInfo,
+    Stats,
+};
 
 /// One node with links to many peers. For a single peer, see [`Link`](crate::Link).
 ///
@@ -56,23 +47,11 @@ use crate::{Address, Config, ConfigError, DropReason, Event, Instant, NodeId, Re
 /// Only `work` does KEM and signature operations, one a call, and only it needs a generator. To
 /// keep those off the packet path, use [`take_work`](Self::take_work) in its place.
 pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
-    provider: P,
-    context: Context,
-    peers: S::Peers<PeerState<'k, P, S, R>>,
-    handshakes: S::Handshakes<Handshake<'k, P>, HandshakeBuffer<P>>,
-    /// Numbers the handshakes, so that work that comes back late finds its own.
-    serial: u32,
-    /// The handshakes that this node dialled.
-    attempts: u32,
-    /// Where the next search for a slot to evict begins.
-    eviction_cursor: u32,
-    issuers: S::Keys<Issuer<'k>>,
-    /// A Unix time in seconds, and when it was so.
-    calendar: Option<(u64, Instant)>,
-    /// The address is encoded, so that no padding carries bytes from the stack in here.
-    cookies: S::Cookies<([u8; Address::ENCODED_LEN], [u8; HELLO_LEN])>,
-    events: S::Events<(NodeId, Event)>,
-    stats: Stats,
+    node: Node<'k, P, S, R>,
+    peers: S::Peers<PeerLink<'k, P, S, R>>,
+    /// `None` until `work` has drawn it.
+    secret: Option<BootSecret>,
+    replies: S::Cookies<Reply>,
 }
 
 /// Data from an authenticated peer, decrypted where the datagram lay.
@@ -96,39 +75,16 @@ pub struct Transmit {
     pub len: usize,
 }
 
-impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
+impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// An endpoint that does nothing until it is configured. Being `const`, this can fill a
     /// `static` without passing over the stack.
     pub const fn new(provider: P) -> Self {
         Self {
-            provider,
-            context: Context::UNSET,
+            node: Node::new(provider),
             peers: Table::EMPTY,
-            handshakes: Table::EMPTY,
-            serial: 0,
-            attempts: 0,
-            eviction_cursor: 0,
-            issuers: List::EMPTY,
-            calendar: None,
-            cookies: Queue::EMPTY,
-            events: Queue::EMPTY,
-            stats: Stats::ZERO,
+            secret: None,
+            replies: Queue::EMPTY,
         }
-    }
-
-    /// Sets the node's id, timers and limits. Live sessions keep their MTU and take the rest; for
-    /// that, this visits every peer.
-    ///
-    /// # Errors
-    /// If a setting is out of range, or the id changes while there are peers.
-    pub fn configure(&mut self, config: Config) -> Result<(), ConfigError> {
-        config.check()?;
-        if config.id != self.context.config.id && self.peers.used() > 0 {
-            return Err(ConfigError::IdChanged);
-        }
-        self.context.config = config;
-        (0..self.peers.end()).for_each(|row| self.settle_peer(row));
-        Ok(())
     }
 
     /// Takes one datagram, and returns its data if it is a valid data record. The datagram is
@@ -144,7 +100,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         from: Address,
         datagram: &'d mut [u8],
     ) -> Result<Option<Received<'d>>, DropReason> {
-        self.context.advance(now);
+        self.node.context.advance(now);
         let outcome = match Packet::parse(datagram) {
             Ok(Packet::Record(header)) => self.on_record(from, &header, datagram),
             Ok(Packet::Hello(_) | Packet::Open(_)) if !accepts::<P>() => {
@@ -156,55 +112,179 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             Ok(Packet::Fragment(fragment)) => self.on_fragment(&fragment, datagram).map(|()| None),
             Err(reason) => Err(reason),
         };
-        outcome.inspect_err(|&reason| self.stats.count_drop(reason))
+        outcome.inspect_err(|&reason| self.node.stats.count_drop(reason))
+    }
+
+    fn on_cookie(&mut self, cookie: &Cookie, datagram: &[u8]) -> Result<(), DropReason> {
+        let attempt = self.node.handshakes.by_sid(cookie.initiator_sid);
+        let (index, id) = attempt
+            .map(|(index, it)| (index, it.peer()))
+            .ok_or(DropReason::UnknownSession)?;
+        self.with_peer(self.find(id), |peer, node| {
+            peer.on_cookie(node, index, cookie, datagram)
+        })
+        .ok_or(DropReason::Duplicate)?
+    }
+
+    fn on_fragment(&mut self, fragment: &Fragment<'_>, datagram: &[u8]) -> Result<(), DropReason> {
+        let Node {
+            handshakes,
+            context,
+            ..
+        } = &mut self.node;
+        let index = handshakes.by_sid(fragment.sid).map(|(index, _)| index);
+        let outcome = index.and_then(|index| {
+            handshakes.update(index, |it, buffer| {
+                it.on_fragment(fragment, datagram, buffer.as_mut(), context)
+            })
+        });
+        outcome.ok_or(DropReason::UnknownSession)?
     }
 
     /// Whether [`poll_event`](Self::poll_event) has something to report.
     pub fn has_event(&self) -> bool {
-        !self.events.is_drained()
+        self.node.has_event()
     }
 
     /// The next event, and the peer that it concerns.
     pub fn poll_event(&mut self) -> Option<(NodeId, Event)> {
-        self.events.get()
+        self.node.poll_event()
     }
 
     /// The counters.
     pub fn stats(&self) -> &Stats {
-        &self.stats
+        &self.node.stats
     }
 
     /// The handshakes and rekeys under way.
     pub fn handshakes(&self) -> usize {
-        self.handshakes.used() as usize
+        self.node.handshakes.len() as usize
     }
 
     /// The provider, for making a [`StaticKey`](crate::StaticKey) or reaching a back end.
     pub fn provider_mut(&mut self) -> &mut P {
-        &mut self.provider
+        &mut self.node.provider
     }
 
-    fn emit(&mut self, peer: NodeId, event: Event) {
-        #[cfg(feature = "defmt")]
-        defmt::debug!("{}: {}", peer, event);
-        #[cfg(feature = "log")]
-        log::debug!("{peer}: {event}");
-        match event {
-            Event::Up(_) => bump(&mut self.stats.sessions),
-            Event::Rekeyed { .. } => bump(&mut self.stats.rekeys),
-            Event::HandshakeFailed(_) | Event::RekeyFailed(_) => bump(&mut self.stats.failures),
-            Event::Unanswered | Event::Down(_) => {}
+    /// The session with a peer, if there is one, as of the last time given.
+    pub fn session(&self, id: NodeId) -> Option<SessionInfo> {
+        Some(self.peer(id)?.session()?.info(self.node.context.now))
+    }
+
+    /// The configured peers, and the fleet members that have a session.
+    pub fn peers(&self) -> impl Iterator<Item = NodeId> {
+        indexes(self.peers.end()).filter_map(|index| self.peers.get(index).map(PeerLink::id))
+    }
+
+    /// Makes a rekey due, whichever node leads. It stays due until the epoch changes, and data
+    /// flows throughout.
+    ///
+    /// # Errors
+    /// If there is no session.
+    pub fn rekey(&mut self, now: Instant, peer: NodeId) -> Result<(), SendError> {
+        self.node.context.advance(now);
+        self.with_peer(self.find(peer), |peer, node| peer.rekey(&node.context))
+            .ok_or(SendError::NotConnected)?
+    }
+
+    /// Lends a peer's policy, to read it or to feed it counters of the caller's own, and then asks
+    /// it whether a rekey is due.
+    pub fn lend_policy<T>(
+        &mut self,
+        now: Instant,
+        id: NodeId,
+        lend: impl FnOnce(&mut R) -> T,
+    ) -> Option<T> {
+        self.node.context.advance(now);
+        self.with_peer(self.find(id), |peer, node| {
+            peer.lend_policy(lend, &node.context)
+        })
+    }
+
+    /// Sends CLOSE, ends the session and any handshake, and stops dialling the peer until
+    /// [`dial`](Self::dial). The session ends when CLOSE has been polled.
+    pub fn close(&mut self, id: NodeId) {
+        self.with_peer(self.find(id), |peer, _| peer.close());
+        while let Some(index) = self.node.handshakes.of_peer(id, None) {
+            self.end_handshake(index, None);
         }
-        if !self.events.put((peer, event)) {
-            // The newest events tell how things stand.
-            self.events.get();
-            _ = self.events.put((peer, event));
-            bump(&mut self.stats.events_lost);
+    }
+
+    fn find(&self, id: NodeId) -> Option<PeerIndex> {
+        self.peers.find_id(id, None)
+    }
+
+    fn peer(&self, id: NodeId) -> Option<&PeerLink<'k, P, S, R>> {
+        self.peers.get(self.find(id)?)
+    }
+
+    /// Lends the peer that a search has found, and indexes it afresh afterwards.
+    fn with_peer<T>(
+        &mut self,
+        found: Option<PeerIndex>,
+        change: impl FnOnce(&mut PeerLink<'k, P, S, R>, &mut Node<'k, P, S, R>) -> T,
+    ) -> Option<T> {
+        self.with_peer_unless_steady(found, |peer, node| (change(peer, node), false))
+    }
+
+    /// As [`with_peer`](Self::with_peer), for the packet path: `change` also says whether the peer's
+    /// timers and exchanges are as they were, so that the usual record touches no index.
+    #[inline]
+    fn with_peer_unless_steady<T>(
+        &mut self,
+        found: Option<PeerIndex>,
+        change: impl FnOnce(&mut PeerLink<'k, P, S, R>, &mut Node<'k, P, S, R>) -> (T, bool),
+    ) -> Option<T> {
+        let index = found?;
+        let (peer, _) = self.peers.get_mut(index)?;
+        let (outcome, steady) = change(peer, &mut self.node);
+        let policy_deadline = peer.policy_deadline();
+        if !steady || policy_deadline < self.peers.index_keys(index)?.deadline {
+            self.reindex(index);
+        }
+        Some(outcome)
+    }
+
+    fn reindex(&mut self, index: PeerIndex) {
+        match self.peers.get(index).filter(|peer| !peer.is_vacant()) {
+            Some(peer) => self.peers.reindex(index, peer.index_keys(&self.node)),
+            None => self.peers.remove(index),
+        }
+    }
+
+    /// A [`Link`](crate::Link)'s peer.
+    pub(crate) fn only_peer(&self) -> Option<NodeId> {
+        self.peers.get(indexes(1).next()?).map(PeerLink::id)
+    }
+
+    pub(crate) fn is_idle(&self, id: NodeId) -> bool {
+        self.peer(id).is_none_or(|peer| peer.is_idle(&self.node))
+    }
+
+    pub(crate) fn with_only_peer<T>(
+        &mut self,
+        change: impl FnOnce(&mut PeerLink<'k, P, S, R>, &mut Node<'k, P, S, R>) -> T,
+    ) -> Option<T> {
+        self.with_peer(indexes(1).next(), change)
+    }
+
+    /// Ends a handshake, through its peer unless that is a newcomer.
+    fn end_handshake(&mut self, index: HandshakeIndex, failure: Option<Failure>) {
+        let peer = self
+            .node
+            .handshakes
+            .get(index)
+            .and_then(|it| self.find(it.peer()));
+        if self
+            .with_peer(peer, |peer, node| peer.end_handshake(node, index, failure))
+            .is_none()
+        {
+            self.node.end_handshake(index, failure);
         }
     }
 
     fn sid_in_use(&self, sid: u32) -> bool {
-        self.peers.find_sid(sid).is_some() || self.handshakes.find_sid(sid).is_some()
+        self.peers.find_sid(sid).is_some() || self.node.handshakes.by_sid(sid).is_some()
     }
 
     /// The first session id from `sid` on that is free.
@@ -225,9 +305,9 @@ impl<P: Provider + Default, S: Storage, R: RekeyPolicy> Default for Endpoint<'_,
 impl<P: Provider, S: Storage, R> fmt::Debug for Endpoint<'_, P, S, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Endpoint")
-            .field("id", &self.context.config.id)
+            .field("id", &self.node.context.config.id)
             .field("peers", &self.peers.used())
-            .field("handshakes", &self.handshakes.used())
+            .field("handshakes", &self.node.handshakes.len())
             .finish_non_exhaustive()
     }
 }

@@ -1,14 +1,41 @@
-//! The packet path: sealing and opening records.
+//! Routes records to their peers, in one step or, for a cipher that works by DMA, in two.
+
+use core::fmt;
 
 use super::{Endpoint, Received, Transmit};
-use crate::provider::{BackendError, Provider};
+use crate::peer::PeerLink;
+use crate::provider::{BackendError, CipherBackend, Provider};
 use crate::session::{Parts, Which};
-use crate::storage::{Storage, Table};
-use crate::wire::{Control, Header};
+use crate::storage::{List, Storage, Table};
+use crate::wire::{Header, Packet};
 use crate::{
-    Address, DownReason, DropReason, HEADER_LEN, Instant, NodeId, OVERHEAD, Observation,
-    RekeyPolicy, SendError,
+    Address, DropReason, Failure, HEADER_LEN, Instant, NodeId, OVERHEAD, Peer, RekeyPolicy,
+    SendError,
 };
+
+/// What a cipher needs to start on one record. The record's first [`HEADER_LEN`](crate::HEADER_LEN)
+/// bytes are the associated data, and its last [`TAG_LEN`](crate::TAG_LEN) the tag.
+///
+/// A rekey may drop the key while the record is in flight, so a back end that queues work must
+/// keep a dropped key's slot until its records are through.
+#[non_exhaustive]
+pub struct Offload<'a, C: CipherBackend> {
+    /// The endpoint's cipher back end.
+    pub backend: &'a mut C,
+    /// The key.
+    pub key: &'a C::Key,
+    /// The nonce. Seal at most one record with it.
+    pub nonce: [u8; 12],
+}
+
+/// Stands for a record that a cipher is opening.
+#[derive(Debug)]
+#[must_use = "the record is not delivered until `complete_open`"]
+pub struct OpenTicket {
+    from: Address,
+    header: Header,
+    len: usize,
+}
 
 impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     /// Seals a copy of `data` as one record in `out`, which needs [`OVERHEAD`] bytes more.
@@ -22,10 +49,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         data: &[u8],
         out: &mut [u8],
     ) -> Result<Transmit, SendError> {
-        let room = out
-            .get_mut(HEADER_LEN..HEADER_LEN + data.len())
-            .ok_or(SendError::BufferTooSmall)?;
-        room.copy_from_slice(data);
+        let room = out.get_mut(HEADER_LEN..HEADER_LEN + data.len());
+        room.ok_or(SendError::BufferTooSmall)?.copy_from_slice(data);
         self.seal_in_place(now, peer, out, data.len())
     }
 
@@ -46,96 +71,48 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         len: usize,
     ) -> Result<Transmit, SendError> {
         let (offload, transmit) = self.submit_seal(now, peer, buffer, len)?;
-        let mut record = buffer
-            .get_mut(..transmit.len)
-            .and_then(Parts::of)
-            .ok_or(SendError::BufferTooSmall)?;
-        record
-            .seal(offload.backend, offload.key, &offload.nonce)
-            .map_err(SendError::Backend)?;
-        Ok(transmit)
+        let record = buffer.get_mut(..transmit.len).and_then(Parts::of);
+        let sealed = record.ok_or(SendError::BufferTooSmall)?.seal(
+            offload.backend,
+            offload.key,
+            &offload.nonce,
+        );
+        sealed.map(|()| transmit).map_err(SendError::Backend)
     }
 
-    /// Writes a data record's header and spends its nonce. Returns the peer's row and the nonce.
+    /// The first half of [`seal_in_place`](Self::seal_in_place): writes the header and spends the
+    /// nonce, which is never given out again whatever becomes of the record. The caller has the
+    /// cipher encrypt the data and append the tag, and then sends it.
+    ///
+    /// # Errors
+    /// If there is no session, or the record would not fit the MTU or the buffer.
     #[inline]
-    pub(super) fn spend(
+    pub fn submit_seal(
         &mut self,
+        now: Instant,
         peer: NodeId,
         buffer: &mut [u8],
         len: usize,
-    ) -> Result<(u32, [u8; 12]), SendError> {
-        let row = self.peer_row(peer).ok_or(SendError::NotConnected)?;
-        let state = self.peers.get_mut(row).ok_or(SendError::NotConnected)?;
-        let session = state
-            .session
-            .as_mut()
-            .filter(|it| it.closing.is_none())
-            .ok_or(SendError::NotConnected)?;
-        if len > session.max_data() {
-            return Err(SendError::TooLong);
-        }
-        let mut record = buffer
-            .get_mut(..len + OVERHEAD)
-            .and_then(Parts::of)
-            .ok_or(SendError::BufferTooSmall)?;
-        let spent = match session.hard_limit(&self.context) {
-            None => session.spend(false, &mut record),
-            Some(reason) => Err(reason),
-        };
-        let nonce = spent.map_err(|reason| {
-            self.end_session(row, reason);
-            SendError::NotConnected
-        })?;
-        self.stats.records_sent += 1;
-        self.stats.bytes_sent += len as u64;
-        self.after_record(row, Some(Observation::Record(len + OVERHEAD)), true, false);
-        Ok((row, nonce))
-    }
-
-    /// What follows sending data or receiving a valid record. The usual record changes no timer,
-    /// and so touches no index.
-    #[inline]
-    fn after_record(
-        &mut self,
-        row: u32,
-        observation: Option<Observation>,
-        sending: bool,
-        changed: bool,
-    ) {
-        let Some(state) = self.peers.get_mut(row) else {
-            return;
-        };
-        let due =
-            observation.is_some_and(|observation| state.observe(self.context.now, observation));
-        let stirred = state
-            .session
-            .as_mut()
-            .is_some_and(|session| session.stir(sending, &self.context));
-        if changed || due || stirred || self.policy_is_sooner(row) {
-            self.settle_peer(row);
-        }
-    }
-
-    /// Whether the policy wants to be asked before the deadline that the row is filed under.
-    #[inline]
-    fn policy_is_sooner(&self, row: u32) -> bool {
-        let filed = self.peers.get(row).zip(self.peers.filing(row));
-        filed.is_some_and(|(state, filing)| state.policy_deadline() < filing.deadline)
-    }
-
-    /// Tells the policy of something that, unlike a valid record, starts an exchange only if the
-    /// policy asks for a rekey.
-    pub(super) fn tell_policy(&mut self, row: u32, observation: Observation) {
-        let Some(state) = self.peers.get_mut(row) else {
-            return;
-        };
-        let due = state.observe(self.context.now, observation);
-        if let Some(session) = state.session.as_mut().filter(|_| due) {
-            session.stir(false, &self.context);
-        }
-        if due || self.policy_is_sooner(row) {
-            self.settle_peer(row);
-        }
+    ) -> Result<(Offload<'_, P::Cipher>, Transmit), SendError> {
+        self.node.context.advance(now);
+        let found = self.find(peer);
+        let spent = self.with_peer_unless_steady(found, |peer, node| {
+            let spent = peer.spend(node, buffer, len);
+            (spent, matches!(spent, Ok((_, false))))
+        });
+        let (nonce, _) = spent.ok_or(SendError::NotConnected)??;
+        let session = found.and_then(|index| self.peers.get(index)?.session());
+        let session = session.ok_or(SendError::NotConnected)?;
+        let (backend, key) = (self.node.provider.cipher(), session.epochs().send_key());
+        let (to, len) = (session.binding().address, len + OVERHEAD);
+        Ok((
+            Offload {
+                backend,
+                key,
+                nonce,
+            },
+            Transmit { to, len },
+        ))
     }
 
     #[inline]
@@ -146,110 +123,128 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         datagram: &'d mut [u8],
     ) -> Result<Option<Received<'d>>, DropReason> {
         let mut record = Parts::of(datagram).ok_or(DropReason::Malformed)?;
-        let Some(row) = self.peers.find_sid(header.sid) else {
-            let row = self.confirm(header, &mut record)?;
-            return self.conclude(row, Which::Current, from, header, Ok(()), record.data);
-        };
-        let which = self.select(row, header, record.data.len())?;
-        let session = self.peers.get(row).and_then(|state| state.session.as_ref());
-        let session = session.ok_or(DropReason::UnknownSession)?;
-        let verdict = session.open(self.provider.cipher(), which, header.counter, &mut record);
-        self.conclude(row, which, from, header, verdict, record.data)
+        let opened = self.with_peer_unless_steady(self.peers.find_sid(header.sid), |peer, node| {
+            let changed = peer.on_record(node, from, header, &mut record);
+            (changed.map(|_| peer.id()), changed == Ok(false))
+        });
+        let peer = opened.unwrap_or_else(|| self.on_first_record(from, header, &mut record))?;
+        Ok((!header.control).then_some(Received {
+            peer,
+            data: record.data,
+        }))
     }
 
-    /// Finds a record's epoch, if the record could be valid there.
-    #[inline]
-    pub(super) fn select(
+    /// Opens a record for a cold start that has its keys. If it is valid the session comes up.
+    #[cold]
+    fn on_first_record(
         &mut self,
-        row: u32,
-        header: &Header,
-        len: usize,
-    ) -> Result<Which, DropReason> {
-        let session = self
-            .peers
-            .get(row)
-            .and_then(|state| state.session.as_ref())
-            .ok_or(DropReason::UnknownSession)?;
-        if let Some(reason) = session.hard_limit(&self.context) {
-            self.end_session(row, reason);
-            return Err(DropReason::UnknownSession);
-        }
-        let selected = session.select(header, len, &self.context);
-        if selected == Err(DropReason::Replayed) {
-            self.tell_policy(row, Observation::Replay);
-        }
-        selected
-    }
-
-    /// Acts on the cipher's verdict. Only past this point does a record change anything.
-    #[inline]
-    pub(super) fn conclude<'d>(
-        &mut self,
-        row: u32,
-        mut which: Which,
         from: Address,
         header: &Header,
+        record: &mut Parts<'_>,
+    ) -> Result<NodeId, DropReason> {
+        let node = &mut self.node;
+        let (index, handshake) = node
+            .handshakes
+            .by_sid(header.sid)
+            .ok_or(DropReason::UnknownSession)?;
+        let id = handshake.peer();
+        let trusted = node
+            .trust
+            .recheck(id, handshake.binding(), node.context.now);
+        (node.handshakes)
+            .update(index, |it, _| {
+                it.open(header, record, &mut node.provider, &node.context)
+            })
+            .ok_or(DropReason::UnknownSession)??;
+        let outcome = match trusted {
+            Ok(()) => {
+                let found = self.find(id).or_else(|| {
+                    let policy = self.node.trust.member_policy(id)?;
+                    self.add_peer(Peer::accept(id).with_policy(policy), List::EMPTY)
+                });
+                let outcome = self.with_peer(found, |peer, node| {
+                    peer.come_up(node, index)?;
+                    peer.on_verdict(node, Which::Current, from, header, Ok(()), record.data)
+                });
+                outcome.unwrap_or(Err(DropReason::TableFull))
+            }
+            Err(error) => {
+                self.end_handshake(index, Some(Failure::Credential(error)));
+                Err(DropReason::Revoked)
+            }
+        };
+        // A record that is not delivered does not release its plaintext either.
+        outcome.map(|_| id).inspect_err(|_| record.data.fill(0))
+    }
+
+    /// The first half of [`handle_datagram`](Self::handle_datagram), for a data record with a new
+    /// counter in a session's current epoch. For anything else it returns `None` and changes
+    /// nothing: give that datagram to `handle_datagram`.
+    pub fn submit_open(
+        &mut self,
+        now: Instant,
+        from: Address,
+        datagram: &[u8],
+    ) -> Option<(Offload<'_, P::Cipher>, OpenTicket)> {
+        self.node.context.advance(now);
+        let Ok(Packet::Record(header)) = Packet::parse(datagram) else {
+            return None;
+        };
+        let (len, context) = (datagram.len(), &self.node.context);
+        let session = self
+            .peers
+            .get(self.peers.find_sid(header.sid)?)
+            .and_then(PeerLink::session)?;
+        let usual = !header.control
+            && session.select(&header, len - OVERHEAD, context) == Ok(Which::Current)
+            && session.hard_limit(context).is_none();
+        let offload = Offload {
+            backend: self.node.provider.cipher(),
+            key: session.epochs().receive_key(),
+            nonce: session.binding().suite.cipher().nonce(header.counter),
+        };
+        usual.then_some((offload, OpenTicket { from, header, len }))
+    }
+
+    /// The second half: takes the cipher's verdict, as [`CipherBackend::open`] would give it, and the
+    /// record with its data decrypted in place. Records may complete in any order.
+    ///
+    /// # Errors
+    /// If the verdict is bad, a copy of the record completed first, or its epoch is gone. The data
+    /// is then wiped.
+    pub fn complete_open<'d>(
+        &mut self,
+        now: Instant,
+        ticket: OpenTicket,
         verdict: Result<(), BackendError>,
-        data: &'d mut [u8],
-    ) -> Result<Option<Received<'d>>, DropReason> {
-        if let Err(error) = verdict {
-            return Err(self.reject(row, which, error));
-        } else if which == Which::Next {
-            self.promote(row).inspect_err(|_| data.fill(0))?;
-            which = Which::Current;
-        }
-        let state = self.peers.get_mut(row).ok_or(DropReason::UnknownSession)?;
-        let peer = state.id();
-        let session = state.session.as_mut().ok_or(DropReason::UnknownSession)?;
-        let changed = session.note_valid(which, header, from, &self.context);
-        if header.control {
-            // A session that was replaced receives only data.
-            if header.sid == session.binding.local_sid {
-                self.on_control(row, which, data);
-                self.after_record(row, None, false, true);
-            }
-            return Ok(None);
-        }
-        self.stats.records_received += 1;
-        self.stats.bytes_received += data.len() as u64;
-        self.after_record(
-            row,
-            Some(Observation::Record(data.len() + OVERHEAD)),
-            false,
-            changed,
-        );
-        Ok(Some(Received { peer, data }))
+        record: &'d mut [u8],
+    ) -> Result<Received<'d>, DropReason> {
+        self.node.context.advance(now);
+        let OpenTicket { from, header, len } = ticket;
+        let outcome = (record
+            .get_mut(..len)
+            .and_then(Parts::of)
+            .ok_or(DropReason::Malformed))
+        .and_then(|Parts { data, .. }| {
+            let opened = self.with_peer(self.peers.find_sid(header.sid), |peer, node| {
+                let which = peer.select(node, &header, data.len())?;
+                peer.on_verdict(node, which, from, &header, verdict, data)
+                    .map(|_| peer.id())
+            });
+            let peer = opened.unwrap_or(Err(DropReason::UnknownSession));
+            Ok(Received {
+                peer: peer.inspect_err(|_| data.fill(0))?,
+                data,
+            })
+        });
+        outcome.inspect_err(|&reason| self.node.stats.count_drop(reason))
     }
+}
 
-    #[cold]
-    fn reject(&mut self, row: u32, which: Which, error: BackendError) -> DropReason {
-        if error != BackendError::Rejected {
-            return DropReason::Backend;
-        }
-        if let Some(epoch) = self
-            .session_mut(row)
-            .and_then(|session| session.epoch_mut(which))
-        {
-            epoch.count_forgery();
-        }
-        self.tell_policy(row, Observation::BadTag);
-        DropReason::BadTag
-    }
-
-    /// Any other plaintext, or one from the wrong role, is a valid record with no further effect.
-    #[inline(never)]
-    fn on_control(&mut self, row: u32, which: Which, plaintext: &[u8]) {
-        match Control::parse(plaintext) {
-            Some(Control::Confirm) => self
-                .session_mut(row)
-                .into_iter()
-                .for_each(|it| it.owe_ack()),
-            Some(Control::Close) => self.end_session(row, DownReason::ClosedByPeer),
-            Some(Control::Request) if which == Which::Current => self.on_request(row),
-            Some(Control::Rekey { epoch, piece }) if which == Which::Current => {
-                self.on_rekey_fragment(row, epoch, &piece);
-            }
-            _ => {}
-        }
+impl<C: CipherBackend> fmt::Debug for Offload<'_, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Offload")
+            .field("nonce", &self.nonce)
+            .finish_non_exhaustive()
     }
 }

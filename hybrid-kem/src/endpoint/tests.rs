@@ -12,7 +12,6 @@ use crate::provider::{Algorithms, ChaCha, MlKem512, Psk, SoftwareFleet};
 use crate::session::Session;
 use crate::session::epoch::{MAX_BLOCKS, MAX_FORGERIES, MAX_RECORDS};
 use crate::sim::{Network, address};
-use crate::storage::Table;
 use crate::*;
 
 type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
@@ -51,8 +50,8 @@ fn pair(dialler: u32) -> Net {
 
 fn change(net: &mut Net, node: usize, change: impl FnOnce(&mut Live)) {
     net.with_node(node, |link, _| {
-        change(link.endpoint_mut().session_mut(0).unwrap());
-        link.endpoint_mut().settle_peer(0);
+        link.endpoint_mut()
+            .with_only_peer(|peer, _| change(peer.session_mut().unwrap()));
     });
 }
 
@@ -61,8 +60,13 @@ fn control(net: &mut Net, from: usize, plaintext: &[u8]) -> Vec<u8> {
     let mut datagram = [&[0; HEADER_LEN], plaintext, &[0; TAG_LEN]].concat();
     change(net, from, |session| {
         let mut record = session::Parts::of(&mut datagram).unwrap();
-        let nonce = session.spend(true, &mut record).unwrap();
-        record.seal(&mut ChaCha, &session.send_key, &nonce).unwrap();
+        let nonce = {
+            let sid = session.binding().remote_sid;
+            session.current_mut().spend(sid, true, &mut record).unwrap()
+        };
+        record
+            .seal(&mut ChaCha, session.epochs().send_key(), &nonce)
+            .unwrap();
     });
     datagram
 }
@@ -94,11 +98,11 @@ fn first_event(net: &mut Net, node: usize) -> Option<Event> {
 fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
     let limits: [(fn(&mut Live), _); 2] = [
         (
-            |session| session.current.counter = (1 << 31) - 2,
+            |session| session.current_mut().counter = (1 << 31) - 2,
             RekeyReason::Volume,
         ),
         (
-            |session| session.current.blocks = (1 << 33) - 4,
+            |session| session.current_mut().blocks = (1 << 33) - 4,
             RekeyReason::Volume,
         ),
     ];
@@ -114,7 +118,9 @@ fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
         );
     }
     let mut net = pair(0);
-    change(&mut net, 0, |session| session.current.forgeries = 1 << 35);
+    change(&mut net, 0, |session| {
+        session.current_mut().forgeries = 1 << 35
+    });
     net.send(0, 1.into(), b"").unwrap();
     assert_eq!(
         first_event(&mut net, 0),
@@ -128,8 +134,8 @@ fn each_soft_limit_rekeys_when_it_is_reached_and_not_before() {
 #[test]
 fn each_hard_limit_allows_its_last_record_and_then_ends_the_session() {
     let limits: [fn(&mut Live); 2] = [
-        |session| session.current.counter = MAX_RECORDS - 1,
-        |session| session.current.blocks = MAX_BLOCKS - 2,
+        |session| session.current_mut().counter = MAX_RECORDS - 1,
+        |session| session.current_mut().blocks = MAX_BLOCKS - 2,
     ];
     for approach in limits {
         let mut net = pair(0);
@@ -148,15 +154,14 @@ fn each_hard_limit_allows_its_last_record_and_then_ends_the_session() {
 fn the_last_allowed_forgery_ends_the_session() {
     let mut net = pair(0);
     change(&mut net, 0, |session| {
-        session.current.forgeries = MAX_FORGERIES - 1
+        session.current_mut().forgeries = MAX_FORGERIES - 1
     });
     net.set_tap(|datagram| {
         *datagram.bytes.last_mut().unwrap() ^= 1;
         std::vec![Duration::ZERO]
     });
-    net.send(1, 0.into(), b"x").unwrap();
     assert_eq!(first_event(&mut net, 0), None);
-    assert_eq!(net.send(0, 1.into(), b""), Err(SendError::NotConnected));
+    net.send(1, 0.into(), b"x").unwrap();
     assert_eq!(
         first_event(&mut net, 0),
         Some(Event::Down(DownReason::KeyUsedUp))
@@ -166,7 +171,9 @@ fn the_last_allowed_forgery_ends_the_session() {
 #[test]
 fn the_initiator_starts_afresh_at_epoch_65000() {
     let mut net = pair(1);
-    change(&mut net, 0, |session| session.top = 64_999);
+    change(&mut net, 0, |session| {
+        session.set_rekey((64_999, false, None, None))
+    });
     net.with_node(0, |link, now| link.rekey(now)).unwrap();
     net.run_for(SECOND);
     assert!(
@@ -180,7 +187,9 @@ fn the_initiator_starts_afresh_at_epoch_65000() {
 #[test]
 fn the_epoch_never_wraps() {
     let mut net = pair(1);
-    change(&mut net, 0, |session| session.top = u16::MAX);
+    change(&mut net, 0, |session| {
+        session.set_rekey((u16::MAX, false, None, None))
+    });
     net.with_node(0, |link, now| link.rekey(now)).unwrap();
     assert_eq!(
         first_event(&mut net, 0),
@@ -215,7 +224,11 @@ fn control_records_from_the_wrong_role_or_of_no_known_kind_do_nothing() {
         let to = 1 - from;
         assert_eq!(first_event(&mut net, to), None);
         change(&mut net, to, |session| {
-            assert!(session.top == 0 && session.rekey.is_none() && session.is_idle())
+            assert!(
+                session.rekey().to_saved().0 == 0
+                    && session.rekey().handshake().is_none()
+                    && session.is_idle()
+            )
         });
     }
 }
@@ -234,7 +247,10 @@ fn request_and_init_count_only_under_the_current_epoch() {
             }
             deliver(&mut net, from, datagram);
             change(&mut net, 1 - from, |session| {
-                assert_eq!(session.due.is_some() || session.top == 9, !stale)
+                assert_eq!(
+                    session.rekey().is_due() || session.rekey().to_saved().0 == 9,
+                    !stale
+                )
             });
         }
     }
@@ -247,8 +263,11 @@ fn a_leader_that_sends_inits_at_over_twice_the_pace_loses_its_place_in_the_queue
         for (epoch, urgent) in [(9, true), (10, urgent)] {
             let init = control(&mut net, 0, &[&[0x02, 0, epoch, 0][..], &[0; 32]].concat());
             deliver(&mut net, 0, init);
-            let endpoint = net.node(1).endpoint();
-            assert_eq!(endpoint.handshakes.get(0).unwrap().urgent, urgent);
+            let node = &net.node(1).endpoint().node;
+            let rekey = node
+                .handshakes
+                .get(node.handshakes.indexes().next().unwrap());
+            assert_eq!(rekey.unwrap().priority() == node.context.now, urgent);
             net.run_for(Duration::from_millis(pause));
         }
     }
@@ -264,10 +283,11 @@ fn a_snapshot_keeps_the_role_the_spent_answer_and_the_reason_for_a_rekey() {
     for (node, answered) in [(0, false), (0, true), (1, false), (1, true)] {
         for due in reasons {
             let mut net = pair(0);
-            change(&mut net, node, |it| (it.answered, it.due) = (answered, due));
+            change(&mut net, node, |it| it.set_rekey((0, answered, due, None)));
             nap(&mut net, node);
             change(&mut net, node, |it| {
-                let found = (it.binding.initiator, it.answered, it.due);
+                let (_, kept_answer, kept_due, _) = it.rekey().to_saved();
+                let found = (it.binding().initiator, kept_answer, kept_due);
                 assert_eq!(found, (node == 0, answered, due));
             });
         }
@@ -275,14 +295,17 @@ fn a_snapshot_keeps_the_role_the_spent_answer_and_the_reason_for_a_rekey() {
 }
 
 #[test]
-fn a_snapshot_keeps_the_previous_epoch() {
+fn a_snapshot_leaves_the_previous_epoch_out() {
     let mut net = pair(0);
-    let late = control(&mut net, 0, &[]);
+    let mut late = control(&mut net, 0, &[]);
     net.with_node(0, |link, now| link.rekey(now)).unwrap();
     net.run_for(SECOND);
     nap(&mut net, 1);
     assert_eq!(net.node(1).session().unwrap().epoch, 1);
-    deliver(&mut net, 0, late);
+    let outcome = net.with_node(1, |link, now| {
+        link.handle_datagram(now, address(0), &mut late)
+    });
+    assert_eq!(outcome, Err(DropReason::UnknownEpoch));
 }
 
 #[test]

@@ -5,14 +5,13 @@ use core::fmt;
 use rand_core::TryCryptoRng;
 
 use super::Endpoint;
-use super::handshake::{Purpose, Stage};
-use crate::mac::MacKey;
+use super::accept::BootSecret;
+use crate::node::Node;
 use crate::noise::{Noise, Seed, Step};
-use crate::provider::{HandshakeBuffer, Provider, links};
+use crate::provider::{HandshakeBuffer, Provider};
 use crate::secret::Secret;
-use crate::session::Epoch;
-use crate::storage::{Storage, Table};
-use crate::{Failure, Instant, Pattern, RekeyPolicy};
+use crate::storage::{HandshakeIndex, Storage};
+use crate::{Failure, Instant, RekeyPolicy};
 
 /// One KEM or signature operation and the hashing around it, with all that it needs, to be run on
 /// another thread, core or task.
@@ -20,7 +19,7 @@ use crate::{Failure, Instant, Pattern, RekeyPolicy};
 /// Dropping it wipes its secrets, and its handshake then times out.
 #[must_use = "the handshake waits until this is run and completed"]
 pub struct Work<'k, P: Provider> {
-    row: u32,
+    index: HandshakeIndex,
     serial: u32,
     noise: Noise<'k, P>,
     buffer: HandshakeBuffer<P>,
@@ -53,7 +52,7 @@ impl<P: Provider> fmt::Debug for Work<'_, P> {
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// Whether [`work`](Self::work) or [`take_work`](Self::take_work) has something to do.
     pub fn has_work(&self) -> bool {
-        self.context.boot_secret.is_none() || self.handshakes.first_work().is_some()
+        self.secret.is_none() || self.node.handshakes.first_work().is_some()
     }
 
     /// Does at most one KEM or signature operation, and returns whether more are waiting. Rekeys of
@@ -63,19 +62,23 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// # Errors
     /// If the generator fails. Nothing is lost: no handshake proceeds without it, and the call can
     /// be repeated.
-    #[inline(never)]
     pub fn work<G: TryCryptoRng + ?Sized>(
         &mut self,
         now: Instant,
         rng: &mut G,
     ) -> Result<bool, G::Error> {
         let mut seed = None;
-        if let Some(row) = self.next_work(now, rng, &mut seed)?
-            && let Some((handshake, buffer)) = self.handshakes.with_buffer(row)
-            && let Some(Stage::Noise(noise)) = handshake.stage.get_mut()
-        {
-            let outcome = noise.step(&mut self.provider, buffer.as_mut(), seed.as_ref());
-            self.after_step(row, outcome);
+        if let Some(index) = self.next_work(now, rng, &mut seed)? {
+            let provider = &mut self.node.provider;
+            let stepped = self.node.handshakes.update(index, |it, buffer| {
+                Some(
+                    it.noise_mut()?
+                        .step(provider, buffer.as_mut(), seed.as_ref()),
+                )
+            });
+            if let Some(Some(step)) = stepped {
+                self.after_step(index, step);
+            }
         }
         Ok(self.has_work())
     }
@@ -91,144 +94,99 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         rng: &mut G,
     ) -> Result<Option<Work<'k, P>>, G::Error> {
         let mut seed = None;
-        let Some(row) = self.next_work(now, rng, &mut seed)? else {
-            return Ok(None);
-        };
-        let Some((handshake, buffer)) = self.handshakes.with_buffer(row) else {
-            return Ok(None);
-        };
-        let Some(Stage::Noise(noise)) = handshake.stage.take() else {
-            return Ok(None);
-        };
-        let work = Work {
-            row,
-            serial: handshake.serial,
-            noise,
-            buffer: buffer.clone(),
-            seed,
-            outcome: None,
-        };
-        handshake.ready = false;
-        self.settle_handshake(row);
-        Ok(Some(work))
+        Ok(self.next_work(now, rng, &mut seed)?.and_then(|index| {
+            self.node.handshakes.update(index, |it, buffer| {
+                let (serial, noise) = it.take_noise()?;
+                Some(Work {
+                    index,
+                    serial,
+                    noise,
+                    buffer: buffer.clone(),
+                    seed,
+                    outcome: None,
+                })
+            })?
+        }))
     }
 
     /// Takes back work from this endpoint. If it was not run it is queued again, and if its
     /// handshake has ended meanwhile it is discarded.
     pub fn complete_work(&mut self, now: Instant, work: Work<'k, P>) {
-        self.context.advance(now);
-        let row = work.row;
-        if let Some((handshake, buffer)) = self.handshakes.with_buffer(row)
-            && (handshake.serial, handshake.stage.get().is_none()) == (work.serial, true)
-        {
-            buffer.clone_from(&work.buffer);
-            handshake.stage.set(|| Stage::Noise(work.noise));
-            self.after_step(row, work.outcome.unwrap_or(Ok(Step::More)));
+        self.node.context.advance(now);
+        let restored = self.node.handshakes.update(work.index, |it, buffer| {
+            it.restore_noise(work.serial, work.noise)
+                .then(|| buffer.clone_from(&work.buffer))
+        });
+        if restored.flatten().is_some() {
+            self.after_step(work.index, work.outcome.unwrap_or(Ok(Step::More)));
         }
     }
 
     /// Does the work that needs only randomness, and finds the next Noise step and its seed.
+    ///
+    /// Neither this nor `after_step` is inlined, which keeps their frames off the stack while the
+    /// KEM runs. That is the link's deepest point.
     #[inline(never)]
     fn next_work<G: TryCryptoRng + ?Sized>(
         &mut self,
         now: Instant,
         rng: &mut G,
         seed: &mut Option<Seed>,
-    ) -> Result<Option<u32>, G::Error> {
-        self.context.advance(now);
-        if self.context.boot_secret.is_none() {
+    ) -> Result<Option<HandshakeIndex>, G::Error> {
+        self.node.context.advance(now);
+        if self.secret.is_none() {
             let mut secret = Secret::ZERO;
             rng.try_fill_bytes(&mut *secret)?;
-            self.context.boot_secret = Some(MacKey::new(&secret));
+            self.node
+                .context
+                .seed_jitter(self.secret.insert(BootSecret::new(&secret)).jitter_seed());
         }
-        while let Some(row) = self.handshakes.first_work() {
-            match self
-                .handshakes
-                .get(row)
-                .and_then(|handshake| handshake.stage.get())
-            {
-                Some(Stage::Fresh) => {
-                    let mut random = [0; 12];
-                    rng.try_fill_bytes(&mut random)?;
-                    self.greet(row, random);
-                }
-                Some(Stage::Noise(noise)) if noise.needs_seed() => {
+        while let Some((index, handshake)) = self.node.handshakes.first_work() {
+            if !handshake.is_fresh() {
+                if handshake.noise().is_some_and(Noise::needs_seed) {
                     rng.try_fill_bytes(&mut **seed.insert(Seed::ZERO))?;
-                    return Ok(Some(row));
                 }
-                _ => return Ok(Some(row)),
+                return Ok(Some(index));
             }
+            let mut random = [0; 12];
+            rng.try_fill_bytes(&mut random)?;
+            let [a, b, c, d, nonce @ ..] = random;
+            let sid = self.unused_sid(u32::from_be_bytes([a, b, c, d]));
+            self.node
+                .handshakes
+                .update(index, |it, _| it.start_hello(sid, nonce));
         }
         Ok(None)
     }
 
     #[inline(never)]
-    fn after_step(&mut self, row: u32, outcome: Result<Step, Failure>) {
-        let Some(handshake) = self.handshakes.get_mut(row) else {
-            return;
-        };
-        let Some(Stage::Noise(noise)) = handshake.stage.get() else {
-            return;
-        };
-        let number = match handshake.purpose {
-            Purpose::Rekey { epoch } => epoch,
-            _ => 0,
-        };
-        let cipher = handshake.binding.suite.cipher();
-        let epoch = noise
-            .keys()
-            .map(|keys| Epoch::new(number, cipher, keys, &self.context));
-        handshake.ready = matches!(outcome, Ok(Step::More | Step::Credential));
-        if let Ok(Step::Wrote(number)) = outcome {
-            handshake.flights.send(number, &self.context);
-        }
-        // OPEN leads the first message, and CONFIRM follows the last.
-        handshake.lead =
-            handshake.is_attempt() && matches!(outcome, Ok(Step::Wrote(1) | Step::Read));
-        let outcome = match (outcome, &epoch) {
-            (Ok(Step::Credential), _) if links::<P>(Pattern::Fleet) => self.admit(row),
-            (Ok(_), None) => Ok(()),
-            (Ok(_), Some(epoch)) if !handshake.is_rekey() => {
-                handshake.stage.set(|| Stage::Keyed(epoch.clone()));
-                Ok(())
-            }
-            (Ok(_), Some(epoch)) => self.rekey_done(row, Ok(epoch)),
-            (Err(failure), _) if handshake.is_rekey() => self.rekey_done(row, Err(failure)),
-            (Err(failure), _) => Err(failure),
-        };
-        match outcome {
-            Ok(()) => self.settle_handshake(row),
-            Err(failure) => self.fail_handshake(row, failure),
-        }
-    }
-
-    /// Vets the credential that a handshake has just decrypted, and names the key for its signature.
-    fn admit(&mut self, row: u32) -> Result<(), Failure> {
-        let (Some(handshake), Some(buffer)) =
-            (self.handshakes.get(row), self.handshakes.buffer(row))
-        else {
-            return Ok(());
-        };
-        let Some(Stage::Noise(noise)) = handshake.stage.get() else {
-            return Ok(());
-        };
-        let (certified, key) = noise
-            .credential(buffer.as_ref())
-            .and_then(|it| {
-                self.vet(
-                    &it,
-                    handshake.peer,
-                    &handshake.binding,
-                    noise.required_issuer(),
-                )
+    fn after_step(&mut self, index: HandshakeIndex, step: Result<Step, Failure>) {
+        let Node {
+            handshakes,
+            trust,
+            context,
+            ..
+        } = &mut self.node;
+        let mut rekeying = None;
+        let epoch = handshakes.update(index, |it, buffer| {
+            rekeying = it.is_rekey().then_some(it.peer());
+            it.after_step(step?, buffer.as_ref(), context, |it, credential, issuer| {
+                trust.vet(credential, it.peer(), it.binding(), issuer, context.now)
             })
-            .map_err(Failure::Credential)?;
-        if let Some(handshake) = self.handshakes.get_mut(row)
-            && let Some(Stage::Noise(noise)) = handshake.stage.get_mut()
-        {
-            handshake.binding.certified = Some(certified);
-            noise.set_issuer(key);
+        });
+        let failure = match (epoch.and_then(Result::transpose), rekeying) {
+            (Some(epoch), Some(id)) => {
+                let epoch = epoch.as_ref().map_err(|&failure| failure);
+                self.with_peer(self.find(id), |peer, node| {
+                    peer.on_rekey_done(node, epoch).err()
+                })
+                .flatten()
+            }
+            (Some(Err(failure)), None) => Some(failure),
+            _ => None,
+        };
+        if failure.is_some() {
+            self.end_handshake(index, failure);
         }
-        Ok(())
     }
 }

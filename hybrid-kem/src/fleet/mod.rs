@@ -8,7 +8,6 @@ mod credential;
 #[cfg(feature = "ml-dsa")]
 mod issuer;
 mod revocation;
-mod trust;
 
 use core::fmt;
 
@@ -16,13 +15,19 @@ pub use self::credential::{Claims, Credential, CredentialError, Role};
 #[cfg(feature = "ml-dsa")]
 pub use self::issuer::{IssueError, IssuerKey};
 pub use self::revocation::{RevocationError, RevocationList};
-pub(crate) use self::trust::{Certified, Issuer, Trust};
 
 /// The length of a credential.
 pub const CREDENTIAL_LEN: usize = 2456;
 /// The length of an issuer's public key.
 pub const ISSUER_KEY_LEN: usize = 1312;
 const SIGNATURE_LEN: usize = 2420;
+
+/// What a session remembers of the peer's credential, in order to check it again.
+#[derive(Clone, Copy)]
+pub(crate) struct Certified {
+    pub(crate) issuer: IssuerId,
+    pub(crate) claims: Claims,
+}
 
 /// The first 8 bytes of the SHA-256 hash of an issuer's public key, written as 16 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

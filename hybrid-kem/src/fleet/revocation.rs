@@ -57,7 +57,7 @@ impl<'a> RevocationList<'a> {
     }
 
     /// Finds the fields, in constant time, of a list that `parse` has accepted.
-    pub(super) fn locate(bytes: &'a [u8]) -> Option<Self> {
+    pub(crate) fn locate(bytes: &'a [u8]) -> Option<Self> {
         let (signed, signature) = bytes.split_last_chunk()?;
         let mut reader = Reader(signed);
         reader.u8().filter(|&format| format == FORMAT)?;

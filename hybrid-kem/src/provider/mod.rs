@@ -236,6 +236,7 @@ pub(crate) type KemSecret<P> = <<P as Provider>::Kem as KemBackend>::Secret;
 pub(crate) type CipherKey<P> = <<P as Provider>::Cipher as CipherBackend>::Key;
 type SizesOf<P> = <<P as Provider>::Kem as KemBackend>::Sizes;
 pub(crate) type PublicKeyBuffer<P> = <SizesOf<P> as sizes::Lengths>::PublicKey;
+pub(crate) type IfAcceptsFleet<P, T> = <<P as Provider>::Patterns as sealed::Patterns>::Members<T>;
 pub(crate) type HandshakeBuffer<P> =
     <<P as Provider>::Patterns as sealed::Patterns>::Buffer<SizesOf<P>>;
 
@@ -282,6 +283,7 @@ pub(crate) fn verify<P: Provider>(
 
 mod sealed {
     use super::{Buffer, DialOnly, Fleet, Pattern, Pinned, Psk, SignatureBackend, Sizes};
+    use crate::vault::{Optional, Vault};
 
     pub trait Provider {}
 
@@ -289,6 +291,8 @@ mod sealed {
         const LAST: Pattern;
         const ACCEPTS: bool = true;
         type Buffer<S: Sizes>: Buffer;
+        /// Room for a `T` if a whole fleet can be accepted.
+        type Members<T>: Optional<T>;
 
         fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
             None
@@ -298,16 +302,19 @@ mod sealed {
     impl Patterns for Psk {
         const LAST: Pattern = Pattern::Psk;
         type Buffer<S: Sizes> = S::Psk;
+        type Members<T> = ();
     }
 
     impl Patterns for Pinned {
         const LAST: Pattern = Pattern::Pinned;
         type Buffer<S: Sizes> = S::Pinned;
+        type Members<T> = ();
     }
 
     impl<V: SignatureBackend> Patterns for Fleet<V> {
         const LAST: Pattern = Pattern::Fleet;
         type Buffer<S: Sizes> = S::Fleet;
+        type Members<T> = Vault<T>;
 
         fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
             Some(&mut self.0)
@@ -318,6 +325,7 @@ mod sealed {
         const LAST: Pattern = P::LAST;
         const ACCEPTS: bool = false;
         type Buffer<S: Sizes> = P::Buffer<S>;
+        type Members<T> = ();
 
         fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
             self.0.signatures()

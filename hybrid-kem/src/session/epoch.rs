@@ -15,6 +15,7 @@ pub(crate) const MAX_RECORDS: u32 = u32::MAX;
 pub(crate) const MAX_BLOCKS: u64 = 1 << 34;
 pub(crate) const MAX_FORGERIES: u64 = 1 << 36;
 
+#[derive(Clone)]
 pub(crate) struct Epoch {
     pub(crate) number: u16,
     pub(crate) cipher: Cipher,
@@ -74,17 +75,6 @@ impl<'a> Parts<'a> {
     }
 }
 
-impl Clone for Epoch {
-    /// Not inlined, since it is bulky and has several callers.
-    #[inline(never)]
-    fn clone(&self) -> Self {
-        Self {
-            keys: self.keys.clone(),
-            ..*self
-        }
-    }
-}
-
 impl Epoch {
     pub(crate) fn new(number: u16, cipher: Cipher, keys: Keys, context: &Context) -> Self {
         let (derived, window) = (Since::now(context.now), ReplayWindow::EMPTY);
@@ -125,8 +115,19 @@ impl Epoch {
         Ok(self.cipher.nonce(counter))
     }
 
+    /// Seals a control record under a key that is loaded for this one call.
+    pub(crate) fn seal_once(
+        &mut self,
+        backend: &mut impl CipherBackend,
+        sid: u32,
+        record: &mut Parts<'_>,
+    ) -> Option<()> {
+        let nonce = self.spend(sid, true, record).ok()?;
+        let key = backend.load(self.cipher, &self.keys.send).ok()?;
+        record.seal(backend, &key, &nonce).ok()
+    }
+
     /// Opens a record under a key that is loaded for this one call.
-    #[inline(never)]
     pub(crate) fn open_once(
         &self,
         backend: &mut impl CipherBackend,

@@ -1,12 +1,23 @@
-//! A session that is up: its epochs, its records, and the exchanges that it runs.
+//! A session that is up: its records, and the one exchange of control records that it runs at a time.
+//!
+//! `epochs` holds the keys, `epoch` their limits, `rekey` decides when they change, and `liveness`
+//! when to probe the peer. Nothing here touches a table, the provider's KEM or another peer.
 
 pub(crate) mod epoch;
+mod epochs;
+mod liveness;
+mod rekey;
 mod replay;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 
+use core::time::Duration;
+
 pub(crate) use self::epoch::{Epoch, Parts};
+pub(crate) use self::epochs::{Epochs, Previous, Which};
+use self::liveness::Liveness;
+pub(crate) use self::rekey::{Init, Rekey};
 pub use self::snapshot::Retained;
 use crate::config::Span;
 use crate::context::Context;
@@ -14,14 +25,14 @@ use crate::exchange::{Exchange, Tick};
 use crate::fleet::Certified;
 use crate::keys::KeySetId;
 use crate::provider::{BackendError, CipherBackend};
+use crate::storage::HandshakeIndex;
 use crate::time::Since;
 use crate::wire::{Control, Header};
-use crate::{Address, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyReason, Suite};
+use crate::{
+    Address, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyReason, SessionInfo, Suite,
+};
 
-/// The initiator replaces a session this far into its 65,535 epochs.
-const LATE_EPOCH: u16 = 65_000;
-
-/// What a handshake settles for the life of a session.
+/// What a handshake fixes for the life of a session.
 #[derive(Clone, Copy)]
 pub(crate) struct Binding {
     pub(crate) suite: Suite,
@@ -35,139 +46,87 @@ pub(crate) struct Binding {
     pub(crate) address: Address,
 }
 
-/// `K` is a loaded cipher key. Only `current` keeps its keys loaded: the other two epochs see a
-/// handful of records, and an idle peer should not pay for their key schedules.
+/// `K` is a loaded cipher key.
 pub(crate) struct Session<K> {
-    pub(crate) binding: Binding,
+    binding: Binding,
     born: Since,
-    pub(crate) heard: Since,
-    pub(crate) current: Epoch,
-    pub(crate) send_key: K,
-    pub(crate) receive_key: K,
-    pub(crate) previous: Option<Previous>,
-    pub(crate) next: Option<Epoch>,
-    /// The highest epoch proposed or accepted.
-    pub(crate) top: u16,
-    /// The follower has spent its one encapsulation for `top`.
-    pub(crate) answered: bool,
-    pub(crate) due: Option<RekeyReason>,
-    pub(crate) last_init: Option<Since>,
-    /// When a leader that had to wait tries again to start INIT.
-    pub(crate) init_at: Instant,
-    /// The row of the rekey under way.
-    pub(crate) rekey: Option<u32>,
-    errand: Option<Errand>,
+    epochs: Epochs<K>,
+    rekey: Rekey,
+    liveness: Liveness,
+    pending: Option<Pending>,
     acks_owed: u8,
     /// CLOSE is waiting to be sent, and then the session ends for this reason.
-    pub(crate) closing: Option<DownReason>,
-    pub(crate) unanswered: bool,
+    closing: Option<DownReason>,
 }
 
-/// The epoch before `current`, or the last epoch of a session that this one replaced.
-pub(crate) struct Previous {
-    epoch: Epoch,
-    sid: u32,
-    /// Since the first valid record in `current`.
-    lingering: Option<Since>,
-}
-
-/// An exchange whose flight is one control record.
-struct Errand {
-    kind: ErrandKind,
+/// A control record that is retransmitted until it is answered.
+struct Pending {
+    kind: PendingKind,
     exchange: Exchange,
     unsent: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum ErrandKind {
+enum PendingKind {
+    /// CONFIRM, which a valid record in the current epoch answers.
     Confirm,
+    /// REQUEST, which a change of epoch answers.
     Request,
+    /// CONFIRM, which any valid record answers.
     Probe,
-}
-
-/// The epoch that a record's header selects.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Which {
-    Previous,
-    Current,
-    Next,
-}
-
-/// An epoch's keys for sending and for receiving, loaded.
-#[inline(never)]
-pub(crate) fn load<C: CipherBackend>(
-    backend: &mut C,
-    epoch: &Epoch,
-) -> Result<(C::Key, C::Key), BackendError> {
-    let send = backend.load(epoch.cipher, &epoch.keys.send)?;
-    Ok((send, backend.load(epoch.cipher, &epoch.keys.receive)?))
-}
-
-impl Previous {
-    fn ends_at(&self, context: &Context) -> Instant {
-        let lingered = self
-            .lingering
-            .map_or(Instant::NEVER, |it| context.when(it, Span::Linger));
-        lingered.min(self.epoch.ends_at(context))
-    }
 }
 
 impl<K> Session<K> {
     /// A session whose first valid record is about to be noted.
-    #[inline(never)]
-    pub(crate) fn new(
-        binding: &Binding,
-        current: &Epoch,
-        (send_key, receive_key): (K, K),
-        context: &Context,
-    ) -> Self {
+    pub(crate) fn new(binding: &Binding, epochs: Epochs<K>, context: &Context) -> Self {
         Self {
             binding: *binding,
-            born: current.derived,
-            heard: Since::now(context.now),
-            current: current.clone(),
-            send_key,
-            receive_key,
-            previous: None,
-            next: None,
-            top: 0,
-            answered: false,
-            due: None,
-            last_init: None,
-            init_at: Instant::NEVER,
-            rekey: None,
-            errand: None,
+            born: epochs.current().derived,
+            epochs,
+            rekey: Rekey::from_saved((0, false, None, None)),
+            liveness: Liveness::new(Since::now(context.now)),
+            pending: None,
             acks_owed: 0,
             closing: None,
-            unanswered: false,
         }
     }
 
-    /// The current epoch, as it is kept once another has taken its place.
-    #[inline(never)]
-    pub(crate) fn to_previous(&self) -> Previous {
-        let mut previous = Previous {
-            epoch: self.current.clone(),
-            sid: self.binding.local_sid,
-            lingering: None,
-        };
-        // It only receives from now on.
-        (previous.epoch.keys.send, previous.epoch.keys.chain) = ([0; 32], [0; 32]);
-        previous
+    pub(crate) fn binding(&self) -> &Binding {
+        &self.binding
     }
 
-    /// Makes `epoch` current, and returns what had made the rekey due.
-    #[inline(never)]
-    pub(crate) fn switch<C: CipherBackend<Key = K>>(
-        &mut self,
-        backend: &mut C,
-        epoch: &Epoch,
-    ) -> Result<RekeyReason, BackendError> {
-        (self.send_key, self.receive_key) = load(backend, epoch)?;
-        self.previous = Some(self.to_previous());
-        self.current = epoch.clone();
-        (self.next, self.errand, self.init_at) = (None, None, Instant::NEVER);
-        Ok(self.due.take().unwrap_or(RekeyReason::Peer))
+    pub(crate) fn epochs(&self) -> &Epochs<K> {
+        &self.epochs
+    }
+
+    pub(crate) fn rekey(&self) -> &Rekey {
+        &self.rekey
+    }
+
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.liveness.is_unanswered()
+    }
+
+    pub(crate) fn closing(&self) -> Option<DownReason> {
+        self.closing
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.closing = Some(DownReason::Closed);
+    }
+
+    pub(crate) fn info(&self, now: Instant) -> SessionInfo {
+        let current = self.epochs.current();
+        SessionInfo {
+            suite: self.binding.suite,
+            address: self.binding.address,
+            max_data: self.max_data(),
+            epoch: current.number,
+            key_age: Duration::from_millis(current.derived.age(now)),
+            silence: Duration::from_millis(self.liveness.heard().age(now)),
+            answering: !self.is_unanswered(),
+            credential: self.binding.certified.map(|certified| certified.claims),
+        }
     }
 
     pub(crate) fn max_data(&self) -> usize {
@@ -176,37 +135,46 @@ impl<K> Session<K> {
             .min(MAX_DATA)
     }
 
-    /// The session id under which a replaced session still receives.
-    pub(crate) fn replaced_sid(&self) -> Option<u32> {
-        self.previous
-            .as_ref()
-            .map(|it| it.sid)
-            .filter(|&sid| sid != self.binding.local_sid)
+    /// What the session that replaces this one keeps of it, for the data still on its way.
+    pub(crate) fn to_replaced(&self) -> Previous {
+        self.epochs.retire(Some(self.binding.local_sid))
+    }
+
+    pub(crate) fn set_replaced(&mut self, replaced: Option<Previous>) {
+        self.epochs.set_previous(replaced);
     }
 
     /// Stops receiving for a replaced session, whose key set or credential may no longer hold.
     pub(crate) fn forget_replaced(&mut self) {
-        if self.replaced_sid().is_some() {
-            self.previous = None;
+        if self.epochs.replaced_sid().is_some() {
+            self.epochs.set_previous(None);
         }
+    }
+
+    /// The session ids under which records arrive.
+    pub(crate) fn sids(&self) -> [Option<u32>; 2] {
+        [Some(self.binding.local_sid), self.epochs.replaced_sid()]
     }
 
     #[inline]
     pub(crate) fn hard_limit(&self, context: &Context) -> Option<DownReason> {
-        let expired = self.born.age(context.now) >= context.config.session_age;
-        expired
+        (context.passed(self.born, Span::SessionAge))
             .then_some(DownReason::SessionExpired)
-            .or_else(|| self.current.hard_limit(context))
+            .or_else(|| self.epochs.current().hard_limit(context))
     }
 
-    /// Writes a record's header and returns its nonce, under `current`.
+    /// Writes a record's header and returns its nonce, unless the session is at a hard limit.
     #[inline]
     pub(crate) fn spend(
         &mut self,
         control: bool,
         record: &mut Parts<'_>,
+        context: &Context,
     ) -> Result<[u8; 12], DownReason> {
-        self.current.spend(self.binding.remote_sid, control, record)
+        self.hard_limit(context).map_or(Ok(()), Err)?;
+        self.epochs
+            .current_mut()
+            .spend(self.binding.remote_sid, control, record)
     }
 
     /// The checks that cost nothing, before a record's tag is computed.
@@ -218,20 +186,8 @@ impl<K> Session<K> {
         context: &Context,
     ) -> Result<Which, DropReason> {
         let live = header.sid == self.binding.local_sid;
-        let (which, epoch) = if live && header.epoch == self.current.number {
-            (Which::Current, &self.current)
-        } else if let Some(next) = self.next.as_ref().filter(|next| {
-            live && header.epoch == next.number && next.ends_at(context) > context.now
-        }) {
-            (Which::Next, next)
-        } else if let Some(previous) = self.previous.as_ref().filter(|it| {
-            (it.sid, it.epoch.number) == (header.sid, header.epoch)
-                && it.ends_at(context) > context.now
-        }) {
-            (Which::Previous, &previous.epoch)
-        } else {
-            return Err(DropReason::UnknownEpoch);
-        };
+        let selected = self.epochs.select(live, header.epoch, context);
+        let (which, epoch) = selected.ok_or(DropReason::UnknownEpoch)?;
         if len > if live { self.max_data() } else { MAX_DATA } {
             Err(DropReason::Oversize)
         } else if !epoch.window.is_new(header.counter) {
@@ -241,154 +197,168 @@ impl<K> Session<K> {
         }
     }
 
-    #[inline]
-    pub(crate) fn open<C: CipherBackend<Key = K>>(
-        &self,
-        backend: &mut C,
-        which: Which,
-        counter: u32,
-        record: &mut Parts<'_>,
-    ) -> Result<(), BackendError> {
-        match (which, &self.previous, &self.next) {
-            (Which::Current, ..) => record.open(
-                backend,
-                &self.receive_key,
-                &self.current.cipher.nonce(counter),
-            ),
-            (Which::Previous, Some(it), _) => it.epoch.open_once(backend, counter, record),
-            (Which::Next, _, Some(next)) => next.open_once(backend, counter, record),
-            _ => Err(BackendError::Rejected),
-        }
-    }
-
-    pub(crate) fn epoch_mut(&mut self, which: Which) -> Option<&mut Epoch> {
-        match which {
-            Which::Previous => self.previous.as_mut().map(|previous| &mut previous.epoch),
-            Which::Current => Some(&mut self.current),
-            Which::Next => self.next.as_mut(),
+    pub(crate) fn count_forgery(&mut self, which: Which) {
+        if let Some(epoch) = self.epochs.get_mut(which) {
+            epoch.count_forgery();
         }
     }
 
     /// Notes a valid record. Returns whether that changed a timer or an exchange.
     #[inline]
-    pub(crate) fn note_valid(
+    pub(crate) fn on_valid(
         &mut self,
         which: Which,
         header: &Header,
         from: Address,
         context: &Context,
     ) -> bool {
-        let first = which == Which::Current && self.current.window.is_empty();
+        let first = which == Which::Current && self.epochs.current().window.is_empty();
         let highest = self
-            .epoch_mut(which)
+            .epochs
+            .get_mut(which)
             .is_some_and(|epoch| epoch.window.mark(header.counter));
         if header.sid != self.binding.local_sid {
             // The peer still uses the replaced session, so it may have missed our ACK. Its own
-            // resends are too slow to bring it over before that session ends.
-            let remind = self.heard.age(context.now) > context.config.span(Span::Retry) / 8;
+            // retransmissions are too slow to bring it over before that session ends.
+            let remind = self.liveness.on_replaced_record(context);
             if remind {
-                self.heard = Since::now(context.now);
                 self.owe_ack();
             }
             return remind;
         }
-        self.heard = Since::now(context.now);
         if highest && which == Which::Current && !self.binding.initiator && context.config.roaming {
             self.binding.address = from;
         }
-        if let (true, Some(previous)) = (first, &mut self.previous) {
-            previous.lingering = Some(self.heard);
+        if first {
+            self.epochs.start_linger(context.now);
         }
-        let answered = self
-            .errand
-            .as_ref()
-            .is_some_and(|errand| match errand.kind {
-                ErrandKind::Confirm => which == Which::Current,
-                ErrandKind::Request => false,
-                ErrandKind::Probe => true,
-            });
-        if answered {
-            self.errand = None;
-        }
-        core::mem::take(&mut self.unanswered) | first | answered
+        let answered = self.pending.take_if(|pending| match pending.kind {
+            PendingKind::Confirm => which == Which::Current,
+            PendingKind::Request => false,
+            PendingKind::Probe => true,
+        });
+        self.liveness.on_record(context.now) | first | answered.is_some()
     }
 
     pub(crate) fn owe_ack(&mut self) {
         self.acks_owed = self.acks_owed.saturating_add(1);
     }
 
-    /// INIT fragments are the reply to REQUEST.
-    pub(crate) fn note_init(&mut self, context: &mut Context) {
-        if let Some(Errand {
-            kind: ErrandKind::Request,
-            exchange,
-            ..
-        }) = &mut self.errand
-        {
-            exchange.progress(context);
+    /// The application or the policy asks for a rekey. Returns whether none was due before.
+    #[inline]
+    pub(crate) fn ask_for_rekey(&mut self, reason: Option<RekeyReason>) -> bool {
+        self.rekey.make_due(reason)
+    }
+
+    /// REQUEST counts only at a leader that has no rekey under way.
+    pub(crate) fn on_request(&mut self) {
+        if self.binding.leader && self.rekey.handshake().is_none() {
+            self.rekey.make_due(Some(RekeyReason::Peer));
         }
+    }
+
+    /// The epoch for the leader's INIT. With none left, the session closes.
+    pub(crate) fn propose_epoch(&mut self, context: &Context) -> Option<u16> {
+        let epoch = self.rekey.propose(context);
+        if epoch.is_none() {
+            self.closing = Some(DownReason::EpochsUsedUp);
+        }
+        epoch
+    }
+
+    /// Judges a fragment of INIT at the follower. One that counts also prolongs its REQUEST.
+    pub(crate) fn on_init(&mut self, epoch: u16, context: &mut Context) -> Init {
+        let init = self.rekey.on_init(epoch, self.epochs.current().number);
+        if let Init::Newer = init {
+            self.epochs.set_next(None);
+        }
+        if let (Init::Current | Init::Newer, Some(pending)) = (&init, &mut self.pending)
+            && pending.kind == PendingKind::Request
+        {
+            pending.exchange.progress(context);
+        }
+        init
+    }
+
+    pub(crate) fn rekey_began(&mut self, handshake: HandshakeIndex, epoch: u16, now: Instant) {
+        self.rekey.began(handshake, epoch, now);
+    }
+
+    pub(crate) fn rekey_ended(&mut self) {
+        self.rekey.ended();
+    }
+
+    /// The follower has spent its encapsulation, and has the next epoch unless that failed.
+    pub(crate) fn rekey_answered(&mut self, next: Option<&Epoch>) {
+        self.rekey.note_answered();
+        self.epochs.set_next(next.cloned());
+    }
+
+    /// Makes `epoch` current, and returns what had made the rekey due.
+    pub(crate) fn switch<C: CipherBackend<Key = K>>(
+        &mut self,
+        backend: &mut C,
+        epoch: &Epoch,
+    ) -> Result<RekeyReason, BackendError> {
+        self.epochs.switch(backend, epoch)?;
+        self.pending = None;
+        Ok(self.rekey.complete())
     }
 
     fn runs_exchange(&self) -> bool {
-        self.errand.is_some()
-            || self.binding.leader && self.rekey.is_some()
+        self.pending.is_some()
+            || self.binding.leader && self.rekey.handshake().is_some()
             || self.closing.is_some()
     }
 
-    /// Starts the exchange that sending data, a valid record or a call for a rekey should start,
-    /// and returns whether it did. A leader's INIT is the endpoint's to start, at `init_at`.
+    /// Called after data is sent, a valid record arrives or a rekey is asked for. Starts the first
+    /// exchange that applies ("The life of a session"), and returns whether it did.
     #[inline]
-    pub(crate) fn stir(&mut self, sending: bool, context: &Context) -> bool {
-        self.due = self.due.or_else(|| self.current.soft_limit(context));
+    pub(crate) fn start_exchange(&mut self, sending: bool, context: &Context) -> bool {
+        self.rekey
+            .make_due(self.epochs.current().soft_limit(context));
         if self.runs_exchange() {
             return false;
         }
-        let silent = || self.heard.age(context.now) >= context.config.span(Span::Probe);
-        if self.current.window.is_empty() {
-            self.start(ErrandKind::Confirm, context);
-        } else if self.due.is_some() && !self.binding.leader {
-            self.start(ErrandKind::Request, context);
-        } else if self.due.is_some() && self.init_at == Instant::NEVER {
-            self.init_at = self.earliest_init(context);
-        } else if sending && context.config.probes && silent() {
-            self.start(ErrandKind::Probe, context);
+        if self.epochs.current().window.is_empty() {
+            self.start(PendingKind::Confirm, context);
+        } else if self.rekey.is_due() && !self.binding.leader {
+            self.start(PendingKind::Request, context);
+        } else if self.rekey.is_due() && self.rekey.init_at() == Instant::NEVER {
+            self.rekey
+                .schedule_init(self.epochs.previous_until(context), context);
+        } else if sending && self.liveness.sender_probes(context) {
+            self.start(PendingKind::Probe, context);
         } else {
             return false;
         }
         true
     }
 
-    fn start(&mut self, kind: ErrandKind, context: &Context) {
-        self.errand = Some(Errand {
+    fn start(&mut self, kind: PendingKind, context: &Context) {
+        self.pending = Some(Pending {
             kind,
             exchange: Exchange::new(context),
             unsent: true,
         });
-        self.init_at = Instant::NEVER;
+        self.rekey.cancel_init();
     }
 
-    /// Rule 1: not too soon after the last INIT, and not while `previous` is held.
-    fn earliest_init(&self, context: &Context) -> Instant {
-        let rested = self
-            .last_init
-            .map_or(context.now, |last| context.when(last, Span::RekeyGap));
-        let held = self
-            .previous
-            .as_ref()
-            .filter(|it| it.sid == self.binding.local_sid);
-        rested.max(held.map_or(context.now, |previous| previous.ends_at(context)))
+    /// Notes that an exchange failed. Returns whether it is the first since the peer was heard.
+    pub(crate) fn on_exchange_failed(&mut self) -> bool {
+        self.liveness.on_failure()
     }
 
     fn idle_probe_at(&self, context: &Context) -> Instant {
-        match self.runs_exchange() || self.unanswered {
+        match self.runs_exchange() {
             true => Instant::NEVER,
-            false => context.when(self.heard, Span::IdleProbe),
+            false => self.liveness.idle_probe_at(context),
         }
     }
 
-    /// When a node that can dial should start a cold start beside this session.
+    /// When a node that can dial should start a new handshake while this session stays open.
     pub(crate) fn redial_at(&self, context: &Context) -> Instant {
-        if self.unanswered || self.binding.initiator && self.top >= LATE_EPOCH {
+        if self.is_unanswered() || self.binding.initiator && self.rekey.nears_last_epoch() {
             context.now
         } else if self.binding.initiator {
             context.when(self.born, Span::Redial)
@@ -398,51 +368,31 @@ impl<K> Session<K> {
     }
 
     pub(crate) fn deadline(&self, context: &Context) -> Instant {
-        let deadlines = [
-            context.when(self.born, Span::SessionAge),
-            self.current.ends_at(context),
-            self.previous
-                .as_ref()
-                .map_or(Instant::NEVER, |previous| previous.ends_at(context)),
-            self.next
-                .as_ref()
-                .map_or(Instant::NEVER, |next| next.ends_at(context)),
-            self.errand
-                .as_ref()
-                .map_or(Instant::NEVER, |errand| errand.exchange.deadline()),
-            self.init_at,
-            self.idle_probe_at(context),
-        ];
-        deadlines.into_iter().fold(Instant::NEVER, Instant::min)
+        let exchange = self
+            .pending
+            .as_ref()
+            .map_or(Instant::NEVER, |it| it.exchange.deadline());
+        (context.when(self.born, Span::SessionAge))
+            .min(self.epochs.deadline(context))
+            .min(exchange)
+            .min(self.rekey.init_at())
+            .min(self.idle_probe_at(context))
     }
 
     /// Wipes the epochs whose time is over, and runs the exchange's timers.
     pub(crate) fn tick(&mut self, context: &Context) -> Tick {
-        if self
-            .previous
-            .as_ref()
-            .is_some_and(|it| it.ends_at(context) <= context.now)
-        {
-            self.previous = None;
-        }
-        if self
-            .next
-            .as_ref()
-            .is_some_and(|next| next.ends_at(context) <= context.now)
-        {
-            self.next = None;
-        }
+        self.epochs.expire(context);
         if self.idle_probe_at(context) <= context.now {
-            self.start(ErrandKind::Probe, context);
+            self.start(PendingKind::Probe, context);
         }
-        let Some(errand) = &mut self.errand else {
+        let Some(pending) = &mut self.pending else {
             return Tick::Wait;
         };
-        let tick = errand.exchange.tick(context.now);
+        let tick = pending.exchange.tick(context.now);
         match tick {
             Tick::Wait => {}
-            Tick::Resend => errand.unsent = true,
-            Tick::Failed => self.errand = None,
+            Tick::Resend => pending.unsent = true,
+            Tick::Failed => self.pending = None,
         }
         tick
     }
@@ -450,7 +400,7 @@ impl<K> Session<K> {
     pub(crate) fn has_control(&self) -> bool {
         self.closing.is_some()
             || self.acks_owed > 0
-            || self.errand.as_ref().is_some_and(|it| it.unsent)
+            || self.pending.as_ref().is_some_and(|it| it.unsent)
     }
 
     /// The next control record to send.
@@ -461,18 +411,29 @@ impl<K> Session<K> {
             self.acks_owed -= 1;
             return Some(Control::Ack);
         }
-        let errand = self.errand.as_mut().filter(|errand| errand.unsent)?;
-        errand.unsent = false;
-        errand.exchange.sent(context);
-        Some(if errand.kind == ErrandKind::Request {
-            Control::Request
-        } else {
-            Control::Confirm
+        let pending = self.pending.as_mut().filter(|pending| pending.unsent)?;
+        pending.unsent = false;
+        pending.exchange.sent(context);
+        Some(match pending.kind {
+            PendingKind::Request => Control::Request,
+            PendingKind::Confirm | PendingKind::Probe => Control::Confirm,
         })
     }
 
     /// Whether the node may sleep without cutting an exchange short.
     pub(crate) fn is_idle(&self) -> bool {
         !self.runs_exchange() && !self.has_control()
+    }
+}
+
+/// Shortcuts to states that would take years of traffic to reach.
+#[cfg(test)]
+impl<K> Session<K> {
+    pub(crate) fn current_mut(&mut self) -> &mut Epoch {
+        self.epochs.current_mut()
+    }
+
+    pub(crate) fn set_rekey(&mut self, saved: rekey::Saved) {
+        self.rekey = Rekey::from_saved(saved);
     }
 }

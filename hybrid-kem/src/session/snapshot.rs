@@ -5,7 +5,7 @@ use core::fmt;
 use zeroize::Zeroize;
 
 use super::replay::ReplayWindow;
-use super::{Binding, Epoch, Previous, Session};
+use super::{Binding, Epoch, Epochs, Liveness, Rekey, Session};
 use crate::bytes::{self, Reader};
 use crate::context::Context;
 use crate::fleet::{Certified, Claims};
@@ -72,9 +72,8 @@ impl<'m> Retained<'m> {
             now: context.now,
         };
         let binding = &session.binding;
-        let due = session
-            .due
-            .and_then(|due| REASONS.iter().position(|&reason| reason == due));
+        let (top, answered, due, last_init) = session.rekey.to_saved();
+        let due = due.and_then(|due| REASONS.iter().position(|&reason| reason == due));
         out.put(&[
             &[VERSION],
             &context.config.id.to_bytes(),
@@ -85,31 +84,24 @@ impl<'m> Retained<'m> {
             &[
                 binding.suite.to_byte(),
                 binding.initiator.into(),
-                session.answered.into(),
+                answered.into(),
             ],
             &[due.map_or(0, |index| index as u8 + 1)],
             &binding.local_sid.to_be_bytes(),
             &binding.remote_sid.to_be_bytes(),
             &binding.mtu.to_be_bytes(),
-            &session.top.to_be_bytes(),
+            &top.to_be_bytes(),
             &binding.address.encode(),
         ]);
         out.optional(binding.certified, |out, it| {
             out.put(&[&it.claims.encode(it.issuer)])
         });
         out.age(session.born);
-        out.age(session.heard);
-        out.optional(session.last_init, Writer::age);
-        out.epoch(&session.current);
-        out.optional(session.next.as_ref(), Writer::epoch);
-        let previous = session
-            .previous
-            .as_ref()
-            .filter(|it| it.sid == binding.local_sid);
-        out.optional(previous, |out, previous| {
-            out.epoch(&previous.epoch);
-            out.optional(previous.lingering, Writer::age);
-        });
+        out.age(session.liveness.heard());
+        out.optional(last_init, Writer::age);
+        out.epoch(session.epochs.current());
+        out.optional(session.epochs.next(), Writer::epoch);
+        // The previous epoch is left out, or its receive key would outlive its time by the whole sleep.
         keys.gate.sign(self.0, LABEL);
         // The next thing to read this memory is another boot, which the compiler cannot see.
         zeroize::optimization_barrier(self.0);
@@ -170,23 +162,17 @@ impl<'m> Retained<'m> {
             let (born, heard, last_init) =
                 (input.age()?, input.age()?, input.optional(Parser::age)?);
             let current = input.epoch(cipher)?;
-            let mut session = match super::load(provider.cipher(), &current) {
-                Ok(keys) => Session::new(&binding, &current, keys, context),
+            let epochs = match Epochs::load(provider.cipher(), &current) {
+                Ok(epochs) => epochs,
                 Err(error) => return Some(Err(ResumeError::Ended(DownReason::Backend(error)))),
             };
-            (session.born, session.heard, session.last_init) = (born, heard, last_init);
-            (session.top, session.answered) = (top, answered != 0);
-            session.due = REASONS.get(usize::from(due).wrapping_sub(1)).copied();
-            session.next = input.optional(|input| input.epoch(cipher))?;
-            session.previous = input.optional(|input| {
-                let (epoch, lingering) = (input.epoch(cipher)?, input.optional(Parser::age)?);
-                Some(Previous {
-                    epoch,
-                    sid: local_sid,
-
-                    lingering,
-                })
-            })?;
+            let mut session = Session::new(&binding, epochs, context);
+            let due = REASONS.get(usize::from(due).wrapping_sub(1)).copied();
+            (session.born, session.liveness) = (born, Liveness::new(heard));
+            session.rekey = Rekey::from_saved((top, answered != 0, due, last_init));
+            session
+                .epochs
+                .set_next(input.optional(|input| input.epoch(cipher))?);
             Some(Ok(session))
         };
         read().unwrap_or(Err(ResumeError::Damaged))

@@ -3,6 +3,8 @@
 use super::epoch::MAX_FORGERIES;
 use super::*;
 use crate::noise::Keys;
+use crate::provider::ChaCha;
+use crate::storage::RowIndex;
 use crate::{Cipher, Config};
 
 const LIVE: u32 = 1;
@@ -26,7 +28,7 @@ fn epoch(number: u16) -> Epoch {
 }
 
 /// A follower in epoch 5, which has 6 ready and has let 4 linger under `previous_sid` since time 0.
-fn session(previous_sid: u32) -> Session<()> {
+fn session(previous_sid: u32) -> Session<<ChaCha as CipherBackend>::Key> {
     let binding = Binding {
         suite: Suite::from_byte(0x11).unwrap(),
         key_set: KeySetId::default(),
@@ -38,13 +40,12 @@ fn session(previous_sid: u32) -> Session<()> {
         mtu: 1200,
         address: Address::None,
     };
-    let mut session = Session::new(&binding, &epoch(5), ((), ()), &at(0));
-    session.next = Some(epoch(6));
-    session.previous = Some(Previous {
-        epoch: epoch(4),
-        sid: previous_sid,
-        lingering: Some(session.born),
-    });
+    let load = |number| Epochs::load(&mut ChaCha, &epoch(number)).unwrap();
+    let mut session = Session::new(&binding, load(5), &at(0));
+    let previous = load(4).retire(Some(previous_sid).filter(|&sid| sid != LIVE));
+    session.epochs.set_next(Some(epoch(6)));
+    session.epochs.set_previous(Some(previous));
+    session.epochs.start_linger(Instant::ZERO);
     session
 }
 
@@ -82,7 +83,7 @@ fn a_record_selects_only_a_living_epoch_of_its_own_session_id() {
 fn the_last_allowed_forgery_ends_a_coming_epoch_too() {
     for (forgeries, lives) in [(MAX_FORGERIES - 1, true), (MAX_FORGERIES, false)] {
         let mut session = session(LIVE);
-        session.epoch_mut(Which::Next).unwrap().forgeries = forgeries;
+        session.epochs.get_mut(Which::Next).unwrap().forgeries = forgeries;
         assert_eq!(session.select(&header(LIVE, 6), 0, &at(0)).is_ok(), lives);
     }
 }
@@ -92,16 +93,18 @@ fn a_valid_record_reports_each_timer_that_it_changes() {
     for case in 0..8 {
         let [unanswered, first, probing] = [1, 2, 4].map(|bit| case & bit != 0);
         let mut session = session(LIVE);
-        session.unanswered = unanswered;
+        if unanswered {
+            session.on_exchange_failed();
+        }
         if !first {
-            session.current.window.mark(0);
+            session.current_mut().window.mark(0);
         }
         if probing {
-            session.start(ErrandKind::Probe, &at(0));
+            session.start(PendingKind::Probe, &at(0));
         }
-        let changed = session.note_valid(Which::Current, &header(LIVE, 5), Address::None, &at(0));
+        let changed = session.on_valid(Which::Current, &header(LIVE, 5), Address::None, &at(0));
         assert_eq!(changed, case != 0, "{case}");
-        assert!(!session.unanswered && session.is_idle());
+        assert!(!session.is_unanswered() && session.is_idle());
     }
 }
 
@@ -109,7 +112,7 @@ fn a_valid_record_reports_each_timer_that_it_changes() {
 fn a_peer_in_the_replaced_session_is_reminded_at_most_eight_times_an_interval() {
     let mut session = session(REPLACED);
     for (now, reminded) in [(62, false), (63, true), (125, false), (126, true)] {
-        session.note_valid(
+        session.on_valid(
             Which::Previous,
             &header(REPLACED, 4),
             Address::None,
@@ -121,34 +124,41 @@ fn a_peer_in_the_replaced_session_is_reminded_at_most_eight_times_an_interval() 
 }
 
 #[test]
-fn a_piece_of_init_prolongs_a_request_and_no_other_errand() {
-    for (kind, prolonged) in [(ErrandKind::Request, true), (ErrandKind::Probe, false)] {
+fn a_piece_of_init_prolongs_a_request_and_no_other_exchange() {
+    for (kind, prolonged) in [(PendingKind::Request, true), (PendingKind::Probe, false)] {
         let mut session = session(LIVE);
         session.start(kind, &at(0));
-        session.note_init(&mut at(1));
+        session.on_init(6, &mut at(1));
         assert_eq!(session.tick(&at(30_000)) == Tick::Wait, prolonged);
     }
 }
 
 #[test]
 fn no_exchange_starts_beside_another_or_while_closing() {
-    let busy: [fn(&mut Session<()>); 3] = [
-        |session| session.start(ErrandKind::Probe, &at(0)),
-        |session| (session.binding.leader, session.rekey) = (true, Some(0)),
+    let busy: [fn(&mut Session<<ChaCha as CipherBackend>::Key>); 3] = [
+        |session| session.start(PendingKind::Probe, &at(0)),
+        |session| {
+            session.binding.leader = true;
+            session.rekey_began(RowIndex::new(0), 6, Instant::ZERO);
+        },
         |session| session.closing = Some(DownReason::Closed),
     ];
-    assert!(session(LIVE).stir(true, &at(0)));
+    assert!(session(LIVE).start_exchange(true, &at(0)));
     for occupy in busy {
         let mut session = session(LIVE);
         occupy(&mut session);
-        assert!(!session.stir(true, &at(0)));
+        assert!(!session.start_exchange(true, &at(0)));
     }
 }
 
 #[test]
 fn init_waits_for_the_previous_epoch_but_not_for_a_replaced_session() {
     for (previous_sid, earliest) in [(LIVE, 5000), (REPLACED, 0)] {
-        let init_at = session(previous_sid).earliest_init(&at(0));
-        assert_eq!(init_at, Instant::from_millis(earliest));
+        let mut session = session(previous_sid);
+        session.binding.leader = true;
+        session.current_mut().window.mark(0);
+        session.ask_for_rekey(Some(RekeyReason::Application));
+        session.start_exchange(false, &at(0));
+        assert_eq!(session.rekey.init_at(), Instant::from_millis(earliest));
     }
 }

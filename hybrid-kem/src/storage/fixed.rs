@@ -1,7 +1,7 @@
 //! Storage inside the endpoint.
 
 use super::sealed::Containers;
-use super::{Filing, List, Queue, Scratch, Table};
+use super::{IndexKeys, List, Queue, RowIndex, Scratch, Table};
 use crate::provider::sizes::Buffer;
 use crate::vault::Vault;
 use crate::{Instant, NodeId};
@@ -9,8 +9,8 @@ use crate::{Instant, NodeId};
 /// Storage without an allocator, for `PEERS` peers, `HANDSHAKES` handshakes or rekeys at once, and
 /// `KEYS` key sets a peer and as many trusted issuers.
 ///
-/// Accepting a fleet takes one of the `PEERS`. Up to eight events wait to be polled. A lookup visits
-/// the rows in turn, at a few instructions each; for thousands of peers take `Growing`.
+/// Up to eight events wait to be polled. A lookup visits the rows in turn, at a few instructions
+/// each; for thousands of peers take `Growing`.
 #[derive(Debug)]
 pub enum Fixed<const PEERS: usize, const HANDSHAKES: usize, const KEYS: usize = 2> {}
 
@@ -36,100 +36,69 @@ pub struct Rows<T, B: Buffer, const N: usize> {
 #[repr(C)]
 struct Row<T> {
     id: NodeId,
-    filing: Filing,
+    keys: IndexKeys,
     value: T,
 }
 
-// A build for size keeps even a loop of one turn, unless it is told: hence the tests for `N == 1`.
 impl<T, B: Buffer, const N: usize> Rows<T, B, N> {
-    #[inline(always)]
     fn row(&self, row: u32) -> Option<&Row<T>> {
         self.rows.get(row as usize)?.get()
     }
 
-    #[inline(always)]
-    fn row_mut(&mut self, row: u32) -> Option<&mut Row<T>> {
-        self.rows.get_mut(row as usize)?.get_mut()
-    }
-
     /// The first row, from `from` on, that is wanted.
-    #[inline]
-    fn find(&self, from: u32, wanted: impl Fn(NodeId, &Filing) -> bool) -> Option<u32> {
-        for row in from..N as u32 {
-            if self.row(row).is_some_and(|it| wanted(it.id, &it.filing)) {
-                return Some(row);
-            } else if N == 1 {
-                break;
-            }
-        }
-        None
+    fn find<I: RowIndex>(&self, from: u32, wanted: impl Fn(&Row<T>) -> bool) -> Option<I> {
+        (from..N as u32)
+            .find(|&row| self.row(row).is_some_and(&wanted))
+            .map(I::new)
     }
 
     /// The first row with the least of the times that there are.
-    #[inline]
-    fn least(&self, time: impl Fn(&Filing) -> Option<Instant>) -> Option<(Instant, u32)> {
-        let mut least = None;
-        for row in 0..N as u32 {
-            if let Some(at) = self.row(row).and_then(|it| time(&it.filing))
-                && least.is_none_or(|(least, _)| at < least)
-            {
-                least = Some((at, row));
-            }
-            if N == 1 {
-                break;
-            }
-        }
-        least
+    fn least<I: RowIndex>(
+        &self,
+        time: impl Fn(&IndexKeys) -> Option<Instant>,
+    ) -> Option<(Instant, I)> {
+        let times = (0..N as u32).filter_map(|row| Some((time(&self.row(row)?.keys)?, row)));
+        times.min().map(|(at, row)| (at, I::new(row)))
     }
 
-    #[inline]
-    fn count(&self, wanted: impl Fn(&Filing) -> bool) -> u32 {
-        let wanted = |row: &&Vault<Row<T>>| row.get().is_some_and(|it| wanted(&it.filing));
+    fn count(&self, wanted: impl Fn(&IndexKeys) -> bool) -> u32 {
+        let wanted = |row: &&Vault<Row<T>>| row.get().is_some_and(|it| wanted(&it.keys));
         self.rows.iter().filter(wanted).count() as u32
     }
 }
 
-impl<T, B: Buffer, const N: usize> Table<T, B> for Rows<T, B, N> {
+impl<I: RowIndex, T, B: Buffer, const N: usize> Table<I, T, B> for Rows<T, B, N> {
     const EMPTY: Self = Self {
         rows: [const { Vault::empty() }; N],
         buffers: [const { Scratch(B::ZERO) }; N],
     };
 
+    /// Inlined so that the value is built in its row, which saves its size in stack.
     #[inline(always)]
-    fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<u32> {
-        let row = (0..N).find(|&row| self.rows[row].get().is_none())?;
+    fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<I> {
+        let row = self.rows.iter().position(|row| row.get().is_none())?;
         self.rows.get_mut(row)?.set(|| Row {
             id,
-            filing: Filing::NONE,
+            keys: IndexKeys::NONE,
             value: value(),
         });
-        Some(row as u32)
+        Some(I::new(row as u32))
     }
 
-    fn remove(&mut self, row: u32) {
-        if let Some(place) = self.rows.get_mut(row as usize) {
+    fn remove(&mut self, row: I) {
+        if let Some(place) = self.rows.get_mut(row.get() as usize) {
             place.clear();
         }
     }
 
-    // These two are called all over, and a row's fields are cheaper to reach from its own address.
-    #[cfg_attr(target_os = "none", inline(never))]
-    fn get(&self, row: u32) -> Option<&T> {
-        Some(&self.row(row)?.value)
+    fn get(&self, row: I) -> Option<&T> {
+        Some(&self.row(row.get())?.value)
     }
 
-    #[cfg_attr(target_os = "none", inline(never))]
-    fn get_mut(&mut self, row: u32) -> Option<&mut T> {
-        Some(&mut self.row_mut(row)?.value)
-    }
-
-    fn buffer(&self, row: u32) -> Option<&B> {
-        Some(&self.buffers.get(row as usize)?.0)
-    }
-
-    fn with_buffer(&mut self, row: u32) -> Option<(&mut T, &mut B)> {
-        let value = &mut self.rows.get_mut(row as usize)?.get_mut()?.value;
-        Some((value, &mut self.buffers.get_mut(row as usize)?.0))
+    fn get_mut(&mut self, row: I) -> Option<(&mut T, &mut B)> {
+        let row = row.get() as usize;
+        let value = &mut self.rows.get_mut(row)?.get_mut()?.value;
+        Some((value, &mut self.buffers.get_mut(row)?.0))
     }
 
     fn used(&self) -> u32 {
@@ -140,41 +109,42 @@ impl<T, B: Buffer, const N: usize> Table<T, B> for Rows<T, B, N> {
         N as u32
     }
 
-    fn file(&mut self, row: u32, filing: Filing) {
-        if let Some(row) = self.row_mut(row) {
-            row.filing = filing;
+    fn reindex(&mut self, row: I, keys: IndexKeys) {
+        if let Some(row) = self
+            .rows
+            .get_mut(row.get() as usize)
+            .and_then(Vault::get_mut)
+        {
+            row.keys = keys;
         }
     }
 
-    fn filing(&self, row: u32) -> Option<&Filing> {
-        Some(&self.row(row)?.filing)
+    fn index_keys(&self, row: I) -> Option<&IndexKeys> {
+        Some(&self.row(row.get())?.keys)
     }
 
-    fn find_id(&self, id: NodeId, from: u32) -> Option<u32> {
-        self.find(from, |held, _| held == id)
+    fn find_id(&self, id: NodeId, after: Option<I>) -> Option<I> {
+        self.find(after.map_or(0, |row| row.get() + 1), |row| row.id == id)
     }
 
-    fn find_sid(&self, sid: u32) -> Option<u32> {
-        self.find(0, |_, filing| {
-            let [first, second] = filing.sids;
-            first == Some(sid) || second == Some(sid)
-        })
+    fn find_sid(&self, sid: u32) -> Option<I> {
+        self.find(0, |row| row.keys.sids.contains(&Some(sid)))
     }
 
-    fn first_deadline(&self) -> Option<(Instant, u32)> {
-        self.least(|filing| Some(filing.deadline).filter(|&at| at != Instant::NEVER))
+    fn first_deadline(&self) -> Option<(Instant, I)> {
+        self.least(|keys| Some(keys.deadline).filter(|&at| at != Instant::NEVER))
     }
 
-    fn first_transmit(&self) -> Option<u32> {
-        self.find(0, |_, filing| filing.transmit)
+    fn first_transmit(&self) -> Option<I> {
+        self.find(0, |row| row.keys.transmit)
     }
 
-    fn first_work(&self) -> Option<u32> {
-        Some(self.least(|filing| filing.work)?.1)
+    fn first_work(&self) -> Option<I> {
+        Some(self.least(|keys| keys.work)?.1)
     }
 
-    fn held_by(&self, host: u64) -> u32 {
-        self.count(|filing| filing.host == Some(host))
+    fn slots_of(&self, host: u64) -> u32 {
+        self.count(|keys| keys.host == Some(host))
     }
 }
 
@@ -209,7 +179,7 @@ impl<T, const N: usize> Queue<T> for heapless::Deque<T, N> {
         self.pop_front()
     }
 
-    fn is_drained(&self) -> bool {
-        self.is_empty()
+    fn is_empty(&self) -> bool {
+        self.front().is_none()
     }
 }

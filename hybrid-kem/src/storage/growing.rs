@@ -5,7 +5,7 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque, btree_map};
 use alloc::vec::Vec;
 
 use super::sealed::Containers;
-use super::{Filing, List, Queue, Scratch, Table};
+use super::{IndexKeys, List, Queue, RowIndex, Scratch, Table};
 use crate::provider::sizes::Buffer;
 use crate::vault::Vault;
 use crate::{Instant, NodeId};
@@ -37,7 +37,7 @@ pub struct Boxes<T, B: Buffer> {
 
 struct Row<T, B: Buffer> {
     id: NodeId,
-    filing: Filing,
+    keys: IndexKeys,
     value: Vault<T>,
     buffer: Scratch<B>,
 }
@@ -72,8 +72,13 @@ impl Index {
         (found == key).then_some(row)
     }
 
-    fn refile(&mut self, row: u32, old: &Filing, new: &Filing) {
-        let changes = || keys(old).into_iter().zip(keys(new)).filter(|(a, b)| a != b);
+    fn update(&mut self, row: u32, old: &IndexKeys, new: &IndexKeys) {
+        let changes = || {
+            entries(old)
+                .into_iter()
+                .zip(entries(new))
+                .filter(|(a, b)| a != b)
+        };
         // All removals come first, since a replaced session's id moves from one place to the other.
         for (kind, key) in changes().filter_map(|(old, _)| old) {
             self.set(kind).remove(&(key, row));
@@ -97,19 +102,19 @@ impl Index {
     }
 }
 
-fn keys(filing: &Filing) -> [Option<(Kind, u64)>; 5] {
-    let [first, second] = filing.sids.map(|sid| Some((Kind::Sid, sid?.into())));
-    let deadline = (Kind::Deadline, filing.deadline.as_millis());
+fn entries(keys: &IndexKeys) -> [Option<(Kind, u64)>; 5] {
+    let [first, second] = keys.sids.map(|sid| Some((Kind::Sid, sid?.into())));
+    let deadline = (Kind::Deadline, keys.deadline.as_millis());
     [
         first,
         second,
-        (filing.deadline != Instant::NEVER).then_some(deadline),
-        filing.transmit.then_some((Kind::Transmit, 0)),
-        filing.work.map(|place| (Kind::Work, place.as_millis())),
+        (keys.deadline != Instant::NEVER).then_some(deadline),
+        keys.transmit.then_some((Kind::Transmit, 0)),
+        keys.work.map(|place| (Kind::Work, place.as_millis())),
     ]
 }
 
-impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
+impl<I: RowIndex, T, B: Buffer> Table<I, T, B> for Boxes<T, B> {
     const EMPTY: Self = Self {
         rows: Vec::new(),
         free: Vec::new(),
@@ -119,43 +124,36 @@ impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
         },
     };
 
-    fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<u32> {
+    fn insert(&mut self, id: NodeId, value: impl FnOnce() -> T) -> Option<I> {
         let row = self.free.pop().unwrap_or_else(|| {
             self.rows.push(None);
-            self.end() - 1
+            self.rows.len() as u32 - 1
         });
         *self.rows.get_mut(row as usize)? = Some(Box::new(Row {
             id,
-            filing: Filing::NONE,
+            keys: IndexKeys::NONE,
             value: Vault::new(value()),
             buffer: Scratch(B::ZERO),
         }));
         self.index.set(Kind::Id).insert((id.into(), row));
-        Some(row)
+        Some(I::new(row))
     }
 
-    fn remove(&mut self, row: u32) {
-        self.file(row, Filing::NONE);
+    fn remove(&mut self, row: I) {
+        let row = row.get();
         if let Some(removed) = self.rows.get_mut(row as usize).and_then(Option::take) {
+            self.index.update(row, &removed.keys, &IndexKeys::NONE);
             self.index.set(Kind::Id).remove(&(removed.id.into(), row));
             self.free.push(row);
         }
     }
 
-    fn get(&self, row: u32) -> Option<&T> {
-        self.rows.get(row as usize)?.as_ref()?.value.get()
+    fn get(&self, row: I) -> Option<&T> {
+        self.rows.get(row.get() as usize)?.as_ref()?.value.get()
     }
 
-    fn get_mut(&mut self, row: u32) -> Option<&mut T> {
-        Some(self.with_buffer(row)?.0)
-    }
-
-    fn buffer(&self, row: u32) -> Option<&B> {
-        Some(&self.rows.get(row as usize)?.as_ref()?.buffer.0)
-    }
-
-    fn with_buffer(&mut self, row: u32) -> Option<(&mut T, &mut B)> {
-        let Row { value, buffer, .. } = self.rows.get_mut(row as usize)?.as_deref_mut()?;
+    fn get_mut(&mut self, row: I) -> Option<(&mut T, &mut B)> {
+        let Row { value, buffer, .. } = self.rows.get_mut(row.get() as usize)?.as_deref_mut()?;
         Some((value.get_mut()?, &mut buffer.0))
     }
 
@@ -167,41 +165,42 @@ impl<T, B: Buffer> Table<T, B> for Boxes<T, B> {
         self.rows.len() as u32
     }
 
-    fn file(&mut self, row: u32, filing: Filing) {
-        if let Some(Some(held)) = self.rows.get_mut(row as usize) {
-            self.index.refile(row, &held.filing, &filing);
-            held.filing = filing;
+    fn reindex(&mut self, row: I, keys: IndexKeys) {
+        if let Some(Some(held)) = self.rows.get_mut(row.get() as usize) {
+            self.index.update(row.get(), &held.keys, &keys);
+            held.keys = keys;
         }
     }
 
-    fn filing(&self, row: u32) -> Option<&Filing> {
-        Some(&self.rows.get(row as usize)?.as_ref()?.filing)
+    fn index_keys(&self, row: I) -> Option<&IndexKeys> {
+        Some(&self.rows.get(row.get() as usize)?.as_ref()?.keys)
     }
 
     #[inline]
-    fn find_id(&self, id: NodeId, from: u32) -> Option<u32> {
-        self.index.find(Kind::Id, id.into(), from)
+    fn find_id(&self, id: NodeId, after: Option<I>) -> Option<I> {
+        let from = after.map_or(0, |row| row.get() + 1);
+        self.index.find(Kind::Id, id.into(), from).map(I::new)
     }
 
     #[inline]
-    fn find_sid(&self, sid: u32) -> Option<u32> {
-        self.index.find(Kind::Sid, sid.into(), 0)
+    fn find_sid(&self, sid: u32) -> Option<I> {
+        self.index.find(Kind::Sid, sid.into(), 0).map(I::new)
     }
 
-    fn first_deadline(&self) -> Option<(Instant, u32)> {
+    fn first_deadline(&self) -> Option<(Instant, I)> {
         let (millis, row) = self.index.first(Kind::Deadline)?;
-        Some((Instant::from_millis(millis), row))
+        Some((Instant::from_millis(millis), I::new(row)))
     }
 
-    fn first_transmit(&self) -> Option<u32> {
-        Some(self.index.first(Kind::Transmit)?.1)
+    fn first_transmit(&self) -> Option<I> {
+        Some(I::new(self.index.first(Kind::Transmit)?.1))
     }
 
-    fn first_work(&self) -> Option<u32> {
-        Some(self.index.first(Kind::Work)?.1)
+    fn first_work(&self) -> Option<I> {
+        Some(I::new(self.index.first(Kind::Work)?.1))
     }
 
-    fn held_by(&self, host: u64) -> u32 {
+    fn slots_of(&self, host: u64) -> u32 {
         self.index.hosts.get(&host).copied().unwrap_or(0)
     }
 }
@@ -251,7 +250,7 @@ impl<T> Queue<T> for VecDeque<T> {
         self.pop_front()
     }
 
-    fn is_drained(&self) -> bool {
-        self.is_empty()
+    fn is_empty(&self) -> bool {
+        self.front().is_none()
     }
 }

@@ -178,7 +178,7 @@ fn peers_come_and_go_on_either_storage() {
 
 #[test]
 fn a_full_table_says_so_and_evicts_no_session() {
-    let mut site = Site::<Growing>::new(|config| config.with_limits(3, 8));
+    let mut site = Site::<Growing>::new(|config| config.with_limits(2, 8));
     for id in 1..=3 {
         site.add_device(FLEET, id, address(id as u32));
         site.0.run_for(secs(1));

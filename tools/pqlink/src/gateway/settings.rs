@@ -462,6 +462,6 @@ impl Settings {
             .max_peers
             .as_ref()
             .map_or(1 << 20, |most| most.get_ref().get());
-        Ok(endpoint.configure(self.config.with_limits(peers.saturating_add(1), handshakes))?)
+        Ok(endpoint.configure(self.config.with_limits(peers, handshakes))?)
     }
 }

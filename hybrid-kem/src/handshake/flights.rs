@@ -5,6 +5,7 @@ use crate::config::Span;
 use crate::context::Context;
 use crate::exchange::{Exchange, Tick};
 use crate::noise::Layout;
+use crate::wire::Piece;
 use crate::{DropReason, Instant};
 
 /// Fragments start at multiples of this, so that flights cut differently still add up.
@@ -26,14 +27,6 @@ pub(crate) struct Flights {
     /// The answering node sends its reply again no sooner than this.
     quiet_until: Instant,
     pub(crate) exchange: Exchange,
-}
-
-/// A piece of a message, apart from its wrapping.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Piece<'a> {
-    pub(crate) number: u8,
-    pub(crate) offset: u16,
-    pub(crate) data: &'a [u8],
 }
 
 /// Whether `len` bytes at `offset` are a valid fragment of this message.
@@ -64,7 +57,6 @@ impl Flights {
         flights
     }
 
-    #[inline(never)]
     fn expect(&mut self, number: u8) {
         let len = self.layout.len(number);
         self.awaited = if len > 0 { number } else { 0 };

@@ -1,0 +1,311 @@
+//! Configuration: the node's settings, its peers and whom it trusts, and what a change to them ends.
+
+use super::Endpoint;
+use crate::fleet::{IssuerId, RevocationError, RevocationList};
+use crate::handshake::Purpose;
+use crate::peer::{PeerLink, key_sets};
+use crate::provider::{Provider, accepts, links};
+use crate::storage::{HandshakeIndex, List, PeerIndex, Storage, Table, indexes};
+use crate::{
+    Address, Config, ConfigError, DownReason, Failure, Instant, KeySet, NodeId, Pattern, Peer,
+    RekeyPolicy, Shared,
+};
+
+impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
+    /// Sets the node's id, timers and limits. Live sessions keep their MTU and take the rest; for
+    /// that, this visits every peer.
+    ///
+    /// # Errors
+    /// If a setting is out of range, or the id changes while there are peers.
+    pub fn configure(&mut self, config: Config) -> Result<(), ConfigError> {
+        config.check()?;
+        if config.id != self.node.context.config.id && self.peers.used() > 0 {
+            return Err(ConfigError::IdChanged);
+        }
+        self.node.context.config = config;
+        indexes(self.peers.end()).for_each(|index| _ = self.with_peer(Some(index), |_, _| ()));
+        Ok(())
+    }
+
+    /// Adds a peer or replaces its settings. Its session and handshakes go on if their key set is
+    /// among the new ones, even with a renewed credential, and end otherwise. The new policy learns
+    /// the age of the key in use, but counts its bytes from zero.
+    ///
+    /// # Errors
+    /// If the ids are equal, the key sets are unusable, or there is no room.
+    pub fn set_peer(
+        &mut self,
+        peer: Peer<R>,
+        keys: impl IntoIterator<Item = KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        self.check_configured()?;
+        let mut list = List::EMPTY;
+        self.check_peer(self.node.context.config.id, &peer, keys, &mut list)?;
+        self.install(peer, list)
+    }
+
+    /// Accepts any node that shows a credential from a [trusted](Self::trust_issuer) issuer under
+    /// one of these fleet key sets, unless its id is configured with psk or pinned keys or is
+    /// dialled. Each gets a copy of `policy`. An empty list accepts none.
+    ///
+    /// This replaces the earlier list, and visits every peer to end the sessions that it leaves out.
+    ///
+    /// # Errors
+    /// If a key set is unusable, private or of another pattern, or there is no room.
+    pub fn accept_fleet(
+        &mut self,
+        keys: impl IntoIterator<Item = KeySet<'k, P>>,
+        policy: R,
+    ) -> Result<(), ConfigError> {
+        self.check_configured()?;
+        let mut list: S::Keys<_> = List::EMPTY;
+        self.collect(keys, true, &mut list)?;
+        let sets = || list.items().iter();
+        if sets().any(|keys| keys.suite.pattern() != Pattern::Fleet) {
+            return Err(ConfigError::WrongPattern);
+        } else if sets().any(|keys| keys.private) {
+            return Err(ConfigError::RootNotShared);
+        }
+        self.node.trust.set_members(list, policy);
+        self.review_all();
+        Ok(())
+    }
+
+    /// Forgets a peer, ending its session and handshakes without a word to it. Returns whether it
+    /// was there. A fleet member can dial again unless it is revoked.
+    pub fn remove_peer(&mut self, id: NodeId) -> bool {
+        let found = self.find(id);
+        self.with_peer(found, |peer, node| {
+            peer.end_handshakes(node, Some(Failure::KeysRemoved));
+            peer.end_session(node, DownReason::KeysRemoved);
+        });
+        found.map(|index| self.peers.remove(index)).is_some()
+    }
+
+    /// Dials a configured peer at this address from now on, also after [`close`](Self::close).
+    /// A session that is answering goes on where it is.
+    ///
+    /// # Errors
+    /// If the peer is unknown, or is also accepted and has a root that is not private.
+    pub fn dial(&mut self, id: NodeId, address: Address) -> Result<(), ConfigError> {
+        self.with_peer(self.find(id), |peer, _| peer.dial(address))
+            .ok_or(ConfigError::UnknownPeer)??;
+        self.review(id);
+        Ok(())
+    }
+
+    /// Trusts the credentials and revocation lists that this ML-DSA-44 public key signs. Trusting
+    /// it again changes nothing.
+    ///
+    /// # Errors
+    /// If the key has the wrong length, the provider lacks the fleet pattern, or there is no room.
+    pub fn trust_issuer(
+        &mut self,
+        public_key: impl Into<Shared<'k, [u8]>>,
+    ) -> Result<IssuerId, ConfigError> {
+        self.node.trust.add_issuer(public_key.into())
+    }
+
+    /// Forgets an issuer and its revocation list, and ends the sessions that rest on it. This
+    /// visits every peer, and removes those whose ids the list denied: do not configure them again.
+    pub fn distrust_issuer(&mut self, id: IssuerId) {
+        for index in indexes(self.peers.end()) {
+            let denied = |&peer: &NodeId| {
+                self.revocations(id)
+                    .is_some_and(|list| list.denies_id(peer))
+            };
+            if let Some(peer) = self.peers.get(index).map(PeerLink::id).filter(denied) {
+                self.remove_peer(peer);
+            }
+        }
+        self.node.trust.remove_issuer(id);
+        self.review_all();
+    }
+
+    /// The trusted issuers.
+    pub fn issuers(&self) -> impl Iterator<Item = IssuerId> {
+        self.node.trust.issuers()
+    }
+
+    /// The revocation list in force for an issuer.
+    pub fn revocations(&self, issuer: IssuerId) -> Option<RevocationList<'_>> {
+        self.node.trust.revocations(issuer)
+    }
+
+    /// Puts a trusted issuer's list in force, and ends the sessions and handshakes that it denies.
+    /// This is one signature operation, and visits every peer. Loading the list in force again
+    /// only moves the endpoint to the new copy.
+    ///
+    /// Store each list that is accepted, and load it at boot before the link is used or resumed:
+    /// that is what keeps an older list from being accepted later. A borrowed list stays borrowed, so
+    /// a device without an allocator keeps lists in two flash slots by turns, or restarts to reload.
+    ///
+    /// # Errors
+    /// If the list is malformed, not signed by a trusted issuer, or not newer than the one in force.
+    pub fn load_revocations(
+        &mut self,
+        list: impl Into<Shared<'k, [u8]>>,
+    ) -> Result<(), RevocationError> {
+        if self
+            .node
+            .trust
+            .load_revocations(&mut self.node.provider, list.into())?
+        {
+            self.review_all();
+        }
+        Ok(())
+    }
+
+    /// Gives the node trusted calendar time: at `now` it is this Unix second. Until then, no
+    /// credential expires. Expiry is checked at each handshake, rekey and resumption.
+    pub fn set_unix_time(&mut self, now: Instant, unix_seconds: u64) {
+        self.node.context.advance(now);
+        self.node
+            .trust
+            .set_unix_time(self.node.context.now, unix_seconds);
+    }
+
+    /// Replaces the configuration and the only peer, or changes nothing.
+    pub(crate) fn set_only_peer(
+        &mut self,
+        config: Config,
+        peer: Peer<R>,
+        keys: impl IntoIterator<Item = KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        config.check()?;
+        let mut list = List::EMPTY;
+        self.check_peer(config.id, &peer, keys, &mut list)?;
+        if let Some(old) = self.only_peer()
+            && (old != peer.id || config.id != self.node.context.config.id)
+        {
+            self.remove_peer(old);
+        }
+        self.node.context.config = config;
+        self.install(peer, list)
+    }
+
+    fn check_configured(&self) -> Result<(), ConfigError> {
+        self.node
+            .context
+            .config
+            .check()
+            .map_err(|_| ConfigError::NotConfigured)
+    }
+
+    fn check_peer(
+        &self,
+        own: NodeId,
+        peer: &Peer<R>,
+        keys: impl IntoIterator<Item = KeySet<'k, P>>,
+        list: &mut S::Keys<KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        self.collect(keys, peer.accept, list)?;
+        if peer.id == own {
+            Err(ConfigError::EqualIds)
+        } else if list.items().is_empty() {
+            Err(ConfigError::NoKeys)
+        } else if peer.accept
+            && peer.dial.is_some()
+            && !list.items().iter().all(|keys| keys.private)
+        {
+            Err(ConfigError::RootNotPrivate)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn collect(
+        &self,
+        keys: impl IntoIterator<Item = KeySet<'k, P>>,
+        accepted: bool,
+        list: &mut S::Keys<KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        if accepted && !accepts::<P>() {
+            return Err(ConfigError::DialOnly);
+        }
+        for keys in keys {
+            if !self.node.provider.supports(keys.suite) {
+                return Err(ConfigError::Unsupported);
+            } else if accepted && list.items().iter().any(|other| keys.collides(other)) {
+                return Err(ConfigError::DuplicateKeySet);
+            } else if !list.append(keys) {
+                return Err(ConfigError::Full);
+            }
+        }
+        Ok(())
+    }
+
+    fn install(
+        &mut self,
+        settings: Peer<R>,
+        keys: S::Keys<KeySet<'k, P>>,
+    ) -> Result<(), ConfigError> {
+        let id = settings.id;
+        match self.find(id).and_then(|index| self.peers.get_mut(index)) {
+            Some((peer, _)) => peer.reconfigure(settings, keys, self.node.context.now),
+            None => _ = self.add_peer(settings, keys).ok_or(ConfigError::Full)?,
+        }
+        self.review(id);
+        Ok(())
+    }
+
+    pub(super) fn has_room_for_peer(&self) -> bool {
+        self.peers.used() < self.node.context.config.max_peers.min(S::MAX_PEERS)
+    }
+
+    pub(super) fn add_peer(
+        &mut self,
+        settings: Peer<R>,
+        keys: S::Keys<KeySet<'k, P>>,
+    ) -> Option<PeerIndex> {
+        self.has_room_for_peer().then_some(())?;
+        self.peers
+            .insert(settings.id, || PeerLink::new(settings, keys))
+    }
+
+    fn review_all(&mut self) {
+        self.node
+            .handshakes
+            .indexes()
+            .for_each(|index| self.review_handshake(index));
+        indexes(self.peers.end())
+            .for_each(|index| _ = self.with_peer(Some(index), PeerLink::review_session));
+    }
+
+    /// Ends whatever of this peer's no longer has a key set or a good credential.
+    fn review(&mut self, id: NodeId) {
+        let mut last = None;
+        while let Some(index) = self.node.handshakes.of_peer(id, last) {
+            self.review_handshake(index);
+            last = Some(index);
+        }
+        self.with_peer(self.find(id), PeerLink::review_session);
+    }
+
+    /// A rekey is left to its session.
+    fn review_handshake(&mut self, index: HandshakeIndex) {
+        let node = &mut self.node;
+        let Some(handshake) = node.handshakes.get(index).filter(|it| !it.is_rekey()) else {
+            return;
+        };
+        let (id, binding) = (handshake.peer(), handshake.binding());
+        let peer = self
+            .peers
+            .find_id(id, None)
+            .and_then(|index| self.peers.get(index));
+        let accepting = matches!(handshake.purpose(), Purpose::Slot { .. });
+        if !accepting && peer.is_none_or(|peer| !peer.dials(&binding.address)) {
+            return self.end_handshake(index, None);
+        }
+        let keys = key_sets(peer, &node.trust, accepting).find(|keys| keys.id == binding.key_set);
+        match (keys, node.trust.recheck(id, binding, node.context.now)) {
+            (None, _) => self.end_handshake(index, Some(Failure::KeysRemoved)),
+            (_, Err(error)) => self.end_handshake(index, Some(Failure::Credential(error))),
+            (Some(keys), _) if links::<P>(Pattern::Pinned) => {
+                node.handshakes
+                    .update(index, |it, _| it.renew_statics(keys));
+            }
+            _ => {}
+        }
+    }
+}

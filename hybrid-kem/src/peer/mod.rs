@@ -1,0 +1,337 @@
+//! The link to one peer: its settings, its session, and the handshakes that lead to one.
+//!
+//! The endpoint routes to a [`PeerLink`] and lends it the [`Node`]. This file is the life of the
+//! link; `records` is its packet path, `rekey` its changes of epoch and `sleep` its suspension.
+
+mod dial;
+mod records;
+mod rekey;
+mod settings;
+mod sleep;
+
+use self::dial::Dialler;
+pub use self::settings::Peer;
+use crate::event::bump;
+use crate::exchange::Tick;
+use crate::handshake::{Handshake, Purpose};
+use crate::keys::KeySetId;
+use crate::node::Node;
+use crate::provider::{CipherKey, Provider, accepts};
+use crate::session::{Epochs, Session};
+use crate::storage::{HandshakeIndex, IndexKeys, List, Storage};
+use crate::trust::Trust;
+use crate::wire::{Cookie, Hello};
+use crate::{
+    Address, ConfigError, DownReason, DropReason, Event, Failure, Instant, KeySet, NodeId,
+    Observation, Pattern, RekeyPolicy, bytes,
+};
+
+/// A configured peer, or a fleet member. A member has no key sets of its own, and exists only while
+/// it has a session.
+///
+/// The order is fixed, with small fields between the large ones: the compiler then writes each large
+/// one straight into a new row, and not by way of two kilobytes of stack.
+#[repr(C)]
+pub(crate) struct PeerLink<'k, P: Provider, S: Storage, R> {
+    dialler: Dialler,
+    keys: S::Keys<KeySet<'k, P>>,
+    /// With a private root, the clock of the last cookie that led to a session.
+    last_cookie: Instant,
+    settings: Peer<R>,
+    session: Option<Session<CipherKey<P>>>,
+}
+
+/// The key sets that match a peer: its own, and then the fleet's unless it is dialled or has psk or
+/// pinned keys. With `accepting`, a peer that is only dialled has none.
+pub(crate) fn key_sets<'a, 'k, P: Provider, S: Storage, R>(
+    peer: Option<&'a PeerLink<'k, P, S, R>>,
+    trust: &'a Trust<'k, P, S, R>,
+    accepting: bool,
+) -> impl Iterator<Item = &'a KeySet<'k, P>> + Clone {
+    let own = peer.map_or(&[][..], |peer| peer.keys.items());
+    let member = peer.is_none_or(|peer| peer.settings.dial.is_none())
+        && own
+            .iter()
+            .all(|keys| keys.suite.pattern() == Pattern::Fleet);
+    let refused = accepts::<P>() && accepting && peer.is_some_and(|peer| !peer.settings.accept);
+    let fleet = if member { trust.member_keys() } else { &[] };
+    (if refused { &[] } else { own }).iter().chain(fleet)
+}
+
+impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
+    pub(crate) fn new(settings: Peer<R>, keys: S::Keys<KeySet<'k, P>>) -> Self {
+        Self {
+            dialler: Dialler::NEW,
+            keys,
+            last_cookie: Instant::ZERO,
+            settings,
+            session: None,
+        }
+    }
+
+    pub(crate) fn id(&self) -> NodeId {
+        self.settings.id
+    }
+
+    pub(crate) fn session(&self) -> Option<&Session<CipherKey<P>>> {
+        self.session.as_ref()
+    }
+
+    pub(crate) fn last_cookie(&self) -> Instant {
+        self.last_cookie
+    }
+
+    pub(crate) fn dials(&self, address: &Address) -> bool {
+        self.settings.dial.as_ref() == Some(address)
+    }
+
+    /// Whether this is a fleet member without a session, of which nothing need be kept.
+    pub(crate) fn is_vacant(&self) -> bool {
+        accepts::<P>() && self.session.is_none() && self.keys.items().is_empty()
+    }
+
+    pub(crate) fn reconfigure(
+        &mut self,
+        mut settings: Peer<R>,
+        keys: S::Keys<KeySet<'k, P>>,
+        now: Instant,
+    ) {
+        if let Some(session) = &self.session {
+            settings
+                .policy
+                .key_changed(session.epochs().current().derived.instant(now));
+        }
+        (self.settings, self.keys) = (settings, keys);
+        self.dialler.hurry();
+    }
+
+    pub(crate) fn dial(&mut self, address: Address) -> Result<(), ConfigError> {
+        let keys = self.keys.items();
+        if keys.is_empty() {
+            return Err(ConfigError::UnknownPeer);
+        } else if self.settings.accept && !keys.iter().all(|keys| keys.private) {
+            return Err(ConfigError::RootNotPrivate);
+        }
+        if self.settings.dial.replace(address) != Some(address) || self.dialler.is_stopped() {
+            self.dialler.restart();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.dialler.stop();
+        if let Some(session) = &mut self.session {
+            session.close();
+        }
+    }
+
+    /// What the endpoint finds this peer by.
+    pub(crate) fn index_keys(&self, node: &Node<'k, P, S, R>) -> IndexKeys {
+        let mut keys = IndexKeys::NONE;
+        keys.deadline = self.dial_deadline(node).min(self.policy_deadline());
+        if let Some(session) = &self.session {
+            keys.deadline = keys.deadline.min(session.deadline(&node.context));
+            (keys.sids, keys.transmit) = (session.sids(), session.has_control());
+        }
+        keys
+    }
+
+    /// Runs the timers that are due.
+    pub(crate) fn tick(&mut self, node: &mut Node<'k, P, S, R>) {
+        let now = node.context.now;
+        if let Some(session) = &mut self.session {
+            match (
+                session.hard_limit(&node.context),
+                session.tick(&node.context),
+            ) {
+                (Some(reason), _) => self.end_session(node, reason),
+                (None, Tick::Wait) => {}
+                (None, Tick::Resend) => bump(&mut node.stats.resends),
+                (None, Tick::Failed) => self.on_exchange_failed(node),
+            }
+        }
+        if self.policy_deadline() <= now {
+            self.tell_policy(Observation::Tick, &node.context);
+        }
+        if self.dial_deadline(node) <= now {
+            self.start_attempt(node);
+        }
+        self.start_init(node);
+    }
+
+    fn on_exchange_failed(&mut self, node: &mut Node<'k, P, S, R>) {
+        if self
+            .session
+            .as_mut()
+            .is_some_and(Session::on_exchange_failed)
+        {
+            node.emit(self.id(), Event::Unanswered);
+        }
+    }
+
+    /// When to dial. Never while the peer has an attempt or a slot, so that both nodes see their
+    /// sessions come up in the same order.
+    fn dial_deadline(&self, node: &Node<'k, P, S, R>) -> Instant {
+        if self.settings.dial.is_none() || node.handshakes.cold_start(self.id()).is_some() {
+            return Instant::NEVER;
+        }
+        let wanted = self
+            .session
+            .as_ref()
+            .map_or(Instant::ZERO, |it| it.redial_at(&node.context));
+        self.dialler.deadline(wanted)
+    }
+
+    fn start_attempt(&mut self, node: &mut Node<'k, P, S, R>) {
+        self.dialler.on_attempt(&node.context);
+        if !node.handshakes.allows_attempt(&node.context.config) {
+            return;
+        }
+        // A cold start is the way out when rekeys fail, so it takes their buffer if it must.
+        if !node.handshakes.has_room(&node.context.config) {
+            self.end_rekey(node);
+        }
+        if let (true, Some(address), Some(keys)) = (
+            node.handshakes.has_room(&node.context.config),
+            self.settings.dial,
+            self.dialler.offered(self.keys.items()),
+        ) {
+            node.handshakes
+                .begin(Handshake::attempt(self.id(), address, keys, &node.context));
+        }
+    }
+
+    /// Writes HELLO under the key set whose turn it is, and returns its length.
+    pub(crate) fn write_hello(&mut self, hello: Hello, out: &mut [u8]) -> Option<usize> {
+        let keys = self.dialler.offered(self.keys.items())?;
+        self.dialler.on_hello();
+        let mut packet = Hello {
+            suite: keys.suite,
+            ..hello
+        }
+        .encode();
+        keys.dial_gate().sign(&mut packet, &[]);
+        Some(bytes::put(out, 0, &packet))
+    }
+
+    pub(crate) fn on_cookie(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        attempt: HandshakeIndex,
+        cookie: &Cookie,
+        datagram: &[u8],
+    ) -> Result<(), DropReason> {
+        let (sets, context) = (self.keys.items(), &node.context);
+        let position = node.handshakes.update(attempt, |it, _| {
+            it.on_cookie(cookie, datagram, sets, context)
+        });
+        // If this attempt fails, the next begins with another key set.
+        self.dialler
+            .offer_next(position.ok_or(DropReason::UnknownSession)?? + 1);
+        Ok(())
+    }
+
+    /// Brings up the session of a cold start that has opened its first record, in place of any other.
+    pub(crate) fn come_up(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        index: HandshakeIndex,
+    ) -> Result<(), DropReason> {
+        let handshake = node
+            .handshakes
+            .get(index)
+            .ok_or(DropReason::UnknownSession)?;
+        let (binding, epoch) = (
+            handshake.binding(),
+            handshake.epoch().ok_or(DropReason::UnknownEpoch)?,
+        );
+        let epochs =
+            Epochs::load(node.provider.cipher(), epoch).map_err(|_| DropReason::Backend)?;
+        let replaced = self.session.as_ref().map(Session::to_replaced);
+        // Dropped first, or the new session would wait on the stack beside its own copy.
+        self.session = None;
+        self.session
+            .insert(Session::new(binding, epochs, &node.context))
+            .set_replaced(replaced);
+        self.dialler.on_session_up();
+        match handshake.purpose() {
+            Purpose::Slot {
+                private: true,
+                clock,
+            } => self.last_cookie = clock,
+            Purpose::Attempt => self
+                .dialler
+                .offer_next(self.position_of(binding.key_set).unwrap_or(0)),
+            _ => {}
+        }
+        self.settings.policy.key_changed(node.context.now);
+        node.emit(self.id(), Event::Up(binding.suite));
+        self.end_handshakes(node, None);
+        Ok(())
+    }
+
+    fn position_of(&self, key_set: KeySetId) -> Option<usize> {
+        self.keys.items().iter().position(|keys| keys.id == key_set)
+    }
+
+    /// Ends one of this peer's handshakes, with an event if there is a failure to report.
+    pub(crate) fn end_handshake(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        index: HandshakeIndex,
+        failure: Option<Failure>,
+    ) {
+        match (node.end_handshake(index, failure), &mut self.session) {
+            (Some(Purpose::Rekey { .. }), Some(session)) => session.rekey_ended(),
+            (Some(Purpose::Attempt), _) if failure.is_some() => {
+                self.dialler.on_failure(&mut node.context)
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn end_handshakes(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        failure: Option<Failure>,
+    ) {
+        while let Some(index) = node.handshakes.of_peer(self.id(), None) {
+            self.end_handshake(node, index, failure);
+        }
+    }
+
+    pub(crate) fn end_session(&mut self, node: &mut Node<'k, P, S, R>, reason: DownReason) {
+        if self.session.is_some() {
+            self.end_rekey(node);
+            self.session = None;
+            self.dialler.on_session_down(&mut node.context);
+            node.emit(self.id(), Event::Down(reason));
+        }
+    }
+
+    /// Ends the session if its key set or its credential no longer holds.
+    pub(crate) fn review_session(&mut self, node: &mut Node<'k, P, S, R>) {
+        if let Some(session) = &mut self.session {
+            session.forget_replaced();
+        }
+        if let Err(reason) = self.check_session(node) {
+            self.end_session(node, reason);
+        }
+    }
+
+    fn check_session(&self, node: &Node<'k, P, S, R>) -> Result<(), DownReason> {
+        let Some(binding) = self.session.as_ref().map(Session::binding) else {
+            return Ok(());
+        };
+        if !key_sets(Some(self), &node.trust, false).any(|keys| keys.id == binding.key_set) {
+            return Err(DownReason::KeysRemoved);
+        }
+        let verdict = node.trust.recheck(self.id(), binding, node.context.now);
+        verdict.map_err(DownReason::Credential)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn session_mut(&mut self) -> Option<&mut Session<CipherKey<P>>> {
+        self.session.as_mut()
+    }
+}

@@ -1,0 +1,168 @@
+//! Carries out the rekeys that `session::rekey` decides: finds each a handshake buffer, routes its
+//! fragments, and changes the epoch. The rule numbers are those of `docs/protocol.md`.
+
+use super::PeerLink;
+use crate::context::Context;
+use crate::handshake::{Handshake, fits};
+use crate::node::Node;
+use crate::noise::Layout;
+use crate::provider::{BackendError, Provider, narrow};
+use crate::session::{Epoch, Init};
+use crate::storage::Storage;
+use crate::wire::Piece;
+use crate::{DropReason, Event, Failure, RekeyPolicy, RekeyReason, SendError};
+
+impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
+    /// The application asks for a rekey.
+    pub(crate) fn rekey(&mut self, context: &Context) -> Result<(), SendError> {
+        let session = self.session.as_mut().ok_or(SendError::NotConnected)?;
+        session.ask_for_rekey(Some(RekeyReason::Application));
+        session.start_exchange(false, context);
+        Ok(())
+    }
+
+    /// Rule 1: starts the leader's INIT, if its time has come.
+    pub(super) fn start_init(&mut self, node: &mut Node<'k, P, S, R>) {
+        if let Some(session) = &mut self.session
+            && session.rekey().init_at() <= node.context.now
+            && let Some(epoch) = session.propose_epoch(&node.context)
+        {
+            self.begin_rekey(node, epoch);
+        }
+    }
+
+    /// Finds a buffer for a rekey, having checked that the peer's credential still holds.
+    fn begin_rekey(&mut self, node: &mut Node<'k, P, S, R>, epoch: u16) {
+        let id = self.id();
+        let session = match (self.check_session(node), &mut self.session) {
+            (Ok(()), Some(session)) => session,
+            (Ok(()), None) => return,
+            (Err(reason), _) => return self.end_session(node, reason),
+        };
+        // Under a shared root anyone can hold a slot in this peer's name. That must not keep the
+        // real peer, while it answers, from its rekey.
+        if let Some((index, slot)) = node.handshakes.cold_start(id)
+            && slot.is_shared_slot()
+            && !session.is_unanswered()
+            && !node.handshakes.has_room(&node.context.config)
+        {
+            node.end_handshake(index, Some(Failure::Evicted));
+        }
+        if node.handshakes.has_room(&node.context.config) {
+            // A leader that breaks rule 1's pace is still served, but queues with the newcomers.
+            let urgent = session.rekey().keeps_pace(&node.context);
+            let (binding, current) = (*session.binding(), session.epochs().current());
+            let rekey = Handshake::rekey(id, binding, current, epoch, urgent, &node.context);
+            if let Some(index) = node.handshakes.begin(rekey) {
+                session.rekey_began(index, epoch, node.context.now);
+            }
+        }
+    }
+
+    /// Frees the buffer of the rekey under way, if there is one.
+    pub(super) fn end_rekey(&mut self, node: &mut Node<'k, P, S, R>) {
+        if let Some(index) = self.session.as_ref().and_then(|it| it.rekey().handshake()) {
+            self.end_handshake(node, index, None);
+        }
+    }
+
+    /// A follower only frees its buffer: it never times `next` out.
+    pub(crate) fn on_rekey_timeout(&mut self, node: &mut Node<'k, P, S, R>) {
+        self.end_rekey(node);
+        if self.session.as_ref().is_some_and(|it| it.binding().leader) {
+            self.on_exchange_failed(node);
+        }
+    }
+
+    pub(super) fn on_rekey_fragment(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        epoch: u16,
+        piece: &Piece<'_>,
+    ) {
+        let Some(session) = &mut self.session else {
+            return;
+        };
+        let (leader, suite) = (
+            session.binding().leader,
+            session.binding().suite.for_rekey(),
+        );
+        let layout = Layout::of(narrow::<P>(suite));
+        if piece.number != if leader { 2 } else { 1 }
+            || !fits(&layout, piece.number, piece.offset, piece.data.len())
+        {
+            return;
+        }
+        if !leader {
+            match session.on_init(epoch, &mut node.context) {
+                Init::Stale => return,
+                Init::Current => {}
+                Init::Newer => self.end_rekey(node),
+            }
+            if self
+                .session
+                .as_ref()
+                .is_some_and(|it| it.rekey().may_answer())
+            {
+                self.begin_rekey(node, epoch);
+            }
+        }
+        if let Some(index) = self
+            .session
+            .as_ref()
+            .and_then(|it| it.rekey().handshake_for(epoch))
+        {
+            let context = &mut node.context;
+            node.handshakes.update(index, |rekey, buffer| {
+                rekey.on_piece(piece, buffer.as_mut(), context)
+            });
+        }
+    }
+
+    /// The end of a rekey's Noise handshake: rule 3 at the leader, the rest of rule 2 at the follower.
+    pub(crate) fn on_rekey_done(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        epoch: Result<&Epoch, Failure>,
+    ) -> Result<(), Failure> {
+        match self.session.as_mut().filter(|it| !it.binding().leader) {
+            Some(follower) => {
+                follower.rekey_answered(epoch.ok());
+                epoch.map(drop)
+            }
+            None => self.switch(node, epoch?).map_err(Failure::Backend),
+        }
+    }
+
+    /// Rule 4: a valid record in `next` shows that the leader has these keys.
+    pub(super) fn promote(&mut self, node: &mut Node<'k, P, S, R>) -> Result<(), DropReason> {
+        let next = self
+            .session
+            .as_ref()
+            .and_then(|it| it.epochs().next().cloned());
+        self.switch(node, &next.ok_or(DropReason::UnknownEpoch)?)
+            .map_err(|_| DropReason::Backend)
+    }
+
+    fn switch(&mut self, node: &mut Node<'k, P, S, R>, epoch: &Epoch) -> Result<(), BackendError> {
+        if let Some(session) = &mut self.session {
+            let reason = session.switch(node.provider.cipher(), epoch)?;
+            if let Some(index) = session.rekey().handshake() {
+                node.end_handshake(index, None);
+                session.rekey_ended();
+            }
+            if session.binding().leader {
+                session.start_exchange(false, &node.context);
+            }
+            self.settings.policy.key_changed(node.context.now);
+            node.emit(
+                self.id(),
+                Event::Rekeyed {
+                    epoch: epoch.number,
+                    reason,
+                },
+            );
+        }
+        Ok(())
+    }
+}
