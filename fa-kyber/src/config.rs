@@ -3,6 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
+use crate::saved::saved;
 use crate::time::millis;
 
 const SECOND: u32 = 1000;
@@ -49,6 +50,10 @@ pub struct Config {
     pub(crate) persistence: u8,
     pub(crate) jitter_percent: u8,
 }
+
+saved!(Config: min_volume, max_volume, base_volume, alpha, beta, gamma, capacity, sensitivity,
+    error_floor, max_age, stressed_age, sample_interval, recovery, relearn, recalibration, warm_up,
+    min_window, max_window, persistence, jitter_percent);
 
 macro_rules! settings {
     ($($(#[$doc:meta])* $name:ident, $set:ident: $type:ty;)*) => {$(

@@ -1,5 +1,7 @@
 //! What the policy is told, and how counters of every habit become that.
 
+use crate::saved::saved;
+
 /// What happened since the previous report: differences, never running totals.
 ///
 /// ```
@@ -16,6 +18,8 @@ pub struct Counts {
     pub(crate) errors: [u32; 4],
     pub(crate) saturated: bool,
 }
+
+saved!(Counts: key_bytes, wire_bytes, errors, saturated);
 
 macro_rules! error_count {
     ($lane:literal, $get:ident, $set:ident, $what:literal) => {

@@ -53,12 +53,14 @@ mod counts;
 mod detect;
 mod policy;
 mod reason;
+mod saved;
 mod time;
 
 pub use config::{Config, ConfigError};
 pub use counts::{Counter, CounterSource, Counts};
 pub use policy::Policy;
 pub use reason::{Cause, Reason};
+pub use saved::ResumeError;
 pub use time::Instant;
 
 #[cfg(doctest)]

@@ -3,14 +3,16 @@
 use core::time::Duration;
 
 use crate::detect::{Detector, Sample, decay};
-use crate::time::since;
-use crate::{Cause, Config, Counts, Instant, Reason};
+use crate::saved::{self, saved};
+use crate::time::long_millis;
+use crate::{Cause, Config, Counts, Instant, Reason, ResumeError};
 
 /// Other traffic starts to shorten a key's life at the first share of the link, and has cut it
 /// to `stressed_age` at the second, as in the paper's figure 8.
 const CONGESTION: (f32, f32) = (0.25, 0.70);
 
-/// A clock may stumble by this many milliseconds, as when two threads read it.
+/// A reading that is less than this many milliseconds old is stale, as when two threads read the
+/// clock. An older one shows that the clock has stepped back.
 const CLOCK_SLACK: u64 = 1000;
 
 /// Decides when one channel's key should be rotated.
@@ -22,20 +24,22 @@ const CLOCK_SLACK: u64 = 1000;
 /// 3. Call [`poll`](Self::poll) when one of those says that a rotation is due, and at
 ///    [`next_deadline`](Self::next_deadline).
 ///
-/// Every call does a bounded amount of work, however long the node slept. The state is plain
-/// data with no secret and no pointer, so it may stay in retained RAM through deep sleep.
+/// Every call does a bounded amount of work, however long the node slept. A clock that steps
+/// back counts as no time. The state is plain data with no secret and no pointer; a node that loses
+/// its RAM in sleep carries it over with [`suspend`](Self::suspend) and [`resume`](Self::resume).
 #[derive(Clone, Debug)]
 pub struct Policy {
     config: Config,
     detector: Detector,
-    /// The sample in progress, and when it began.
+    /// The latest reading of the caller's clock. All other times are spans from it, so that they
+    /// keep their meaning when the clock steps back or starts again.
+    reading: u64,
+    /// The sample in progress, and how long ago it began.
     open: Counts,
-    opened: u64,
-    /// The latest time seen.
-    now: u64,
-    born: u64,
-    /// No anomaly or congestion causes a rotation before this time.
-    early_from: u64,
+    open_for: u32,
+    age: u64,
+    /// No anomaly or congestion causes a rotation until this much more time has passed.
+    hold_off: u32,
     key_bytes: u64,
     threshold: u64,
     /// Equation 5 for the key's bytes and for everyone else's, in bytes a second.
@@ -53,17 +57,23 @@ pub struct Policy {
 
 const _: () = assert!(size_of::<Policy>() <= 512);
 
+saved!(Policy: age, key_bytes, threshold, open_for, hold_off, average, others, jitter, unanswered,
+    due, started, observed, open, detector);
+
 impl Policy {
+    /// The bytes that [`suspend`](Self::suspend) writes.
+    pub const SAVED_LEN: usize = saved::LEN;
+
     /// A policy whose first key dates from the first time that it is given.
     pub const fn new(config: Config) -> Self {
         Self {
             config,
             detector: Detector::new(),
+            reading: 0,
             open: Counts::new(),
-            opened: 0,
-            now: 0,
-            born: 0,
-            early_from: 0,
+            open_for: 0,
+            age: 0,
+            hold_off: 0,
             key_bytes: 0,
             threshold: 0,
             average: 0.0,
@@ -92,9 +102,9 @@ impl Policy {
     pub fn rotated(&mut self, now: Instant) {
         self.advance(now);
         if matches!(self.due, Some(Reason::Anomaly(_) | Reason::Congestion)) {
-            self.early_from = self.now.saturating_add(self.config.stressed_age.into());
+            self.hold_off = self.config.stressed_age;
         }
-        self.born = self.now;
+        self.age = 0;
         self.key_bytes = 0;
         self.unanswered = None;
         self.due = None;
@@ -111,10 +121,8 @@ impl Policy {
     /// only then, so keep to [`next_deadline`](Self::next_deadline) as well.
     #[inline]
     pub fn count_bytes(&mut self, now: Instant, bytes: u64) -> bool {
-        let into_sample = now.as_millis().wrapping_sub(self.opened);
-        if into_sample < self.config.sample_interval.into() && self.started {
-            self.now = self.now.max(now.as_millis());
-        } else {
+        self.read_clock(now);
+        if self.open_for >= self.config.sample_interval {
             self.poll(now);
         }
         self.open.key_bytes = self.open.key_bytes.saturating_add(bytes);
@@ -143,14 +151,14 @@ impl Policy {
         let first = !self.started;
         self.advance(now);
         self.absorb(&counts);
-        let (elapsed, interval) = (since(self.opened, self.now), self.interval());
+        let (elapsed, interval) = (self.open_for, self.interval());
         if first {
             // These counts cover an unknown time, so they give no rate.
             self.open = Counts::new();
         } else if elapsed >= interval - interval / 4 {
             // The margin lets a timer that fires a little early end its sample all the same.
             self.close_sample(elapsed);
-            self.opened = self.now;
+            self.open_for = 0;
         }
         self.decide()
     }
@@ -170,17 +178,87 @@ impl Policy {
         if !self.started || self.due.is_some() {
             return None;
         }
-        let mut deadline = self.timer().0;
+        let mut left = self.timer().0;
         if !self.observed && self.open != Counts::new() {
             let interval = self.interval();
             if self
                 .detector
                 .is_notable(&self.config, &Sample::new(&self.open, interval, interval))
             {
-                deadline = deadline.min(self.opened.saturating_add(interval.into()));
+                left = left.min(i64::from(interval) - i64::from(self.open_for));
             }
         }
-        Some(Instant::from_millis(deadline))
+        Some(Instant::from_millis(
+            self.reading.saturating_add_signed(left),
+        ))
+    }
+
+    /// Writes all that the policy knows into `block`, which is memory that keeps its contents in
+    /// sleep. The block holds no secret.
+    ///
+    /// ```
+    /// use core::time::Duration;
+    /// use fa_kyber::{Config, Instant, Policy};
+    ///
+    /// let mut block = [0; Policy::SAVED_LEN];
+    /// let mut policy = Policy::new(Config::BATTERY_SENSOR);
+    /// policy.count_bytes(Instant::ZERO, 64);
+    /// policy.suspend(Instant::from_millis(500), &mut block);
+    ///
+    /// // A minute later the node boots, and its clock starts again.
+    /// let mut policy = Policy::new(Config::BATTERY_SENSOR);
+    /// policy.resume(Instant::ZERO, &block, Some(Duration::from_secs(60)))?;
+    /// assert_eq!(policy.key_bytes(), 64);
+    /// assert_eq!(policy.key_age(Instant::ZERO).as_millis(), 60_500);
+    /// # Ok::<(), fa_kyber::ResumeError>(())
+    /// ```
+    pub fn suspend(&mut self, now: Instant, block: &mut [u8; Self::SAVED_LEN]) {
+        if self.started {
+            self.read_clock(now);
+        }
+        saved::save(self, self.config, block);
+    }
+
+    /// Goes on from what [`suspend`](Self::suspend) wrote, exactly as if the policy had stayed in
+    /// memory and seen nothing for `slept`. `now` may have started again from zero.
+    ///
+    /// If no clock can tell how long the sleep was, pass `None`. The baseline is then kept, and a
+    /// rotation is due for [`Reason::Clock`].
+    ///
+    /// # Errors
+    ///
+    /// If the block is not one that a policy with these settings wrote. The policy is unchanged.
+    pub fn resume(
+        &mut self,
+        now: Instant,
+        block: &[u8; Self::SAVED_LEN],
+        slept: Option<Duration>,
+    ) -> Result<(), ResumeError> {
+        saved::load(self, self.config, block)?;
+        // The limits hold whatever the block says.
+        self.threshold = self.threshold.min(self.config.max_volume);
+        self.reading = now.as_millis();
+        match slept {
+            _ if !self.started => {}
+            Some(slept) => self.pass(long_millis(slept)),
+            None => _ = self.due.get_or_insert(Reason::Clock),
+        }
+        Ok(())
+    }
+
+    /// Reports that the channel has woken with a key of this age, and takes up the clock at `now`.
+    ///
+    /// This serves a policy that stayed in RAM while its clock stopped or started again, and keeps
+    /// a new one from taking an old key for young. After [`resume`](Self::resume) it changes nothing.
+    pub fn set_key_age(&mut self, now: Instant, age: Duration) {
+        let age = long_millis(age);
+        if self.started {
+            self.reading = now.as_millis();
+            self.pass(age.saturating_sub(self.age));
+        } else {
+            self.rotated(now);
+        }
+        self.age = age;
     }
 
     /// The cause of the alarm, while the policy is in the elevated state.
@@ -202,12 +280,11 @@ impl Policy {
 
     /// The current key's age at `now`.
     pub fn key_age(&self, now: Instant) -> Duration {
-        let born = if self.started {
-            self.born
-        } else {
-            now.as_millis()
-        };
-        Duration::from_millis(now.as_millis().saturating_sub(born))
+        if !self.started {
+            return Duration::ZERO;
+        }
+        let unseen = now.as_millis().saturating_sub(self.reading);
+        Duration::from_millis(self.age.saturating_add(unseen))
     }
 
     /// How many bytes the current key may carry, as traffic stands; see [`Config::threshold`].
@@ -243,21 +320,38 @@ impl Policy {
         self.key_bytes = self.key_bytes.saturating_add(counts.key_bytes);
     }
 
-    /// Moves the clock, ending the open sample and skipping the idle ones after it.
-    fn advance(&mut self, now: Instant) {
+    /// Lets the time pass that the clock has gained since its last reading.
+    #[inline]
+    fn read_clock(&mut self, now: Instant) {
         let now = now.as_millis();
         if !self.started {
-            self.threshold = self.volume_threshold();
-            self.started = true;
-            (self.now, self.born, self.opened) = (now, now, now);
-        } else if now.saturating_add(CLOCK_SLACK) < self.now {
-            self.due.get_or_insert(Reason::Clock);
-            self.early_from = self.early_from.saturating_sub(self.now - now);
-            (self.now, self.born, self.opened) = (now, now, now);
+            self.start();
+        } else if let Some(gained) = now.checked_sub(self.reading) {
+            self.pass(gained);
+        } else if self.reading - now < CLOCK_SLACK {
+            return;
         }
-        self.now = self.now.max(now);
+        self.reading = now;
+    }
 
-        let (elapsed, interval) = (since(self.opened, self.now), self.interval());
+    #[cold]
+    fn start(&mut self) {
+        self.threshold = self.volume_threshold();
+        self.started = true;
+    }
+
+    #[inline]
+    fn pass(&mut self, millis: u64) {
+        self.age = self.age.saturating_add(millis);
+        let millis = u32::try_from(millis).unwrap_or(u32::MAX);
+        self.open_for = self.open_for.saturating_add(millis);
+        self.hold_off = self.hold_off.saturating_sub(millis);
+    }
+
+    /// Moves the clock, ending the open sample and skipping the idle ones after it.
+    fn advance(&mut self, now: Instant) {
+        self.read_clock(now);
+        let (elapsed, interval) = (self.open_for, self.interval());
         if self.observed || elapsed < interval {
             return;
         }
@@ -270,7 +364,7 @@ impl Policy {
             self.others *= left;
             self.set_threshold(0.0);
         }
-        self.opened = self.now - u64::from(elapsed % interval);
+        self.open_for = elapsed % interval;
     }
 
     fn close_sample(&mut self, elapsed: u32) {
@@ -301,36 +395,32 @@ impl Policy {
 
     fn decide(&mut self) -> Option<Reason> {
         if self.due.is_none() {
-            let (at, reason) = self.timer();
+            let (left, reason) = self.timer();
             if self.key_bytes >= self.threshold {
                 self.due = Some(Reason::Volume);
-            } else if self.now >= at {
+            } else if left <= 0 {
                 self.due = Some(reason);
             }
         }
         self.due
     }
 
-    /// When time alone will make a rotation due, and why.
-    fn timer(&self) -> (u64, Reason) {
+    /// In how many milliseconds time alone will make a rotation due, and why.
+    fn timer(&self) -> (i64, Reason) {
         let Config {
             max_age,
             stressed_age,
             ..
         } = self.config;
-        let after = |life: u32| {
-            self.born
-                .saturating_add((life - self.jitter_of(life)).into())
-        };
+        let lived = i64::from(u32::try_from(self.age).unwrap_or(u32::MAX));
+        let after = |life: u32| i64::from(life - self.jitter_of(life)) - lived;
         let age = (after(max_age), Reason::Age);
 
         let (wanted, reason) = if let Some(cause) = self.unanswered {
             // One broadcast flood alarms a whole fleet at once; jitter spreads the answers.
-            let raised = self
-                .opened
-                .saturating_sub(self.detector.elevated_for().into());
+            let since_alarm = i64::from(self.open_for) + i64::from(self.detector.elevated_for());
             (
-                raised.saturating_add((self.jitter_of(stressed_age) / 2).into()),
+                i64::from(self.jitter_of(stressed_age) / 2) - since_alarm,
                 Reason::Anomaly(cause),
             )
         } else if let Some(cause) = self.elevated() {
@@ -347,7 +437,10 @@ impl Policy {
             };
             (after(life), Reason::Congestion)
         };
-        let early = wanted.max(self.early_from);
+        let early = match self.hold_off {
+            0 => wanted,
+            hold_off => wanted.max(hold_off.into()),
+        };
         if early < age.0 { (early, reason) } else { age }
     }
 

@@ -15,7 +15,7 @@ pub enum Reason {
     Congestion,
     /// An alarm was raised, or the policy is still elevated after one.
     Anomaly(Cause),
-    /// The clock stepped back, so the key's age is unknown.
+    /// The node slept for an unknown time, so the key's age is unknown.
     Clock,
 }
 

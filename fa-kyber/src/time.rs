@@ -3,7 +3,8 @@
 use core::ops::{Add, Sub};
 use core::time::Duration;
 
-/// Milliseconds from any origin, on a clock that never steps back and keeps running in sleep.
+/// Milliseconds from any origin, on a monotonic clock. To a [`Policy`](crate::Policy), a step back
+/// counts as no time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Instant(u64);
@@ -32,8 +33,7 @@ impl Add<Duration> for Instant {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        let millis = u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
-        Self(self.0.saturating_add(millis))
+        Self(self.0.saturating_add(long_millis(span)))
     }
 }
 
@@ -55,7 +55,6 @@ pub(crate) const fn millis(span: Duration) -> u32 {
     }
 }
 
-/// The span from `earlier` to `now`, saturating at both ends.
-pub(crate) fn since(earlier: u64, now: u64) -> u32 {
-    u32::try_from(now.saturating_sub(earlier)).unwrap_or(u32::MAX)
+pub(crate) fn long_millis(span: Duration) -> u64 {
+    u64::try_from(span.as_millis()).unwrap_or(u64::MAX)
 }

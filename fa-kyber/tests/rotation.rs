@@ -180,14 +180,19 @@ fn errors_on_an_idle_link_ask_for_a_wake_up_to_judge_them() {
 }
 
 #[test]
-fn a_clock_that_steps_back_costs_a_rotation_rather_than_delaying_one() {
+fn a_clock_that_steps_back_counts_as_no_time() {
     let mut policy = Policy::default();
     policy.rotated(at(HOUR));
-    assert_eq!(policy.poll(at(HOUR - 5)), None);
-    assert!(policy.count_bytes(at(0), 1));
-    assert_eq!(policy.poll(at(0)), Some(Reason::Clock));
-    policy.rotated(at(0));
-    assert_eq!(policy.next_deadline(), Some(at(HOUR / 2)));
+    assert_eq!(policy.poll(at(HOUR + HOUR / 6)), None);
+    // A stale reading does not move the deadline.
+    assert_eq!(policy.poll(at(HOUR + HOUR / 6 - 999)), None);
+    assert_eq!(policy.next_deadline(), Some(at(HOUR + HOUR / 2)));
+    // The key has had ten of its thirty minutes.
+    assert!(!policy.count_bytes(at(0), 1));
+    assert_eq!(policy.key_age(at(0)), Duration::from_secs(600));
+    assert_eq!(policy.next_deadline(), Some(at(HOUR / 3)));
+    assert_eq!(policy.poll(at(HOUR / 3 - 1)), None);
+    assert_eq!(policy.poll(at(HOUR / 3)), Some(Reason::Age));
 }
 
 #[test]

@@ -45,13 +45,18 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let max_age = config.max_age().as_millis() as u64;
     let mut policy = Policy::new(config).with_seed(settings[23].into());
     let (mut now, mut born, mut bytes, mut early_from) = (0u64, 0, 0u64, 0);
+    let mut reading = 0;
     policy.rotated(Instant::from_millis(0));
 
     for &[call, t0, t1, b0, b1, w0, w1, e0, e1] in steps.as_chunks().0 {
         let elapsed = number([t0, t1 % 32]);
-        let stepped_back = call == 255 && now > 2000;
-        now = if stepped_back { 0 } else { now + elapsed };
-        let at = Instant::from_millis(now);
+        // `now` is the time that should count, in which a step back is none.
+        if call == 255 && reading >= 1000 {
+            reading = 0;
+        } else {
+            (now, reading) = (now + elapsed, reading + elapsed);
+        }
+        let at = Instant::from_millis(reading);
         let counts = Counts::new()
             .with_key_bytes(number([b0, b1]))
             .with_wire_bytes(number([w0, w1]));
@@ -72,9 +77,6 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         assert!(due || bytes < config.max_volume());
 
         if let Some(reason) = policy.poll(at) {
-            if stepped_back {
-                early_from = 0;
-            }
             if matches!(reason, Reason::Anomaly(_) | Reason::Congestion) {
                 assert!(now >= early_from, "early rotations came too close together");
                 early_from = now + config.stressed_age().as_millis() as u64;
@@ -82,8 +84,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             policy.rotated(at);
             (born, bytes) = (now, 0);
         } else {
-            assert!(!due && !stepped_back && now - born < max_age);
-            let deadline = policy.next_deadline().unwrap().as_millis();
+            assert!(!due && now - born < max_age);
+            let deadline = policy.next_deadline().unwrap().as_millis() - reading + now;
             assert!(now < deadline && deadline <= born + max_age);
         }
     }

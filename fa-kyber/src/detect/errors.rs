@@ -2,6 +2,7 @@
 
 use super::window::{Stats, Window};
 use super::{HEADROOM, RECOVERY, recalibrated, sqrt};
+use crate::saved::saved;
 use crate::{Cause, Config};
 
 /// The lanes of `Counts::errors`.
@@ -29,6 +30,8 @@ pub(super) struct Errors {
     sums: [f32; 4],
     streaks: [u8; 4],
 }
+
+saved!(Errors: window, ceilings, sums, streaks);
 
 /// How one sample's errors compare with the baseline.
 #[derive(Default)]

@@ -4,6 +4,7 @@ mod errors;
 mod traffic;
 mod window;
 
+use crate::saved::saved;
 use crate::{Cause, Config, Counts};
 use errors::Errors;
 use traffic::Traffic;
@@ -52,6 +53,9 @@ pub(crate) struct Detector {
     /// A counter was full during warm-up, so that is no news on this link.
     saturates: bool,
 }
+
+saved!(Detector: alarms, elevated_for, calm_for, calibrated_for, elevated, cross_streak,
+    saturated_streak, restless_streak, saturates, errors, traffic);
 
 impl Detector {
     pub(crate) const fn new() -> Self {

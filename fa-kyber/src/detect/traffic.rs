@@ -12,6 +12,7 @@
 use super::window::Window;
 use super::{HEADROOM, RECOVERY, recalibrated, sqrt};
 use crate::Config;
+use crate::saved::saved;
 
 /// Added to every sample, so that a frame more or less on a nearly idle link is no event.
 const FRAME: f32 = 1500.0;
@@ -46,6 +47,8 @@ pub(super) struct Traffic {
     surging: u16,
     above: u16,
 }
+
+saved!(Traffic: steps, previous, level, peak, ceiling, surge, surges, surges_age, surging, above);
 
 /// How one sample's bytes compare with the baseline.
 pub(super) struct Finding {
@@ -215,7 +218,7 @@ impl Traffic {
         self.previous = amplitude;
         self.steps.push(config, [step], 1);
 
-        self.surges_age += 1;
+        self.surges_age = self.surges_age.saturating_add(1);
         if self.surges_age >= config.max_window / 2 {
             (self.surges, self.surges_age) = ([[0.0; 2], self.surges[0]], 0);
         }

@@ -7,6 +7,7 @@
 
 use super::sqrt;
 use crate::Config;
+use crate::saved::saved;
 
 const BLOCKS: usize = 4;
 
@@ -26,6 +27,10 @@ struct Moments {
     mean: f32,
     squares: f32,
 }
+
+saved!(Window<1>: blocks, counts, block_len);
+saved!(Window<5>: blocks, counts, block_len);
+saved!(Moments: mean, squares);
 
 /// What a window says about one series.
 #[derive(Clone, Copy, Debug)]
@@ -86,7 +91,7 @@ impl<const LANES: usize> Window<LANES> {
         }
         // After this many rounds the window holds nothing but `sample`.
         for _ in 0..=BLOCKS {
-            let added = times.min((self.block_len - self.counts[0]).into());
+            let added = times.min(self.block_len.saturating_sub(self.counts[0]).into());
             for (moments, mean) in self.blocks[0].iter_mut().zip(sample) {
                 moments.join(self.counts[0].into(), Moments { mean, squares: 0.0 }, added);
             }
@@ -97,7 +102,7 @@ impl<const LANES: usize> Window<LANES> {
             }
             let len = self.block_len;
             let len = if self.is_steady() {
-                len + len.div_ceil(4)
+                len.saturating_add(len.div_ceil(4))
             } else {
                 len / 2
             };
