@@ -23,7 +23,7 @@ pub enum Error {
     SelfTest,
     /// The conditioner gave the same seed twice running, and it was thrown away.
     RepeatedSeed,
-    /// The stored seed is blank, torn, or of an unknown version.
+    /// A stored seed is blank, torn, or of an unknown version; or trusted bytes are blank.
     BadSeed,
     /// The stored seed could not be replaced, so it was not used.
     SeedNotReplaced,
@@ -48,7 +48,7 @@ impl fmt::Display for Error {
             Self::Health(test) => return write!(f, "the noise source failed the {test} test"),
             Self::SelfTest => "the generator failed its known-answer test",
             Self::RepeatedSeed => "the same entropy input arrived twice",
-            Self::BadSeed => "the stored seed is blank, damaged or of an unknown version",
+            Self::BadSeed => "the seed is blank, damaged or of an unknown version",
             Self::SeedNotReplaced => "the stored seed could not be replaced, so it was not used",
             Self::NoSuchSource => "the pool has no source with that index",
         })

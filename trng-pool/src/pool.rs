@@ -7,7 +7,7 @@ use zeroize::Zeroize;
 
 use crate::health::State;
 use crate::profile::{self, Blake2sLean, Block, Hash, MAX_REQUEST, Profile, Sha256Drbg};
-use crate::{Error, Noise, Source, Sources, sources};
+use crate::{Error, Noise, Source, Sources, seed, sources};
 
 /// A 256-bit block has full entropy when 64 bits more than that went into it (SP 800-90C).
 const SEED_MILLIBITS: u32 = (256 + 64) * 1000;
@@ -269,9 +269,14 @@ impl<S: Sources, P: Profile> Pool<S, P> {
     /// from it a few at a time, and their credit would be false.
     ///
     /// # Errors
-    /// The pool has failed for good, or these bytes repeat the last seed's.
+    /// The pool has failed for good, or these bytes repeat the last seed's, or they are eight or
+    /// more and all zeros or all 0xFF ([`Error::BadSeed`]).
     pub fn add_trusted_entropy(&mut self, bytes: &[u8], bits: u32) -> Result<(), Error> {
         self.check()?;
+        // Fewer bytes could be blank by chance.
+        if bytes.len() >= 8 && seed::is_blank(bytes) {
+            return Err(Error::BadSeed);
+        }
         let len = u32::try_from(bytes.len()).unwrap_or(u32::MAX).max(1);
         let per_byte = (bits.saturating_mul(1000) / len).min(8000);
         // In pieces, so that a long input can make several seeds.

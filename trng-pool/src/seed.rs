@@ -23,6 +23,8 @@ impl Seed {
     pub const LEN: usize = 40;
 
     /// A seed to provision, from 32 random bytes that no other device has.
+    ///
+    /// One made from all zeros or all 0xFF, as erased flash reads, is refused wherever it is used.
     pub fn from_secret(secret: &[u8; 32]) -> Self {
         let mut bytes = Zeroizing::new([0; Self::LEN]);
         bytes[..HEADER.len()].copy_from_slice(&HEADER);
@@ -37,12 +39,13 @@ impl Seed {
     /// Reads a stored seed.
     ///
     /// # Errors
-    /// [`Error::BadSeed`] for a wrong length, version or checksum.
+    /// [`Error::BadSeed`] for a wrong length, version or checksum, or a blank secret.
     pub fn from_bytes(stored: &[u8]) -> Result<Self, Error> {
         let secret = stored.get(HEADER.len()..).and_then(<[u8]>::first_chunk);
         secret
             .map(Self::from_secret)
             .filter(|seed| seed.0.as_slice().ct_eq(stored).into())
+            .filter(|seed| !seed.is_blank())
             .ok_or(Error::BadSeed)
     }
 
@@ -50,6 +53,18 @@ impl Seed {
     pub fn as_bytes(&self) -> &[u8; Self::LEN] {
         &self.0
     }
+
+    fn is_blank(&self) -> bool {
+        is_blank(&self.0[HEADER.len()..CHECKED_LEN])
+    }
+}
+
+/// Whether the bytes are all zeros or all 0xFF, as memory that was never written is. The time taken
+/// does not depend on them.
+pub(crate) fn is_blank(bytes: &[u8]) -> bool {
+    let fold = |(any, all), byte| (any | byte, all & byte);
+    let (any, all): (u8, u8) = bytes.iter().fold((0, 0xff), fold);
+    (any.ct_eq(&0) | all.ct_eq(&0xff)).into()
 }
 
 impl fmt::Debug for Seed {
@@ -75,13 +90,17 @@ impl<S: Sources, P: Profile> Pool<S, P> {
     /// that would survive a power cut. So no two boots use the same seed, wherever one is cut short.
     ///
     /// # Errors
-    /// [`Error::SeedNotReplaced`] if `store` fails, or the pool's final failure.
+    /// [`Error::BadSeed`] if the seed is blank, [`Error::SeedNotReplaced`] if `store` fails, or the
+    /// pool's final failure.
     pub fn restore_seed<E>(
         &mut self,
         seed: Seed,
         store: impl FnOnce(&Seed) -> Result<(), E>,
     ) -> Result<(), Error> {
         self.check()?;
+        if seed.is_blank() {
+            return Err(Error::BadSeed);
+        }
         let mut fresh = Zeroizing::new([0; 32]);
         if self.is_ready() {
             self.fill(&mut *fresh)?;

@@ -14,6 +14,10 @@ use crate::{Error, Pool, Sources};
 /// application's own data.
 const MARK: [u8; 2] = *b"tp";
 
+/// A reading that is less than this many milliseconds old is stale, as when two threads read the
+/// clock. An older one shows that the clock has stepped back.
+const CLOCK_SLACK: u64 = 1000;
+
 /// A client of an entropy server. The [module](super) has an example.
 ///
 /// # Calling order
@@ -31,6 +35,8 @@ pub struct Client {
     serial: u64,
     state: State,
     deadline: Instant,
+    /// The latest reading of the clock.
+    now: Instant,
     /// Refills that have failed since the last good one.
     failures: u8,
     /// An empty message that the server is owed.
@@ -63,6 +69,7 @@ impl Client {
             serial: rng.try_next_u64()?,
             state: State::Idle,
             deadline: Instant::ZERO,
+            now: Instant::ZERO,
             failures: 0,
             receipt: None,
             event: None,
@@ -72,6 +79,7 @@ impl Client {
     /// Runs the timers, and returns the next datagram to send. One that cannot be sent is as good
     /// as lost on the way, and uses up a retry.
     pub fn poll_transmit(&mut self, now: Instant) -> Option<Datagram> {
+        let now = self.read_clock(now);
         if let Some((kind, id)) = self.receipt.take() {
             return Some(Datagram::empty(kind, id));
         } else if now < self.deadline {
@@ -121,6 +129,7 @@ impl Client {
         datagram: &mut [u8],
         absorb: impl FnOnce(&[u8]) -> Result<(), Error>,
     ) -> bool {
+        let now = self.read_clock(now);
         let Some(message) = Message::parse(datagram).filter(|it| self.owns(it)) else {
             return false;
         };
@@ -178,6 +187,7 @@ impl Client {
     /// entropy alone. When a pool that lives on a trusted server
     /// [wants entropy](Pool::wants_entropy), pass [`Duration::MAX`].
     pub fn refill_early(&mut self, now: Instant, within: Duration) {
+        let now = self.read_clock(now);
         if self.is_idle() && self.failures == 0 && self.deadline <= now + within {
             self.deadline = self.deadline.min(now);
         }
@@ -189,6 +199,16 @@ impl Client {
         if matches!(self.state, State::Idle) {
             self.deadline = at;
         }
+    }
+
+    /// The time to act on. If the clock has stepped back, the deadline moves with it.
+    fn read_clock(&mut self, now: Instant) -> Instant {
+        match self.now.0.saturating_sub(now.0) {
+            0 => self.now = now,
+            1..CLOCK_SLACK => {}
+            step => (self.now, self.deadline.0) = (now, self.deadline.0.saturating_sub(step)),
+        }
+        self.now
     }
 
     fn token(&self) -> [u8; 8] {

@@ -98,7 +98,8 @@ impl fmt::Display for Failure {
 
 impl core::error::Error for Failure {}
 
-/// Milliseconds from any origin, on a clock that never steps back and keeps running in sleep.
+/// Milliseconds from any origin, on a monotonic clock that keeps running in sleep. To a [`Client`],
+/// a step back counts as no time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Instant(u64);

@@ -268,3 +268,19 @@ fn a_bad_network_never_gets_one_answer_taken_twice() {
     }
     assert!(taken.len() > 500, "{}", taken.len());
 }
+
+#[test]
+fn a_clock_that_steps_back_counts_as_no_time() {
+    let (mut client, late) = (client(Config::DEFAULT, 1), Instant::from_millis(1 << 32));
+    let request = sent(&mut client, late);
+    let left = wait(&client, late);
+    // A stale reading moves nothing.
+    let stale = Instant::from_millis(late.as_millis() - 999);
+    assert!(client.poll_transmit(stale).is_none());
+    assert_eq!(wait(&client, late), left);
+
+    assert!(client.poll_transmit(Instant::ZERO).is_none());
+    assert_eq!(wait(&client, Instant::ZERO), left);
+    let again = sent(&mut client, Instant::from_millis(left));
+    assert_eq!(again.get_token(), request.get_token());
+}

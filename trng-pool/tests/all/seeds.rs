@@ -79,3 +79,20 @@ fn the_stored_format_is_fixed() {
         format!("01000000{}f55a6959", "07".repeat(32))
     );
 }
+
+#[test]
+fn erased_flash_never_seeds_a_pool() {
+    for blank in [0, 0xff] {
+        let seed = || Seed::from_secret(&[blank; 32]);
+        let store = |_: &Seed| -> Result<(), ()> { panic!("a blank seed has no successor") };
+        let mut pool = Pool::new_lean(());
+        let outcomes = [
+            Seed::from_bytes(seed().as_bytes()).map(drop),
+            pool.restore_seed(seed(), store),
+            pool.restore_trusted_seed(seed(), store),
+            pool.add_trusted_entropy(&[blank; 40], 320),
+        ];
+        assert_eq!(outcomes, [Err(Error::BadSeed); 4]);
+        assert_eq!(draw(&mut pool), Err(Error::NeedsEntropy));
+    }
+}
