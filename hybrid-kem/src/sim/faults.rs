@@ -30,7 +30,7 @@ impl Faults {
         }
     }
 
-    /// The chance that a datagram is lost.
+    /// The chance that a datagram is lost or, on a medium that splits it, each of its frames.
     #[must_use]
     pub const fn with_loss(self, loss: f64) -> Self {
         Self { loss, ..self }
@@ -75,9 +75,9 @@ impl Faults {
         Self { mtu, ..self }
     }
 
-    /// How many copies of a datagram of this length arrive.
-    pub(super) fn copies(&self, len: usize, rng: &mut impl Rng) -> usize {
-        if len > self.mtu || happens(self.loss, rng) {
+    /// How many copies of a datagram of this length arrive, if it travels in so many frames.
+    pub(super) fn copies(&self, len: usize, frames: usize, rng: &mut impl Rng) -> usize {
+        if len > self.mtu || (0..frames).any(|_| happens(self.loss, rng)) {
             0
         } else {
             1 + usize::from(happens(self.duplication, rng))

@@ -1,5 +1,6 @@
 //! A seeded network in virtual time, for testing firmware logic against loss, duplication,
-//! reordering, corruption, small MTUs, sleep and reboots. The same seed gives the same run.
+//! reordering, corruption, small MTUs, slow radios, sleep and reboots. The same seed gives the same
+//! run.
 //!
 //! Its generator is seeded too, so nothing made here is a real key.
 //!
@@ -32,10 +33,12 @@
 mod faults;
 mod network;
 mod node;
+mod transmitter;
 
 pub use self::faults::Faults;
 pub use self::network::{Datagram, Network};
 pub use self::node::Node;
+pub use self::transmitter::Usage;
 use crate::Address;
 
 /// The `n`th of many distinct UDP addresses in the IPv6 documentation prefix, each in its own /64.

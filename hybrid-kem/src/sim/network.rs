@@ -10,8 +10,9 @@ use core::time::Duration;
 use rand_chacha::ChaCha8Rng;
 use rand_core::{CryptoRng, SeedableRng};
 
-use super::{Faults, Node};
-use crate::{Address, Event, Instant, NodeId, SendError};
+use super::transmitter::Transmitter;
+use super::{Faults, Node, Usage};
+use crate::{Address, Event, Instant, Medium, NodeId, SendError, Transmit};
 
 /// A datagram on its way.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub struct Datagram {
     pub to: Address,
     /// Its contents.
     pub bytes: Vec<u8>,
+    /// When its node sent it, on the [network's clock](Network::now).
+    pub sent: Instant,
 }
 
 type Tap = Box<dyn FnMut(&mut Datagram) -> Vec<Duration>>;
@@ -37,6 +40,7 @@ pub struct Network<N> {
     in_flight: BTreeMap<(Instant, u64), Datagram>,
     wake_ups: BTreeSet<(Instant, usize)>,
     faults: Faults,
+    medium: Option<Medium>,
     tap: Option<Tap>,
     rng: ChaCha8Rng,
     buffer: Vec<u8>,
@@ -48,6 +52,7 @@ struct Host<N> {
     address: Address,
     booted: Instant,
     awake: bool,
+    transmitter: Transmitter,
     wake_up: Option<Instant>,
     data: Vec<(NodeId, Vec<u8>)>,
     events: Vec<(NodeId, Event)>,
@@ -63,6 +68,7 @@ impl<N: Node> Network<N> {
             in_flight: BTreeMap::new(),
             wake_ups: BTreeSet::new(),
             faults: Faults::new(),
+            medium: None,
             tap: None,
             rng: ChaCha8Rng::seed_from_u64(seed),
             buffer: vec![0; u16::MAX.into()],
@@ -79,6 +85,7 @@ impl<N: Node> Network<N> {
             address,
             booted,
             awake: true,
+            transmitter: Transmitter::default(),
             wake_up: None,
             data,
             events,
@@ -113,8 +120,23 @@ impl<N: Node> Network<N> {
         self.faults = faults;
     }
 
-    /// Shows `tap` each datagram that a node sends, before the faults. It may change the datagram,
-    /// and returns an extra delay for each copy that goes on: none to drop it.
+    /// Gives each node a transmitter on this medium, for the datagrams sent from now on.
+    ///
+    /// A datagram waits for the one before it, and arrives its airtime later than it would have.
+    /// One that is over the medium's MTU, or that begins in the silence which the duty cycle asks
+    /// for, is [refused](Usage::refused). Where datagrams are split, each frame can be lost.
+    /// Transmitters do not collide, and a node hears while it sends.
+    pub fn set_medium(&mut self, medium: Medium) {
+        self.medium = Some(medium);
+    }
+
+    /// What a node has sent since it was added.
+    pub fn usage(&self, number: usize) -> Usage {
+        self.hosts[number].transmitter.usage()
+    }
+
+    /// Shows `tap` each datagram that a node's transmitter takes, before the faults. It may change
+    /// the datagram, and returns an extra delay for each copy that goes on: none to drop it.
     pub fn set_tap(&mut self, tap: impl FnMut(&mut Datagram) -> Vec<Duration> + 'static) {
         self.tap = Some(Box::new(tap));
     }
@@ -155,12 +177,7 @@ impl<N: Node> Network<N> {
         self.wake(number, Some(self.now));
         let host = &mut self.hosts[number];
         let transmit = host.node.seal_for(now, peer, data, &mut self.buffer)?;
-        let (from, bytes) = (host.address, self.buffer[..transmit.len].to_vec());
-        self.carry(Datagram {
-            from,
-            to: transmit.to,
-            bytes,
-        });
+        self.carry(number, transmit);
         Ok(())
     }
 
@@ -172,6 +189,7 @@ impl<N: Node> Network<N> {
                 from,
                 to,
                 bytes: bytes.to_vec(),
+                sent: self.now,
             },
         );
     }
@@ -239,15 +257,7 @@ impl<N: Node> Network<N> {
         let now = self.clock(number);
         self.hosts[number].node.advance(now, &mut self.rng);
         while let Some(transmit) = self.hosts[number].node.transmit(now, &mut self.buffer) {
-            let (from, bytes) = (
-                self.hosts[number].address,
-                self.buffer[..transmit.len].to_vec(),
-            );
-            self.carry(Datagram {
-                from,
-                to: transmit.to,
-                bytes,
-            });
+            self.carry(number, transmit);
         }
         let host = &mut self.hosts[number];
         host.events
@@ -267,16 +277,28 @@ impl<N: Node> Network<N> {
         }
     }
 
-    fn carry(&mut self, mut datagram: Datagram) {
+    /// Sends the datagram that a node has written into the buffer.
+    fn carry(&mut self, number: usize, Transmit { to, len, .. }: Transmit) {
+        let host = &mut self.hosts[number];
+        let Some(on_air) = host.transmitter.send(self.medium, self.now, len) else {
+            return;
+        };
+        let mut datagram = Datagram {
+            from: host.address,
+            to,
+            bytes: self.buffer[..len].to_vec(),
+            sent: self.now,
+        };
         let delays = self
             .tap
             .as_mut()
             .map_or_else(|| vec![Duration::ZERO], |tap| tap(&mut datagram));
         for extra in delays {
-            for _ in 0..self.faults.copies(datagram.bytes.len(), &mut self.rng) {
+            let len = datagram.bytes.len();
+            for _ in 0..self.faults.copies(len, on_air.frames, &mut self.rng) {
                 let mut copy = datagram.clone();
                 let delay = self.faults.carry(&mut copy.bytes, &mut self.rng);
-                self.enqueue(self.now.plus(delay) + extra, copy);
+                self.enqueue(on_air.until.plus(delay) + extra, copy);
             }
         }
     }
