@@ -14,6 +14,8 @@
 //! | `smoltcp` | `smoltcp` | `udp::Socket` | |
 //! | `embassy-net` | `embassy` | | `UdpSocket` |
 //! | `embedded-io` | `stream` | `Framed` | `Framed` |
+//!
+//! [`split::Split`] wraps any port or transport whose frames are under 64 bytes.
 
 mod channel;
 #[cfg(feature = "embassy-net")]
@@ -21,6 +23,7 @@ pub mod embassy;
 mod pump;
 #[cfg(feature = "smoltcp")]
 pub mod smoltcp;
+pub mod split;
 mod stack;
 #[cfg(feature = "embedded-io")]
 pub mod stream;
