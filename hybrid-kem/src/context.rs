@@ -1,26 +1,79 @@
 //! What every rule needs: the settings, the time, and jitter for its timers.
 
-use crate::config::Span;
+use crate::Instant;
+use crate::config::{Settings, Span};
 use crate::time::Since;
-use crate::{Config, Instant};
+
+/// A reading this much before the last is a step of the clock. A smaller difference is only a reading
+/// that was taken before a later one was handed in; to count it would make the link's clock run fast.
+const STEP_BACK: u64 = 1000;
+/// The most that one reading moves the link's clock, so that a wild one cannot run it to its end.
+const LONGEST_STEP: u64 = 1 << 48;
 
 pub(crate) struct Context {
-    pub(crate) config: Config,
+    pub(crate) config: Settings,
+    /// The link's own clock, which never goes back. Every timer runs on it.
     pub(crate) now: Instant,
+    /// The same moment on the caller's clock.
+    reading: Instant,
     /// A xorshift generator. It only keeps a fleet's timers apart, so it need not be secret.
     jitter: u32,
 }
 
 impl Context {
     pub(crate) const UNSET: Self = Self {
-        config: Config::UNSET,
+        config: Settings::UNSET,
         now: Instant::ZERO,
+        reading: Instant::ZERO,
         jitter: 0,
     };
 
+    /// Takes a reading of the caller's clock. Returns whether that clock has stepped back.
     #[inline]
-    pub(crate) fn advance(&mut self, now: Instant) {
-        self.now = now.min(Instant::LAST).max(self.now);
+    pub(crate) fn advance(&mut self, reading: Instant) -> bool {
+        let stepped = reading.plus(STEP_BACK) <= self.reading;
+        if stepped || reading > self.reading {
+            self.restart(reading);
+        }
+        stepped
+    }
+
+    /// Takes a reading of a clock that may have begun again, however small the step.
+    pub(crate) fn restart(&mut self, reading: Instant) {
+        let step = reading.as_millis().saturating_sub(self.reading.as_millis());
+        self.now = self.now.plus(step.min(LONGEST_STEP)).min(Instant::LAST);
+        self.reading = reading;
+    }
+
+    pub(crate) fn reading(&self) -> Instant {
+        self.reading
+    }
+
+    /// A deadline of the link's, on the caller's clock.
+    pub(crate) fn to_reading(&self, deadline: Instant) -> Instant {
+        self.reading
+            .plus(deadline.as_millis().saturating_sub(self.now.as_millis()))
+    }
+
+    /// A deadline of the caller's or a policy's, on the link's clock.
+    #[inline]
+    pub(crate) fn to_own(&self, deadline: Instant) -> Instant {
+        self.now.plus(
+            deadline
+                .as_millis()
+                .saturating_sub(self.reading.as_millis()),
+        )
+    }
+
+    /// A context at this time, with the default settings and no jitter.
+    #[cfg(test)]
+    pub(crate) fn at(millis: u64) -> Self {
+        let config = crate::Config::new(0.into()).complete().unwrap();
+        Self {
+            config,
+            now: Instant::from_millis(millis),
+            ..Self::UNSET
+        }
     }
 
     pub(crate) fn after(&self, span: Span) -> Instant {

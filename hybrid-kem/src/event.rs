@@ -23,6 +23,10 @@ pub enum Event {
     /// The peer has stopped answering. The session stays open, since the peer may be asleep. A node
     /// that can dial also starts a new handshake.
     Unanswered,
+    /// The peer has replaced a session that was in use, for at least the third time in a row. Two
+    /// devices probably share its id and key, and each loses what it sends while the other is up. A
+    /// device that keeps resetting looks the same.
+    Displaced,
     /// A handshake failed. A node that dials tries again.
     HandshakeFailed(Failure),
     /// A rekey failed. The current keys stay in use, and the leader tries again.
@@ -88,6 +92,8 @@ pub struct Stats {
     pub bytes_received: u64,
     /// Sessions that came up.
     pub sessions: u32,
+    /// Each [`Event::Displaced`].
+    pub displaced: u32,
     /// Changes of epoch.
     pub rekeys: u32,
     /// Handshakes and rekeys that failed.
@@ -106,6 +112,7 @@ impl Stats {
         bytes_sent: 0,
         bytes_received: 0,
         sessions: 0,
+        displaced: 0,
         rekeys: 0,
         failures: 0,
         resends: 0,
@@ -128,6 +135,7 @@ impl Stats {
             Event::Up(_) => bump(&mut self.sessions),
             Event::Rekeyed { .. } => bump(&mut self.rekeys),
             Event::HandshakeFailed(_) | Event::RekeyFailed(_) => bump(&mut self.failures),
+            Event::Displaced => bump(&mut self.displaced),
             Event::Unanswered | Event::Down(_) => {}
         }
     }
@@ -167,6 +175,9 @@ impl fmt::Display for Event {
             Self::Up(suite) => write!(f, "up under {suite}"),
             Self::Rekeyed { epoch, reason } => write!(f, "rekeyed to epoch {epoch} ({reason})"),
             Self::Unanswered => f.write_str("not answering"),
+            Self::Displaced => {
+                f.write_str("displaced again and again: two devices may share this id")
+            }
             Self::HandshakeFailed(why) => write!(f, "handshake failed: {why}"),
             Self::RekeyFailed(why) => write!(f, "rekey failed: {why}"),
             Self::Down(why) => write!(f, "down: {why}"),

@@ -65,12 +65,10 @@ impl Exchange {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Config;
 
     #[test]
     fn progress_restarts_the_resend_timer_only_where_one_was_running() {
-        let mut context = Context::UNSET;
-        context.config = Config::new(0.into());
+        let mut context = Context::at(0);
         for (has_sent, deadline) in [(true, 900), (false, 30_400)] {
             context.now = Instant::ZERO;
             let mut exchange = Exchange::new(&context);

@@ -121,6 +121,7 @@ pub use session::Retained;
 pub use shared::Shared;
 pub use suite::{Cipher, Kem, Pattern, Suite};
 pub use time::Instant;
+pub use trust::RefusedList;
 
 /// The bytes before a record's data.
 pub const HEADER_LEN: usize = 12;

@@ -10,7 +10,8 @@ use crate::provider::Provider;
 use crate::storage::Fixed;
 use crate::{
     Address, Config, ConfigError, DropReason, Endpoint, Event, Instant, KeySet, NodeId, Peer,
-    RekeyPolicy, ResumeError, Retained, SendError, SessionInfo, Shared, Stats, Transmit,
+    RefusedList, RekeyPolicy, ResumeError, Retained, SendError, SessionInfo, Shared, Stats,
+    Transmit,
 };
 
 /// A link to one peer, with all its memory inside it: what a device embeds.
@@ -194,6 +195,26 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         self.endpoint.load_revocations(list)
     }
 
+    /// Puts the list at the start of `slot` in force, and returns the earlier list's slot.
+    ///
+    /// # Errors
+    /// See [`Endpoint::swap_revocations`].
+    pub fn swap_revocations(
+        &mut self,
+        slot: &'k mut [u8],
+        len: usize,
+    ) -> Result<Option<&'k mut [u8]>, RefusedList<'k>> {
+        self.endpoint.swap_revocations(slot, len)
+    }
+
+    /// Says whether a list would be taken, before it is written to flash.
+    ///
+    /// # Errors
+    /// See [`Endpoint::check_revocations`].
+    pub fn check_revocations(&mut self, list: &[u8]) -> Result<(), RevocationError> {
+        self.endpoint.check_revocations(list)
+    }
+
     /// Forgets an issuer and its revocation list; see [`Endpoint::distrust_issuer`].
     pub fn distrust_issuer(&mut self, id: IssuerId) {
         self.endpoint.distrust_issuer(id);
@@ -220,10 +241,10 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         &mut self.endpoint
     }
 
-    /// Whether no handshake, rekey or exchange is under way. Stay awake until then, or a rekey may
-    /// never finish. Ask after a turn of the loop.
+    /// Whether the node may sleep: no handshake, rekey or exchange is under way or due, and no datagram
+    /// is unsent. A peer that is away keeps it awake for one exchange, and then for one attempt.
     pub fn is_idle(&self) -> bool {
-        self.endpoint.is_idle(self.peer())
+        self.endpoint.is_idle()
     }
 
     /// Moves the session into retained RAM, destroying it here, and stops dialling. Returns whether
@@ -241,7 +262,8 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     /// after [`configure`](Self::configure), and after loading issuers, revocations and the time.
     ///
     /// `slept` is the time since [`suspend`](Self::suspend), from a clock that ran throughout; `now`
-    /// may have started again from zero. If no clock can tell, [`Retained::erase`] instead.
+    /// may have started again from zero. If no clock can tell, call
+    /// [`resume_after_unknown_sleep`](Self::resume_after_unknown_sleep).
     ///
     /// # Errors
     /// Says why there is no session to go on with. The link then starts cold.
@@ -257,6 +279,13 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         // No record is sealed or opened before this.
         retained.erase();
         outcome.unwrap_or(Err(ResumeError::KeysRemoved))
+    }
+
+    /// Wakes from a sleep that no clock measured. The keys may be of any age, so this erases the
+    /// snapshot and the link dials afresh. The calendar goes on from where it stopped.
+    pub fn resume_after_unknown_sleep(&mut self, now: Instant, retained: &mut Retained<'_>) {
+        retained.erase();
+        _ = self.resume(now, retained, Duration::ZERO);
     }
 }
 

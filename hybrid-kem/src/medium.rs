@@ -121,6 +121,10 @@ impl Medium {
         self
     }
 
+    pub(crate) const fn is_metered(&self) -> bool {
+        self.metered
+    }
+
     /// The most bytes in one frame.
     pub const fn frame_size(&self) -> u16 {
         self.frame_size

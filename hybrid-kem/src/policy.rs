@@ -1,8 +1,12 @@
 //! Rotating keys sooner than the limits demand.
 
+use core::time::Duration;
+
 use crate::{Instant, NodeId, RekeyReason};
 
 /// Decides when the key of one link should be rotated. The link's own limits hold whatever it says.
+///
+/// Times are the caller's own readings, so they step back if that clock does.
 ///
 /// `()` never asks. With the `fa-kyber` feature, `fa_kyber::Policy` is one.
 pub trait RekeyPolicy: Sized {
@@ -19,6 +23,17 @@ pub trait RekeyPolicy: Sized {
 
     /// When to observe a [`Observation::Tick`] if nothing else happens.
     fn next_deadline(&self) -> Option<Instant>;
+
+    /// The longest that this policy keeps a key. It takes the place of the default soft age, up to
+    /// half the hard age, and the link holds to it across sleep.
+    fn max_age(&self) -> Option<Duration> {
+        None
+    }
+
+    /// The link has resumed after a sleep, under a key of this age.
+    fn resumed(&mut self, now: Instant, _key_age: Duration) {
+        self.key_changed(now);
+    }
 }
 
 /// What a link tells its policy.

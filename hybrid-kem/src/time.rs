@@ -5,7 +5,9 @@ use core::time::Duration;
 
 /// A reading of a monotonic clock, in milliseconds from any origin.
 ///
-/// A reading earlier than one already given counts as that one. Arithmetic saturates.
+/// The clock may step back, as a 32-bit tick does when it wraps: the step counts as no time, and the
+/// link goes on from the new reading. Less than a second back is taken for a stale reading, and
+/// counts as the latest one. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Instant(u64);
@@ -15,7 +17,7 @@ impl Instant {
     pub const ZERO: Self = Self(0);
     /// The deadline of a timer that is not running.
     pub(crate) const NEVER: Self = Self(u64::MAX);
-    /// Readings are capped here, so that every deadline lies between now and `NEVER`.
+    /// The link's own clock stops here, so that every deadline lies between now and `NEVER`.
     pub(crate) const LAST: Self = Self(u64::MAX / 2);
 
     /// This many milliseconds after the origin.
@@ -73,10 +75,5 @@ impl Since {
 
     pub(crate) const fn age(self, now: Instant) -> u64 {
         now.0.wrapping_sub(self.0)
-    }
-
-    /// When it was, or `now` if that was before this clock began.
-    pub(crate) fn instant(self, now: Instant) -> Instant {
-        Instant(now.0.min(self.0))
     }
 }

@@ -33,7 +33,7 @@ pub fn take_retained() -> (Retained<'static>, Option<Duration>) {
         (slept, &mut (*memory).bytes)
     };
     let slept = (slept > 0).then(|| Duration::from_millis(slept.into()));
-    (Retained::new(bytes), slept)
+    (Retained::uncached(bytes), slept)
 }
 
 /// Waits, then resets the machine.

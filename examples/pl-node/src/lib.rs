@@ -239,7 +239,7 @@ where
         if self.gcm.borrow().has_lost_keys() && self.link.session().is_some() {
             // Resuming loads the keys afresh and keeps the counters. If it fails, the link starts cold.
             let mut memory = [0; Retained::LEN];
-            let mut retained = Retained::new(&mut memory);
+            let mut retained = Retained::uncached(&mut memory);
             self.link.suspend(now, &mut retained);
             let _ = self.link.resume(now, &mut retained, Duration::ZERO);
         }

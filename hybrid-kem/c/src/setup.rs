@@ -151,7 +151,7 @@ pub unsafe extern "C" fn pqlink_link_configure(
 
 unsafe fn retained<'a>(memory: *mut u8) -> Result<Retained<'a>, Status> {
     // SAFETY: the caller's promise.
-    given(unsafe { memory.cast::<[u8; PQLINK_RETAINED_SIZE]>().as_mut() }).map(Retained::new)
+    given(unsafe { memory.cast::<[u8; PQLINK_RETAINED_SIZE]>().as_mut() }).map(Retained::uncached)
 }
 
 /// Moves the session into PQLINK_RETAINED_SIZE bytes of retained RAM (never flash), and stops

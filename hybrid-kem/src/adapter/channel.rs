@@ -202,10 +202,7 @@ impl<'k, N: Node<'k>, T: Transport, C: Clock, L: Layer> ChannelOf<'_, N, T, C, L
                 // The next turn sends what the work made.
             } else if let Some(event) = self.pump.stack.poll_event(endpoint) {
                 break Step::Other(event);
-            } else if until_idle
-                && endpoint.peers().all(|peer| endpoint.is_idle(peer))
-                && self.pump.layer().is_idle()
-            {
+            } else if until_idle && endpoint.is_idle() && self.pump.layer().is_idle() {
                 self.transport.drain().await;
                 break Step::Other(Polled::Idle);
             } else {

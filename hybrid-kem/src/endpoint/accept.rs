@@ -11,7 +11,7 @@ use crate::secret::Secret;
 use crate::session::Binding;
 use crate::storage::{Queue, Storage};
 use crate::wire::{Cookie, HELLO_LEN, Hello, Open};
-use crate::{Address, DropReason, Failure, Instant, KeySet, NodeId, RekeyPolicy};
+use crate::{Address, DropReason, Failure, Instant, KeySet, NodeId, Pattern, RekeyPolicy};
 
 /// Drawn once a boot. It keys the cookies and, in counter mode, gives bits that need no generator.
 pub(super) struct BootSecret {
@@ -59,7 +59,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             Err(DropReason::UnknownPeer)
         } else if matching.clone().next().is_none() {
             Err(DropReason::WrongSuite)
-        } else if self.node.trust.denies_id(hello.initiator) {
+        } else if suite.pattern() != Pattern::Fleet
+            && self.node.trust.check_id(hello.initiator).is_err()
+        {
+            // A fleet member is refused at its credential, which proves its id and so earns an event.
             Err(DropReason::Revoked)
         } else {
             Ok(matching)

@@ -51,7 +51,10 @@ pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
     peers: S::Peers<PeerLink<'k, P, S, R>>,
     /// `None` until `work` has drawn it.
     secret: Option<BootSecret>,
+    has_dialled: bool,
     replies: S::Cookies<Reply>,
+    /// A driver holds a datagram that its medium has yet to take.
+    unsent: bool,
 }
 
 /// Data from an authenticated peer, decrypted where the datagram lay.
@@ -83,7 +86,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             node: Node::new(provider),
             peers: Table::EMPTY,
             secret: None,
+            has_dialled: false,
             replies: Queue::EMPTY,
+            unsent: false,
         }
     }
 
@@ -100,7 +105,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         from: Address,
         datagram: &'d mut [u8],
     ) -> Result<Option<Received<'d>>, DropReason> {
-        self.node.context.advance(now);
+        self.advance(now);
         let outcome = match Packet::parse(datagram) {
             Ok(Packet::Record(header)) => self.on_record(from, &header, datagram),
             Ok(Packet::Hello(_) | Packet::Open(_)) if !accepts::<P>() => {
@@ -182,7 +187,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// # Errors
     /// If there is no session.
     pub fn rekey(&mut self, now: Instant, peer: NodeId) -> Result<(), SendError> {
-        self.node.context.advance(now);
+        self.advance(now);
         self.with_peer(self.find(peer), |peer, node| peer.rekey(&node.context))
             .ok_or(SendError::NotConnected)?
     }
@@ -195,10 +200,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         id: NodeId,
         lend: impl FnOnce(&mut R) -> T,
     ) -> Option<T> {
-        self.node.context.advance(now);
-        self.with_peer(self.find(id), |peer, node| {
-            peer.lend_policy(lend, &node.context)
-        })
+        self.advance(now);
+        self.with_peer(self.find(id), |peer, node| peer.lend_policy(lend, node))
     }
 
     /// Sends CLOSE, ends the session and any handshake, and stops dialling the peer until
@@ -238,7 +241,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let index = found?;
         let (peer, _) = self.peers.get_mut(index)?;
         let (outcome, steady) = change(peer, &mut self.node);
-        let policy_deadline = peer.policy_deadline();
+        let policy_deadline = peer.policy_deadline(&self.node.context);
         if !steady || policy_deadline < self.peers.index_keys(index)?.deadline {
             self.reindex(index);
         }
@@ -257,8 +260,17 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.peers.get(indexes(1).next()?).map(PeerLink::id)
     }
 
-    pub(crate) fn is_idle(&self, id: NodeId) -> bool {
-        self.peer(id).is_none_or(|peer| peer.is_idle(&self.node))
+    /// Whether nothing is under way, due or unsent, for any peer. This visits every peer.
+    pub(crate) fn is_idle(&self) -> bool {
+        let mut peers = indexes(self.peers.end()).filter_map(|index| self.peers.get(index));
+        !self.unsent
+            && !self.has_transmit()
+            && self.node.handshakes.len() == 0
+            && peers.all(|peer| peer.is_idle(&self.node))
+    }
+
+    pub(crate) fn set_unsent(&mut self, unsent: bool) {
+        self.unsent = unsent;
     }
 
     pub(crate) fn with_only_peer<T>(

@@ -61,7 +61,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     ///
     /// # Errors
     /// If there is no session, the record would not fit the MTU or the buffer, or the cipher fails.
-    /// The buffer may then still hold the plaintext: do not send it.
+    /// The data is then wiped from the buffer, so that sending it by mistake shows nothing.
     #[inline]
     pub fn seal_in_place(
         &mut self,
@@ -70,14 +70,24 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         buffer: &mut [u8],
         len: usize,
     ) -> Result<Transmit, SendError> {
-        let (offload, transmit) = self.submit_seal(now, peer, buffer, len)?;
-        let record = buffer.get_mut(..transmit.len).and_then(Parts::of);
-        let sealed = record.ok_or(SendError::BufferTooSmall)?.seal(
-            offload.backend,
-            offload.key,
-            &offload.nonce,
-        );
-        sealed.map(|()| transmit).map_err(SendError::Backend)
+        let sealed = self
+            .submit_seal(now, peer, buffer, len)
+            .and_then(|(offload, transmit)| {
+                let record = buffer.get_mut(..transmit.len).and_then(Parts::of);
+                let sealed = record.ok_or(SendError::BufferTooSmall)?.seal(
+                    offload.backend,
+                    offload.key,
+                    &offload.nonce,
+                );
+                sealed.map(|()| transmit).map_err(SendError::Backend)
+            });
+        sealed.inspect_err(|_| {
+            buffer
+                .iter_mut()
+                .skip(HEADER_LEN)
+                .take(len)
+                .for_each(|byte| *byte = 0)
+        })
     }
 
     /// The first half of [`seal_in_place`](Self::seal_in_place): writes the header and spends the
@@ -94,7 +104,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         buffer: &mut [u8],
         len: usize,
     ) -> Result<(Offload<'_, P::Cipher>, Transmit), SendError> {
-        self.node.context.advance(now);
+        self.advance(now);
         let found = self.find(peer);
         let spent = self.with_peer_unless_steady(found, |peer, node| {
             let spent = peer.spend(node, buffer, len);
@@ -186,7 +196,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         from: Address,
         datagram: &[u8],
     ) -> Option<(Offload<'_, P::Cipher>, OpenTicket)> {
-        self.node.context.advance(now);
+        self.advance(now);
         let Ok(Packet::Record(header)) = Packet::parse(datagram) else {
             return None;
         };
@@ -219,7 +229,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         verdict: Result<(), BackendError>,
         record: &'d mut [u8],
     ) -> Result<Received<'d>, DropReason> {
-        self.node.context.advance(now);
+        self.advance(now);
         let OpenTicket { from, header, len } = ticket;
         let outcome = (record
             .get_mut(..len)

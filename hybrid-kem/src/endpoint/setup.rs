@@ -6,6 +6,7 @@ use crate::handshake::Purpose;
 use crate::peer::{PeerLink, key_sets};
 use crate::provider::{Provider, accepts, links};
 use crate::storage::{HandshakeIndex, List, PeerIndex, Storage, Table, indexes};
+use crate::trust::{RefusedList, Stored};
 use crate::{
     Address, Config, ConfigError, DownReason, Failure, Instant, KeySet, NodeId, Pattern, Peer,
     RekeyPolicy, Shared,
@@ -18,12 +19,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// # Errors
     /// If a setting is out of range, or the id changes while there are peers.
     pub fn configure(&mut self, config: Config) -> Result<(), ConfigError> {
-        config.check()?;
+        let config = config.complete()?;
         if config.id != self.node.context.config.id && self.peers.used() > 0 {
             return Err(ConfigError::IdChanged);
         }
         self.node.context.config = config;
-        indexes(self.peers.end()).for_each(|index| _ = self.with_peer(Some(index), |_, _| ()));
+        indexes(self.peers.end())
+            .for_each(|index| _ = self.with_peer(Some(index), |peer, node| peer.set_limits(node)));
         Ok(())
     }
 
@@ -137,32 +139,73 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// only moves the endpoint to the new copy.
     ///
     /// Store each list that is accepted, and load it at boot before the link is used or resumed:
-    /// that is what keeps an older list from being accepted later. A borrowed list stays borrowed, so
-    /// a device without an allocator keeps lists in two flash slots by turns, or restarts to reload.
+    /// that is what keeps an older list from being accepted later. A borrowed list stays borrowed;
+    /// to get its memory back, use [`swap_revocations`](Self::swap_revocations).
     ///
     /// # Errors
-    /// If the list is malformed, not signed by a trusted issuer, or not newer than the one in force.
+    /// If the list is malformed, not signed by a trusted issuer, not newer than the one in force, or
+    /// lets back in what that one denies.
     pub fn load_revocations(
         &mut self,
         list: impl Into<Shared<'k, [u8]>>,
     ) -> Result<(), RevocationError> {
-        if self
-            .node
-            .trust
-            .load_revocations(&mut self.node.provider, list.into())?
-        {
-            self.review_all();
-        }
+        let list = list.into();
+        let checked = self.node.trust.check_list(&mut self.node.provider, &list)?;
+        self.node.trust.replace_list(checked, Stored::Shared(list));
+        self.review_all();
         Ok(())
     }
 
-    /// Gives the node trusted calendar time: at `now` it is this Unix second. Until then, no
-    /// credential expires. Expiry is checked at each handshake, rekey and resumption.
-    pub fn set_unix_time(&mut self, now: Instant, unix_seconds: u64) {
-        self.node.context.advance(now);
+    /// As [`load_revocations`](Self::load_revocations), for a list in the first `len` bytes of a slot
+    /// that the endpoint holds while the list is in force. Returns the slot of the issuer's earlier
+    /// list, so a device without an allocator can use two slots by turns.
+    ///
+    /// # Errors
+    /// As for `load_revocations`, with the slot.
+    pub fn swap_revocations(
+        &mut self,
+        slot: &'k mut [u8],
+        len: usize,
+    ) -> Result<Option<&'k mut [u8]>, RefusedList<'k>> {
+        let list = slot.get(..len).unwrap_or_default();
+        match self.node.trust.check_list(&mut self.node.provider, list) {
+            Ok(checked) => {
+                let earlier = self
+                    .node
+                    .trust
+                    .replace_list(checked, Stored::Slot(slot, len));
+                self.review_all();
+                Ok(earlier.and_then(Stored::into_slot))
+            }
+            Err(error) => Err(RefusedList { error, slot }),
+        }
+    }
+
+    /// Says whether [`load_revocations`](Self::load_revocations) would take a list, and changes
+    /// nothing. Ask before writing a received list to flash.
+    ///
+    /// # Errors
+    /// As for `load_revocations`.
+    pub fn check_revocations(&mut self, list: &[u8]) -> Result<(), RevocationError> {
         self.node
             .trust
-            .set_unix_time(self.node.context.now, unix_seconds);
+            .check_list(&mut self.node.provider, list)
+            .map(drop)
+    }
+
+    /// Gives the node trusted calendar time: at `now` it is this Unix second. Until then, no
+    /// credential expires. From then on a session ends when its peer's credential does, and the
+    /// calendar runs on through sleep. If this moves the calendar, it visits every peer.
+    pub fn set_unix_time(&mut self, now: Instant, unix_seconds: u64) {
+        self.advance(now);
+        if self
+            .node
+            .trust
+            .calendar
+            .set(self.node.context.now, unix_seconds)
+        {
+            self.review_all();
+        }
     }
 
     /// Replaces the configuration and the only peer, or changes nothing.
@@ -172,7 +215,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         peer: Peer<R>,
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
     ) -> Result<(), ConfigError> {
-        config.check()?;
+        let config = config.complete()?;
         let mut list = List::EMPTY;
         self.check_peer(config.id, &peer, keys, &mut list)?;
         if let Some(old) = self.only_peer()
@@ -188,8 +231,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.node
             .context
             .config
-            .check()
-            .map_err(|_| ConfigError::NotConfigured)
+            .is_set()
+            .then_some(())
+            .ok_or(ConfigError::NotConfigured)
     }
 
     fn check_peer(
@@ -242,7 +286,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     ) -> Result<(), ConfigError> {
         let id = settings.id;
         match self.find(id).and_then(|index| self.peers.get_mut(index)) {
-            Some((peer, _)) => peer.reconfigure(settings, keys, self.node.context.now),
+            Some((peer, _)) => peer.reconfigure(settings, keys, &self.node.context),
             None => _ = self.add_peer(settings, keys).ok_or(ConfigError::Full)?,
         }
         self.review(id);

@@ -4,7 +4,7 @@ use super::Endpoint;
 use crate::event::bump;
 use crate::peer::PeerLink;
 use crate::provider::Provider;
-use crate::storage::{HandshakeIndex, IndexKeys, Storage, Table};
+use crate::storage::{HandshakeIndex, IndexKeys, Storage, Table, indexes};
 use crate::{Instant, RekeyPolicy};
 
 impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
@@ -20,12 +20,14 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .handshakes
             .first_deadline()
             .map_or(Instant::NEVER, |(at, _)| at);
-        Some(peers.min(handshakes)).filter(|&at| at != Instant::NEVER)
+        Some(peers.min(handshakes))
+            .filter(|&at| at != Instant::NEVER)
+            .map(|at| self.node.context.to_reading(at))
     }
 
     /// Runs every timer that is due, once. It does no KEM work.
     pub fn handle_timeout(&mut self, now: Instant) {
-        self.node.context.advance(now);
+        self.advance(now);
         let now = self.node.context.now;
         // Each tick moves its row's deadline past now, or frees the row. The bounds only make that
         // certain whatever a policy answers.
@@ -54,6 +56,22 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
                     },
                 );
             }
+        }
+    }
+
+    /// Takes a reading of the caller's clock.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Instant) {
+        if self.node.context.advance(now) {
+            self.tick_policies();
+        }
+    }
+
+    /// Policies run on the caller's clock, so each has to see a step before its deadline means anything.
+    #[cold]
+    fn tick_policies(&mut self) {
+        for index in indexes(self.peers.end()) {
+            self.with_peer(Some(index), |peer, node| peer.lend_policy(|_| (), node));
         }
     }
 

@@ -29,7 +29,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         now: Instant,
         out: &mut [u8],
     ) -> Result<Option<Transmit>, SendError> {
-        self.node.context.advance(now);
+        self.advance(now);
         if out.len() < MIN_MTU.into() {
             return Err(SendError::BufferTooSmall);
         }

@@ -112,7 +112,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// Takes back work from this endpoint. If it was not run it is queued again, and if its
     /// handshake has ended meanwhile it is discarded.
     pub fn complete_work(&mut self, now: Instant, work: Work<'k, P>) {
-        self.node.context.advance(now);
+        self.advance(now);
         let restored = self.node.handshakes.update(work.index, |it, buffer| {
             it.restore_noise(work.serial, work.noise)
                 .then(|| buffer.clone_from(&work.buffer))
@@ -133,7 +133,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         rng: &mut G,
         seed: &mut Option<Seed>,
     ) -> Result<Option<HandshakeIndex>, G::Error> {
-        self.node.context.advance(now);
+        self.advance(now);
         if self.secret.is_none() {
             let mut secret = Secret::ZERO;
             rng.try_fill_bytes(&mut *secret)?;
@@ -148,8 +148,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 }
                 return Ok(Some(index));
             }
+            // Only a boot's first attempt takes from the generator. A pool that has no live source
+            // serves a limited number of requests, and dialling an absent peer must not spend them.
             let mut random = [0; 12];
-            rng.try_fill_bytes(&mut random)?;
+            match &mut self.secret {
+                Some(secret) if self.has_dialled => random = secret.draw().as_chunks().0[0],
+                _ => rng.try_fill_bytes(&mut random)?,
+            }
+            self.has_dialled = true;
             let [a, b, c, d, nonce @ ..] = random;
             let sid = self.unused_sid(u32::from_be_bytes([a, b, c, d]));
             self.node

@@ -23,6 +23,7 @@ reasons! {
         OldGeneration = "its generation is withdrawn",
         Revoked = "it is revoked",
         Expired = "it has expired",
+        DamagedList = "the revocation list in force is damaged, so it denies everyone",
         Backend(cause: BackendError) = "its signature could not be checked",
     }
 }

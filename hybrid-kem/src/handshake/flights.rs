@@ -243,8 +243,7 @@ mod tests {
 
     #[test]
     fn a_flight_starts_again_only_at_its_timer() {
-        let mut context = Context::UNSET;
-        context.config = crate::Config::new(0.into());
+        let mut context = Context::at(0);
         let mut flights = Flights::new(Layout::of(Suite::from_byte(0x11).unwrap()), true, &context);
         flights.send(1, &context);
         flights.next(&[0; 2000], 2000, &mut context).unwrap();

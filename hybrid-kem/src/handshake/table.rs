@@ -1,9 +1,10 @@
 //! The handshake buffers of one endpoint, which its peers and any newcomers share.
 
 use super::{Handshake, Purpose};
+use crate::config::Settings;
 use crate::provider::{HandshakeBuffer, Provider};
 use crate::storage::{HandshakeIndex, RowIndex, Storage, Table, indexes};
-use crate::{Address, Config, Instant, NodeId};
+use crate::{Address, Instant, NodeId};
 
 /// How many slots one OPEN looks at for one to evict. An address that crowds the others out holds
 /// many, so a sample finds it, and a flood of OPENs cannot buy a scan each.
@@ -107,21 +108,21 @@ impl<'k, P: Provider, S: Storage> Handshakes<'k, P, S> {
         self.entry(self.rows.first_work())
     }
 
-    fn capacity(config: &Config) -> u32 {
+    fn capacity(config: &Settings) -> u32 {
         config.max_handshakes.min(S::MAX_HANDSHAKES)
     }
 
-    pub(crate) fn has_room(&self, config: &Config) -> bool {
+    pub(crate) fn has_room(&self, config: &Settings) -> bool {
         self.len() < Self::capacity(config)
     }
 
     /// Peers that are switched off hold their attempts for long, so attempts get only half the rows.
-    pub(crate) fn allows_attempt(&self, config: &Config) -> bool {
+    pub(crate) fn allows_attempt(&self, config: &Settings) -> bool {
         self.attempts < Self::capacity(config).div_ceil(2)
     }
 
     /// A quarter of the rows, and at least one of several, stay free for live links' rekeys.
-    pub(crate) fn has_room_for_slot(&self, config: &Config) -> bool {
+    pub(crate) fn has_room_for_slot(&self, config: &Settings) -> bool {
         let rows = Self::capacity(config);
         self.len() < rows - (rows / 4).max(u32::from(rows > 1))
     }

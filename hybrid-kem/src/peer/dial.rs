@@ -7,8 +7,9 @@ use crate::context::Context;
 pub(super) struct Dialler {
     /// No attempt starts before this.
     not_before: Instant,
-    /// `close` or `suspend` has stopped the dialling.
+    /// `close` has stopped the dialling.
     stopped: bool,
+    suspended: bool,
     /// Attempts that have failed in a row, up to 5.
     failures: u8,
     /// The key set that the next HELLO offers, modulo their number.
@@ -19,13 +20,14 @@ impl Dialler {
     pub(super) const NEW: Self = Self {
         not_before: Instant::ZERO,
         stopped: false,
+        suspended: false,
         failures: 0,
         next_key_set: 0,
     };
 
     /// When to start an attempt that is wanted from `wanted` on.
     pub(super) fn deadline(&self, wanted: Instant) -> Instant {
-        if self.stopped {
+        if self.is_stopped() {
             Instant::NEVER
         } else {
             wanted.max(self.not_before)
@@ -33,7 +35,11 @@ impl Dialler {
     }
 
     pub(super) fn is_stopped(&self) -> bool {
-        self.stopped
+        self.stopped || self.suspended
+    }
+
+    pub(super) fn suspend(&mut self) {
+        self.suspended = true;
     }
 
     pub(super) fn stop(&mut self) {
@@ -41,12 +47,13 @@ impl Dialler {
     }
 
     pub(super) fn restart(&mut self) {
-        (self.stopped, self.not_before, self.failures) = (false, Instant::ZERO, 0);
+        (self.stopped, self.failures) = (false, 0);
+        self.hurry();
     }
 
-    /// Ends any pause, since there are new keys to try.
+    /// The link has been configured, as it is after every sleep, and may have new keys to try.
     pub(super) fn hurry(&mut self) {
-        self.not_before = Instant::ZERO;
+        (self.suspended, self.not_before) = (false, Instant::ZERO);
     }
 
     /// An attempt is starting. If it finds no buffer, the next try comes after T.

@@ -11,6 +11,7 @@ mod sleep;
 
 use self::dial::Dialler;
 pub use self::settings::Peer;
+use crate::context::Context;
 use crate::event::bump;
 use crate::exchange::Tick;
 use crate::handshake::{Handshake, Purpose};
@@ -26,6 +27,9 @@ use crate::{
     Observation, Pattern, RekeyPolicy, bytes,
 };
 
+/// One or two replacements are a device that has reset.
+const DISPLACEMENTS_REPORTED: u8 = 3;
+
 /// A configured peer, or a fleet member. A member has no key sets of its own, and exists only while
 /// it has a session.
 ///
@@ -38,6 +42,8 @@ pub(crate) struct PeerLink<'k, P: Provider, S: Storage, R> {
     /// With a private root, the clock of the last cookie that led to a session.
     last_cookie: Instant,
     settings: Peer<R>,
+    /// How many sessions in a row the peer has replaced while they were in use.
+    displacements: u8,
     session: Option<Session<CipherKey<P>>>,
 }
 
@@ -65,6 +71,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             keys,
             last_cookie: Instant::ZERO,
             settings,
+            displacements: 0,
             session: None,
         }
     }
@@ -94,12 +101,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         &mut self,
         mut settings: Peer<R>,
         keys: S::Keys<KeySet<'k, P>>,
-        now: Instant,
+        context: &Context,
     ) {
         if let Some(session) = &self.session {
+            let (now, age) = (
+                context.reading().as_millis(),
+                session.epochs().current().derived.age(context.now),
+            );
             settings
                 .policy
-                .key_changed(session.epochs().current().derived.instant(now));
+                .key_changed(Instant::from_millis(now.saturating_sub(age)));
         }
         (self.settings, self.keys) = (settings, keys);
         self.dialler.hurry();
@@ -128,7 +139,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     /// What the endpoint finds this peer by.
     pub(crate) fn index_keys(&self, node: &Node<'k, P, S, R>) -> IndexKeys {
         let mut keys = IndexKeys::NONE;
-        keys.deadline = self.dial_deadline(node).min(self.policy_deadline());
+        keys.deadline = self
+            .dial_deadline(node)
+            .min(self.policy_deadline(&node.context));
         if let Some(session) = &self.session {
             keys.deadline = keys.deadline.min(session.deadline(&node.context));
             (keys.sids, keys.transmit) = (session.sids(), session.has_control());
@@ -150,7 +163,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
                 (None, Tick::Failed) => self.on_exchange_failed(node),
             }
         }
-        if self.policy_deadline() <= now {
+        if self.policy_deadline(&node.context) <= now {
             self.tell_policy(Observation::Tick, &node.context);
         }
         if self.dial_deadline(node) <= now {
@@ -247,6 +260,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         );
         let epochs =
             Epochs::load(node.provider.cipher(), epoch).map_err(|_| DropReason::Backend)?;
+        let displaces = !binding.initiator
+            && self
+                .session
+                .as_ref()
+                .is_some_and(|it| it.is_young_and_busy(&node.context));
+        self.displacements = if displaces {
+            self.displacements.saturating_add(1)
+        } else {
+            0
+        };
         let replaced = self.session.as_ref().map(Session::to_replaced);
         // Dropped first, or the new session would wait on the stack beside its own copy.
         self.session = None;
@@ -264,8 +287,12 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
                 .offer_next(self.position_of(binding.key_set).unwrap_or(0)),
             _ => {}
         }
-        self.settings.policy.key_changed(node.context.now);
+        self.settings.policy.key_changed(node.context.reading());
         node.emit(self.id(), Event::Up(binding.suite));
+        if self.displacements >= DISPLACEMENTS_REPORTED {
+            node.emit(self.id(), Event::Displaced);
+        }
+        self.set_limits(node);
         self.end_handshakes(node, None);
         Ok(())
     }
@@ -314,8 +341,23 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         if let Some(session) = &mut self.session {
             session.forget_replaced();
         }
-        if let Err(reason) = self.check_session(node) {
-            self.end_session(node, reason);
+        match self.check_session(node) {
+            Ok(()) => self.set_limits(node),
+            Err(reason) => self.end_session(node, reason),
+        }
+    }
+
+    /// Tells the session of the limits that come from outside it.
+    pub(crate) fn set_limits(&mut self, node: &Node<'k, P, S, R>) {
+        if let Some(session) = &mut self.session {
+            let soft_key_age = node
+                .context
+                .config
+                .soft_key_age(self.settings.policy.max_age());
+            session.set_limits(
+                soft_key_age,
+                node.trust.expiry(session.binding(), node.context.now),
+            );
         }
     }
 

@@ -47,7 +47,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         let reason = self
             .settings
             .policy
-            .observe(context.now, Observation::Record(len + OVERHEAD));
+            .observe(context.reading(), Observation::Record(len + OVERHEAD));
         (self.session.as_mut())
             .is_some_and(|it| it.ask_for_rekey(reason) | it.start_exchange(sending, context))
     }
@@ -55,7 +55,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     /// Tells the policy of something that, unlike a valid record, starts an exchange only if the
     /// policy asks for a rekey.
     pub(super) fn tell_policy(&mut self, observation: Observation, context: &Context) {
-        let reason = self.settings.policy.observe(context.now, observation);
+        let reason = self.settings.policy.observe(context.reading(), observation);
         if let Some(session) = &mut self.session
             && session.ask_for_rekey(reason)
         {
@@ -66,19 +66,20 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     pub(crate) fn lend_policy<T>(
         &mut self,
         lend: impl FnOnce(&mut R) -> T,
-        context: &Context,
+        node: &Node<'k, P, S, R>,
     ) -> T {
         let outcome = lend(&mut self.settings.policy);
-        self.tell_policy(Observation::Tick, context);
+        self.set_limits(node);
+        self.tell_policy(Observation::Tick, &node.context);
         outcome
     }
 
     /// When the policy wants to be asked again.
     #[inline]
-    pub(crate) fn policy_deadline(&self) -> Instant {
+    pub(crate) fn policy_deadline(&self, context: &Context) -> Instant {
         let waiting = self.session.as_ref().is_some_and(|it| !it.rekey().is_due());
         let deadline = self.settings.policy.next_deadline().filter(|_| waiting);
-        deadline.unwrap_or(Instant::NEVER)
+        deadline.map_or(Instant::NEVER, |at| context.to_own(at))
     }
 
     /// Opens a record in place, and acts on it. Returns whether a timer or an exchange changed.

@@ -154,7 +154,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             if session.binding().leader {
                 session.start_exchange(false, &node.context);
             }
-            self.settings.policy.key_changed(node.context.now);
+            self.settings.policy.key_changed(node.context.reading());
             node.emit(
                 self.id(),
                 Event::Rekeyed {

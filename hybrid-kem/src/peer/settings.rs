@@ -42,8 +42,8 @@ impl Peer {
         }
     }
 
-    /// Rotates this link's keys when `policy` says so, as well as at the limits. For a policy that
-    /// keeps keys for over 30 minutes, raise the [soft age](crate::Config::with_key_age) at both nodes.
+    /// Rotates this link's keys when `policy` says so, as well as at the limits. Either node
+    /// may ask for a rekey, so the one that keeps keys for the shorter time decides.
     pub const fn with_policy<R: RekeyPolicy>(self, policy: R) -> Peer<R> {
         Peer {
             id: self.id,

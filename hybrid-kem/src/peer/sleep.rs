@@ -9,7 +9,7 @@ use crate::{Instant, RekeyPolicy, ResumeError, Retained};
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     pub(crate) fn is_idle(&self, node: &Node<'k, P, S, R>) -> bool {
-        node.handshakes.of_peer(self.id(), None).is_none()
+        self.dial_deadline(node) > node.context.now
             && self.session.as_ref().is_none_or(Session::is_idle)
     }
 
@@ -20,22 +20,25 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         retained: &mut Retained<'_>,
     ) -> bool {
         self.end_handshakes(node, None);
+        node.trust.calendar.suspend(node.context.now);
+        let unix_time = node.trust.calendar.read(node.context.now);
         let session = self.session.as_ref().filter(|it| it.closing().is_none());
         let keys = session.and_then(|it| {
             self.keys
                 .items()
                 .get(self.position_of(it.binding().key_set)?)
         });
-        let stored = session
-            .zip(keys)
-            .map(|(session, keys)| retained.store(session, self.id(), keys, &node.context));
+        let stored = session.zip(keys).map(|(session, keys)| {
+            retained.store(session, self.id(), keys, unix_time, &node.context)
+        });
         // Nothing is sealed between these two, so the snapshot's counters are the last.
         self.session = None;
-        self.dialler.stop();
+        self.dialler.suspend();
         stored.is_some()
     }
 
-    /// The caller erases the snapshot before any record is sealed or opened.
+    /// Dials again, with or without a session. The caller erases the snapshot before any record is
+    /// sealed or opened.
     pub(crate) fn resume(
         &mut self,
         node: &mut Node<'k, P, S, R>,
@@ -46,31 +49,35 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         if self.session.is_some() {
             return Err(ResumeError::AlreadyUp);
         }
-        if now < node.context.now {
-            // The link stayed in RAM but its clock began again, so nothing dated by the old one may stay.
-            self.end_handshakes(node, None);
-            if let Some(seconds) = node.trust.unix_time(node.context.now) {
-                node.trust.set_unix_time(now, seconds);
-            }
-            (node.context.now, self.last_cookie) = (now, Instant::ZERO);
-        }
-        node.context.advance(now);
+        node.context.restart(now);
         self.dialler.restart();
-        let (id, keys) = (self.id(), self.keys.items());
-        let session = self.session.insert(retained.load(
+        let (id, keys, mut unix_time) = (self.id(), self.keys.items(), 0);
+        let loaded = retained.load(
             &mut node.provider,
             id,
             keys,
             slept,
             &node.context,
-        )?);
-        let limit = session.hard_limit(&node.context);
+            &mut unix_time,
+        );
+        node.trust
+            .calendar
+            .resume(node.context.now, unix_time, slept);
+        let session = self.session.insert(loaded?);
+        let (limit, key_age) = (
+            session.hard_limit(&node.context),
+            session.info(node.context.now).key_age,
+        );
         if let Err(reason) = limit.map_or_else(|| self.check_session(node), Err) {
             self.session = None;
             return Err(ResumeError::Ended(reason));
         }
-        self.settings.policy.key_changed(node.context.now);
+        self.settings.policy.resumed(now, key_age);
+        self.set_limits(node);
         self.end_handshakes(node, None);
+        if let Some(session) = self.session.as_mut().filter(|it| it.rekey().is_due()) {
+            session.start_exchange(false, &node.context);
+        }
         Ok(())
     }
 }

@@ -143,8 +143,8 @@ impl Epoch {
     }
 
     #[inline]
-    pub(super) fn soft_limit(&self, context: &Context) -> Option<RekeyReason> {
-        if self.derived.age(context.now) >= context.config.soft_key_age {
+    pub(super) fn soft_limit(&self, age: u64, context: &Context) -> Option<RekeyReason> {
+        if self.derived.age(context.now) >= age {
             Some(RekeyReason::Age)
         } else if self.counter > MAX_RECORDS / 2 || self.blocks >= MAX_BLOCKS / 2 {
             Some(RekeyReason::Volume)
@@ -166,7 +166,7 @@ impl Epoch {
 
     #[inline]
     pub(crate) fn hard_limit(&self, context: &Context) -> Option<DownReason> {
-        if self.derived.age(context.now) >= context.config.hard_key_age {
+        if context.passed(self.derived, Span::HardKeyAge) {
             Some(DownReason::KeyExpired)
         } else if self.forgeries >= MAX_FORGERIES {
             Some(DownReason::KeyUsedUp)

@@ -8,6 +8,7 @@ mod epochs;
 mod liveness;
 mod rekey;
 mod replay;
+mod retained;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -18,11 +19,11 @@ pub(crate) use self::epoch::{Epoch, Parts};
 pub(crate) use self::epochs::{Epochs, Previous, Which};
 use self::liveness::Liveness;
 pub(crate) use self::rekey::{Init, Rekey};
-pub use self::snapshot::Retained;
+pub use self::retained::Retained;
 use crate::config::Span;
 use crate::context::Context;
 use crate::exchange::{Exchange, Tick};
-use crate::fleet::Certified;
+use crate::fleet::{Certified, CredentialError};
 use crate::keys::KeySetId;
 use crate::provider::{BackendError, CipherBackend};
 use crate::storage::HandshakeIndex;
@@ -50,6 +51,10 @@ pub(crate) struct Binding {
 pub(crate) struct Session<K> {
     binding: Binding,
     born: Since,
+    /// The age at which a key is replaced.
+    soft_key_age: u64,
+    /// When the peer's credential expires.
+    expiry: Instant,
     epochs: Epochs<K>,
     rekey: Rekey,
     liveness: Liveness,
@@ -82,6 +87,8 @@ impl<K> Session<K> {
         Self {
             binding: *binding,
             born: epochs.current().derived,
+            soft_key_age: u64::MAX,
+            expiry: Instant::NEVER,
             epochs,
             rekey: Rekey::from_saved((0, false, None, None)),
             liveness: Liveness::new(Since::now(context.now)),
@@ -158,9 +165,30 @@ impl<K> Session<K> {
 
     #[inline]
     pub(crate) fn hard_limit(&self, context: &Context) -> Option<DownReason> {
-        (context.passed(self.born, Span::SessionAge))
-            .then_some(DownReason::SessionExpired)
-            .or_else(|| self.epochs.current().hard_limit(context))
+        if context.passed(self.born, Span::SessionAge) {
+            Some(DownReason::SessionExpired)
+        } else if context.now >= self.expiry {
+            Some(DownReason::Credential(CredentialError::Expired))
+        } else {
+            self.epochs.current().hard_limit(context)
+        }
+    }
+
+    pub(crate) fn set_limits(&mut self, soft_key_age: u64, expiry: Instant) {
+        (self.soft_key_age, self.expiry) = (soft_key_age, expiry);
+    }
+
+    /// Whether a handshake that replaces this session takes it from somebody who is using it.
+    pub(crate) fn is_young_and_busy(&self, context: &Context) -> bool {
+        let young = !context.passed(self.born, Span::ShortSession)
+            && self.redial_age(context) > self.born.age(context.now) * 2;
+        young && !context.passed(self.liveness.heard(), Span::LongSilence)
+    }
+
+    /// The age at which an initiator replaces its session.
+    fn redial_age(&self, context: &Context) -> u64 {
+        let age = context.config.span(Span::SessionAge);
+        age - age / 4
     }
 
     /// Writes a record's header and returns its nonce, unless the session is at a hard limit.
@@ -316,7 +344,7 @@ impl<K> Session<K> {
     #[inline]
     pub(crate) fn start_exchange(&mut self, sending: bool, context: &Context) -> bool {
         self.rekey
-            .make_due(self.epochs.current().soft_limit(context));
+            .make_due(self.epochs.current().soft_limit(self.soft_key_age, context));
         if self.runs_exchange() {
             return false;
         }
@@ -350,7 +378,7 @@ impl<K> Session<K> {
     }
 
     fn idle_probe_at(&self, context: &Context) -> Instant {
-        match self.runs_exchange() {
+        match self.runs_exchange() || !context.config.responder_probes {
             true => Instant::NEVER,
             false => self.liveness.idle_probe_at(context),
         }
@@ -361,7 +389,10 @@ impl<K> Session<K> {
         if self.is_unanswered() || self.binding.initiator && self.rekey.nears_last_epoch() {
             context.now
         } else if self.binding.initiator {
-            context.when(self.born, Span::Redial)
+            context.now.plus(
+                self.redial_age(context)
+                    .saturating_sub(self.born.age(context.now)),
+            )
         } else {
             Instant::NEVER
         }
@@ -374,6 +405,7 @@ impl<K> Session<K> {
             .map_or(Instant::NEVER, |it| it.exchange.deadline());
         (context.when(self.born, Span::SessionAge))
             .min(self.epochs.deadline(context))
+            .min(self.expiry)
             .min(exchange)
             .min(self.rekey.init_at())
             .min(self.idle_probe_at(context))
@@ -420,9 +452,9 @@ impl<K> Session<K> {
         })
     }
 
-    /// Whether the node may sleep without cutting an exchange short.
+    /// Whether the node may sleep without cutting an exchange short or putting a rekey off.
     pub(crate) fn is_idle(&self) -> bool {
-        !self.runs_exchange() && !self.has_control()
+        !self.runs_exchange() && !self.has_control() && self.rekey.init_at() == Instant::NEVER
     }
 }
 

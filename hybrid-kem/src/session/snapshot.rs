@@ -1,11 +1,7 @@
 //! A session at rest in retained RAM. `docs/protocol.md` gives the layout.
 
-use core::fmt;
-
-use zeroize::Zeroize;
-
 use super::replay::ReplayWindow;
-use super::{Binding, Epoch, Epochs, Liveness, Rekey, Session};
+use super::{Binding, Epoch, Epochs, Liveness, Rekey, Retained, Session};
 use crate::bytes::{self, Reader};
 use crate::context::Context;
 use crate::fleet::{Certified, Claims};
@@ -17,7 +13,7 @@ use crate::{
     Address, Cipher, DownReason, Instant, MIN_MTU, NodeId, RekeyReason, ResumeError, Suite,
 };
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const LABEL: &[u8] = b"pqlink1 snapshot";
 const REASONS: [RekeyReason; 6] = [
     RekeyReason::Application,
@@ -28,47 +24,18 @@ const REASONS: [RekeyReason; 6] = [
     RekeyReason::Congestion,
 ];
 
-/// The RAM that holds a session through deep sleep: RTC memory, backup SRAM, a `.noinit` section.
-///
-/// A snapshot exists only inside this memory. It cannot be read out or cloned, suspending moves
-/// the session in, and resuming erases it before any record is sent or accepted. So a reset at any
-/// point leaves at most one copy, and no nonce repeats.
-///
-/// **Never copy the bytes, and never give it flash or anything else that can be rolled back.** The
-/// memory must also be written through: no write-back cache may stand before it.
-///
-/// ```compile_fail
-/// let mut memory = [0; hybrid_kem::Retained::LEN];
-/// let retained = hybrid_kem::Retained::new(&mut memory);
-/// let second = hybrid_kem::Retained::clone(&retained);
-/// ```
-pub struct Retained<'m>(&'m mut [u8; Retained::LEN]);
-
-impl<'m> Retained<'m> {
-    /// The bytes of memory needed, with room for later formats.
-    pub const LEN: usize = 1024;
-
-    /// Takes over the memory as the last boot left it. Any contents are safe.
-    pub const fn new(memory: &'m mut [u8; Retained::LEN]) -> Self {
-        Self(memory)
-    }
-
-    /// Destroys any snapshot. The writes are volatile and are not reordered with what follows.
-    pub fn erase(&mut self) {
-        self.0.zeroize();
-        core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst);
-    }
-
+impl Retained<'_> {
     /// Writes `session`, which the caller then destroys before anything else can use it.
     pub(crate) fn store<P: Provider>(
         &mut self,
         session: &Session<CipherKey<P>>,
         peer: NodeId,
         keys: &KeySet<'_, P>,
+        unix_time: u64,
         context: &Context,
     ) {
         let mut out = Writer {
-            rest: self.0,
+            rest: self.memory,
             now: context.now,
         };
         let binding = &session.binding;
@@ -101,14 +68,14 @@ impl<'m> Retained<'m> {
         out.optional(last_init, Writer::age);
         out.epoch(session.epochs.current());
         out.optional(session.epochs.next(), Writer::epoch);
+        out.put(&[&unix_time.to_be_bytes()]);
         // The previous epoch is left out, or its receive key would outlive its time by the whole sleep.
-        keys.gate.sign(self.0, LABEL);
-        // The next thing to read this memory is another boot, which the compiler cannot see.
-        zeroize::optimization_barrier(self.0);
+        keys.gate.sign(self.memory, LABEL);
+        self.flush();
     }
 
     /// Reads the session as it stands `slept` milliseconds later. The caller erases the snapshot
-    /// before using it.
+    /// before using it. `unix_time` gets the calendar at suspension, if the snapshot has it.
     pub(crate) fn load<P: Provider>(
         &self,
         provider: &mut P,
@@ -116,23 +83,24 @@ impl<'m> Retained<'m> {
         keys: &[KeySet<'_, P>],
         slept: u64,
         context: &Context,
+        unix_time: &mut u64,
     ) -> Result<Session<CipherKey<P>>, ResumeError> {
         let mut input = Parser {
-            reader: Reader(self.0),
+            reader: Reader(self.memory),
             now: context.now,
             slept,
         };
-        match input.reader.u8() {
-            Some(VERSION) => {}
+        let version = match input.reader.u8() {
+            Some(version @ 1..=VERSION) => version,
             Some(0) => return Err(ResumeError::Empty),
             _ => return Err(ResumeError::UnknownVersion),
-        }
+        };
         let ids = (input.reader.u64(), input.reader.u64());
         let key_set: Option<&KeySetId> = input.reader.array();
         let keys = (keys.iter().find(|keys| Some(&keys.id) == key_set))
             .filter(|_| ids == (Some(context.config.id.into()), Some(peer.into())))
             .ok_or(ResumeError::KeysRemoved)?;
-        if !keys.gate.verifies(self.0, LABEL) {
+        if !keys.gate.verifies(self.memory, LABEL) {
             return Err(ResumeError::Damaged);
         }
         let mut read = || {
@@ -173,15 +141,13 @@ impl<'m> Retained<'m> {
             session
                 .epochs
                 .set_next(input.optional(|input| input.epoch(cipher))?);
+            // Version 1 goes on with the previous epoch, whose time is over.
+            if version > 1 {
+                *unix_time = input.reader.u64()?;
+            }
             Some(Ok(session))
         };
         read().unwrap_or(Err(ResumeError::Damaged))
-    }
-}
-
-impl fmt::Debug for Retained<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Retained").finish_non_exhaustive()
     }
 }
 

@@ -2,19 +2,17 @@
 
 use super::epoch::MAX_FORGERIES;
 use super::*;
+use crate::Cipher;
 use crate::noise::Keys;
 use crate::provider::ChaCha;
 use crate::storage::RowIndex;
-use crate::{Cipher, Config};
 
 const LIVE: u32 = 1;
 const REPLACED: u32 = 2;
 const HARD_AGE: u64 = 4 * 3_600_000;
 
 fn at(millis: u64) -> Context {
-    let mut context = Context::UNSET;
-    (context.config, context.now) = (Config::new(0.into()), Instant::from_millis(millis));
-    context
+    Context::at(millis)
 }
 
 fn epoch(number: u16) -> Epoch {

@@ -48,7 +48,7 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
 
     let (mut rx, mut tx, mut memory) = ([0; 64], [0; 64], [0; Retained::LEN]);
     let mut pump = Pump::new(any(&mut rx[..]), any(&mut tx[..]));
-    let (mut line, mut retained) = (Framed::new(Line), Retained::new(any(&mut memory)));
+    let (mut line, mut retained) = (Framed::new(Line), Retained::uncached(any(&mut memory)));
     let mut refill = remote::Client::new(any(remote::Config::DEFAULT), &mut pool).ok()?;
     loop {
         let (now, peer) = (any(Instant::ZERO), link.peer());

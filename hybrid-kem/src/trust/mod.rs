@@ -1,6 +1,13 @@
 //! Whom a node lets in: its issuers, their revocation lists, the calendar, and the key sets for
 //! fleet members that it was never told about.
 
+mod calendar;
+mod issuer;
+
+use self::calendar::Calendar;
+use self::issuer::Issuer;
+pub use self::issuer::RefusedList;
+pub(crate) use self::issuer::Stored;
 use crate::fleet::{
     Certified, Credential, CredentialError, ISSUER_KEY_LEN, IssuerId, RevocationError,
     RevocationList, Role,
@@ -13,16 +20,8 @@ use crate::{ConfigError, Instant, KeySet, NodeId, Pattern, RekeyPolicy, Shared};
 
 pub(crate) struct Trust<'k, P: Provider, S: Storage, R> {
     issuers: S::Keys<Issuer<'k>>,
-    /// A Unix time in seconds, and when it was so.
-    calendar: Option<(u64, Instant)>,
+    pub(crate) calendar: Calendar,
     members: IfAcceptsFleet<P, Members<'k, P, S, R>>,
-}
-
-struct Issuer<'k> {
-    id: IssuerId,
-    key: Shared<'k, [u8]>,
-    /// Parsed and verified when it was loaded.
-    revocations: Option<Shared<'k, [u8]>>,
 }
 
 /// What serves every fleet member that is not configured as a peer.
@@ -31,37 +30,24 @@ struct Members<'k, P: Provider, S: Storage, R> {
     policy: R,
 }
 
-impl Issuer<'_> {
-    fn list(&self) -> Option<RevocationList<'_>> {
-        RevocationList::locate(self.revocations.as_ref()?)
-    }
-}
-
 impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
     pub(crate) const NONE: Self = Self {
         issuers: List::EMPTY,
-        calendar: None,
+        calendar: Calendar::UNSET,
         members: Optional::EMPTY,
     };
 
     pub(crate) fn add_issuer(&mut self, key: Shared<'k, [u8]>) -> Result<IssuerId, ConfigError> {
-        let id = IssuerId::of(&key);
-        let revocations = None;
         if !links::<P>(Pattern::Fleet) {
-            Err(ConfigError::Unsupported)
+            return Err(ConfigError::Unsupported);
         } else if key.len() != ISSUER_KEY_LEN {
-            Err(ConfigError::BadPublicKey)
-        } else if self.issuer(id).is_some()
-            || self.issuers.append(Issuer {
-                id,
-                key,
-                revocations,
-            })
-        {
-            Ok(id)
-        } else {
-            Err(ConfigError::Full)
+            return Err(ConfigError::BadPublicKey);
         }
+        let issuer = Issuer::new(key);
+        let id = issuer.id;
+        (self.issuer(id).is_some() || self.issuers.append(issuer))
+            .then_some(id)
+            .ok_or(ConfigError::Full)
     }
 
     pub(crate) fn remove_issuer(&mut self, id: IssuerId) {
@@ -77,41 +63,36 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
     }
 
     pub(crate) fn revocations(&self, issuer: IssuerId) -> Option<RevocationList<'_>> {
-        self.issuer(issuer)?.list()
+        self.issuer(issuer)?.list().ok()?
     }
 
-    /// Returns whether the list is another than the one that was in force.
-    pub(crate) fn load_revocations(
-        &mut self,
+    /// Returns the issuer and the version of a list that may be put in force.
+    pub(crate) fn check_list(
+        &self,
         provider: &mut P,
-        bytes: Shared<'k, [u8]>,
-    ) -> Result<bool, RevocationError> {
-        let list = RevocationList::parse(&bytes)?;
-        let mut issuers = self.issuers.items_mut().iter_mut();
-        let issuer = issuers.find(|issuer| issuer.id == list.issuer());
-        let issuer = issuer.ok_or(RevocationError::UntrustedIssuer)?;
-        let new = issuer.revocations.as_deref() != Some(&*bytes);
-        if new {
-            if issuer
-                .list()
-                .is_some_and(|old| old.version() >= list.version())
-            {
-                return Err(RevocationError::NotNewer);
-            }
-            list.verify(provider, &issuer.key)?;
-        }
-        // Even an equal list is taken, since success tells the caller that the earlier copy is free.
-        issuer.revocations = Some(bytes);
-        Ok(new)
+        bytes: &[u8],
+    ) -> Result<(IssuerId, u64), RevocationError> {
+        let list = RevocationList::parse(bytes)?;
+        let issuer = self
+            .issuer(list.issuer())
+            .ok_or(RevocationError::UntrustedIssuer)?;
+        issuer
+            .check_list(provider, &list, bytes)
+            .map(|()| (issuer.id, list.version()))
     }
 
-    pub(crate) fn set_unix_time(&mut self, now: Instant, seconds: u64) {
-        self.calendar = Some((seconds, now));
-    }
-
-    pub(crate) fn unix_time(&self, now: Instant) -> Option<u64> {
-        let (seconds, then) = self.calendar?;
-        Some(seconds.saturating_add((now - then).as_secs()))
+    /// Puts a list that has passed [`check_list`](Self::check_list) in force, and returns the earlier.
+    pub(crate) fn replace_list(
+        &mut self,
+        (id, version): (IssuerId, u64),
+        list: Stored<'k>,
+    ) -> Option<Stored<'k>> {
+        let issuer = self
+            .issuers
+            .items_mut()
+            .iter_mut()
+            .find(|issuer| issuer.id == id)?;
+        issuer.replace_list(version, list)
     }
 
     pub(crate) fn set_members(&mut self, keys: S::Keys<KeySet<'k, P>>, policy: R) {
@@ -131,9 +112,26 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
         Some(self.members.value()?.policy.for_peer(id))
     }
 
-    pub(crate) fn denies_id(&self, id: NodeId) -> bool {
-        let mut lists = self.issuers.items().iter().filter_map(Issuer::list);
-        links::<P>(Pattern::Fleet) && lists.any(|list| list.denies_id(id))
+    /// Whether any issuer's list denies this id.
+    pub(crate) fn check_id(&self, id: NodeId) -> Result<(), CredentialError> {
+        for issuer in self
+            .issuers
+            .items()
+            .iter()
+            .filter(|_| links::<P>(Pattern::Fleet))
+        {
+            if issuer.list()?.is_some_and(|list| list.denies_id(id)) {
+                return Err(CredentialError::Revoked);
+            }
+        }
+        Ok(())
+    }
+
+    /// When the credential that a session rests on expires.
+    pub(crate) fn expiry(&self, binding: &Binding, now: Instant) -> Instant {
+        let certified = binding.certified.filter(|_| links::<P>(Pattern::Fleet));
+        let last = certified.and_then(|certified| certified.claims.not_after());
+        last.map_or(Instant::NEVER, |last| self.calendar.end_of(last, now))
     }
 
     /// Every check on a peer's credential but its signature, for which this returns the issuer's key.
@@ -160,6 +158,7 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
         } else if required_issuer.is_some_and(|required| required != issuer) {
             Err(CredentialError::WrongIssuer)
         } else {
+            self.check_id(peer)?;
             let certified = Certified { issuer, claims };
             Ok((certified, self.check(&certified, now)?.key.clone()))
         }
@@ -172,9 +171,7 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
         binding: &Binding,
         now: Instant,
     ) -> Result<(), CredentialError> {
-        if self.denies_id(peer) {
-            return Err(CredentialError::Revoked);
-        }
+        self.check_id(peer)?;
         let certified = binding.certified.filter(|_| links::<P>(Pattern::Fleet));
         certified.map_or(Ok(()), |certified| self.check(&certified, now).map(drop))
     }
@@ -188,13 +185,14 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
         let issuer = self
             .issuer(issuer)
             .ok_or(CredentialError::UntrustedIssuer)?;
-        let list = issuer.list();
+        let list = issuer.list()?;
         if list.is_some_and(|list| claims.generation() < list.min_generation()) {
             Err(CredentialError::OldGeneration)
         } else if list.is_some_and(|list| list.denies_serial(claims.serial())) {
             Err(CredentialError::Revoked)
-        } else if (self.unix_time(now).zip(claims.not_after()))
-            .is_some_and(|(now, last)| now > last)
+        } else if claims
+            .not_after()
+            .is_some_and(|last| self.calendar.end_of(last, now) <= now)
         {
             Err(CredentialError::Expired)
         } else {

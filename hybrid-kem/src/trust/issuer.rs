@@ -1,0 +1,105 @@
+//! A trusted issuer and the revocation list in force for it.
+
+use core::fmt;
+
+use crate::Shared;
+use crate::fleet::{CredentialError, IssuerId, RevocationError, RevocationList};
+use crate::provider::Provider;
+
+pub(super) struct Issuer<'k> {
+    pub(super) id: IssuerId,
+    pub(super) key: Shared<'k, [u8]>,
+    /// The list's version, and its bytes, which were verified when it was loaded.
+    list: Option<(u64, Stored<'k>)>,
+}
+
+/// Where a list lies.
+pub(crate) enum Stored<'k> {
+    Shared(Shared<'k, [u8]>),
+    /// At the start of a slot that the caller wants back, and this long.
+    Slot(&'k mut [u8], usize),
+}
+
+/// A slot whose revocation list was refused. The list in force stays.
+#[non_exhaustive]
+pub struct RefusedList<'k> {
+    /// Why.
+    pub error: RevocationError,
+    /// The slot, free to be written again.
+    pub slot: &'k mut [u8],
+}
+
+impl<'k> Stored<'k> {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Shared(bytes) => bytes,
+            Self::Slot(slot, len) => slot.get(..*len).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn into_slot(self) -> Option<&'k mut [u8]> {
+        match self {
+            Self::Shared(_) => None,
+            Self::Slot(slot, _) => Some(slot),
+        }
+    }
+}
+
+impl<'k> Issuer<'k> {
+    pub(super) fn new(key: Shared<'k, [u8]>) -> Self {
+        Self {
+            id: IssuerId::of(&key),
+            key,
+            list: None,
+        }
+    }
+
+    /// The list in force. If the memory that it borrows has been erased or overwritten, nobody can
+    /// say whom it denied, so the error stands for everyone.
+    pub(super) fn list(&self) -> Result<Option<RevocationList<'_>>, CredentialError> {
+        let Some((version, stored)) = &self.list else {
+            return Ok(None);
+        };
+        let list = RevocationList::locate(stored.bytes());
+        let intact = list.filter(|list| (list.issuer(), list.version()) == (self.id, *version));
+        intact.map(Some).ok_or(CredentialError::DamagedList)
+    }
+
+    /// Whether `list`, whose bytes these are, may take the place of the one in force.
+    pub(super) fn check_list(
+        &self,
+        provider: &mut impl Provider,
+        list: &RevocationList<'_>,
+        bytes: &[u8],
+    ) -> Result<(), RevocationError> {
+        match (&self.list, self.list()) {
+            (Some((_, stored)), Ok(_)) if stored.bytes() == bytes => Ok(()),
+            (Some((version, _)), Ok(_)) if list.version() <= *version => {
+                Err(RevocationError::NotNewer)
+            }
+            // A sound copy of a damaged list has the same version.
+            (Some((version, _)), Err(_)) if list.version() < *version => {
+                Err(RevocationError::NotNewer)
+            }
+            (_, earlier) => {
+                list.verify(provider, &self.key)?;
+                earlier
+                    .ok()
+                    .flatten()
+                    .map_or(Ok(()), |earlier| list.check_succeeds(&earlier))
+            }
+        }
+    }
+
+    pub(super) fn replace_list(&mut self, version: u64, list: Stored<'k>) -> Option<Stored<'k>> {
+        Some(self.list.replace((version, list))?.1)
+    }
+}
+
+impl fmt::Debug for RefusedList<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RefusedList")
+            .field("error", &self.error)
+            .finish_non_exhaustive()
+    }
+}
