@@ -16,6 +16,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("entropy", || assessment::measure(bench("entropy")?)),
     ("policy", || bench("policy")),
     ("fleet", || bench("fleet")),
+    ("recovery", recovery),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
     ("kems", crate::kems::figures),
@@ -38,11 +39,22 @@ pub(crate) fn publish(group: &str) -> Result<()> {
     Ok(())
 }
 
+/// One link's scenarios, and a whole fleet's return after its gateway's restart.
+fn recovery() -> Result<Figures> {
+    let mut figures = bench("recovery")?;
+    figures.extend(bench_with("fleet", "reconnect")?);
+    Ok(figures)
+}
+
 /// Runs the program of `tools/bench` that has this name, under the feature of the same name.
 /// It prints its figures as JSON.
 pub(crate) fn bench(name: &str) -> Result<Figures> {
+    bench_with(name, "")
+}
+
+fn bench_with(name: &str, arguments: &str) -> Result<Figures> {
     let json = shell::output(&mut shell::cargo(&format!(
-        "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name}"
+        "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name} -- {arguments}"
     )))?;
     serde_json::from_str(&json).with_context(|| format!("bench `{name}` printed no figures"))
 }

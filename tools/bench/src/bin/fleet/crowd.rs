@@ -18,6 +18,10 @@ const PATH: Faults = Faults::new()
     .with_latency(Duration::from_millis(20))
     .with_jitter(Duration::from_millis(10));
 
+/// Each device sends a reading every ten seconds, in one of this many steps.
+const STEPS: usize = 1000;
+const STEP: Duration = Duration::from_millis(10);
+
 /// Device `n` is node `n` of the network, and the gateway comes after them.
 pub struct Crowd {
     pub network: Network<Host>,
@@ -67,12 +71,44 @@ impl Crowd {
         self.gateway(|it, _| assert!((0..size).all(|n| it.endpoint.session(id(n)).is_some())));
         times
     }
+
+    /// Lets one step pass, in which the devices whose turn it is send a plain record.
+    fn send_readings(&mut self, step: usize) {
+        for device in (step % STEPS..self.size).step_by(STEPS) {
+            _ = self.network.send(device, GATEWAY, &RECORD[..32]);
+        }
+        self.network.run_for(STEP);
+    }
+
+    /// Goes on sending until every device has a session at the gateway. Returns the seconds by
+    /// which each had.
+    fn send_until_all_are_back(&mut self) -> Vec<f64> {
+        let (start, mut times) = (self.network.now(), Vec::new());
+        let (mut waiting, mut steps): (Vec<_>, _) = ((0..self.size).map(id).collect(), 0..);
+        while !waiting.is_empty() {
+            for step in steps.by_ref().take(10) {
+                self.send_readings(step);
+            }
+            self.gateway(|it, _| waiting.retain(|&id| it.endpoint.session(id).is_none()));
+            let seconds = (self.network.now() - start).as_secs_f64();
+            assert!(seconds < 3600.0, "{} never came back", waiting.len());
+            times.resize(self.size - waiting.len(), seconds);
+        }
+        times
+    }
 }
 
+/// A fleet that has come up, and whose gateway is then killed and restarted.
 pub fn reconnect(fleet: &Fleet, system_calls: Duration, figures: &mut Figures) -> Crowd {
     let mut crowd = Crowd::new(fleet, fleet.size(), system_calls);
     crowd.network.set_faults(PATH.with_loss(0.05));
     let times = crowd.connect();
+    figures.set("connect_10k_s", times[times.len() - 1]);
+
+    (0..6 * STEPS).for_each(|step| crowd.send_readings(step));
+    let restarted = Host::Gateway(Timed::new(fleet, system_calls).into());
+    crowd.network.reboot(crowd.size, restarted);
+    let times = crowd.send_until_all_are_back();
     figures.set("reconnect_10k_s", times[times.len() - 1]);
     figures.set("reconnect_10k_median_s", times[times.len() / 2]);
     figures.set("reconnect_10k_p99_s", times[times.len() * 99 / 100]);

@@ -1,4 +1,6 @@
 //! The `fleet` figures. `docs/fleet.md` gives the method.
+//!
+//! With the argument `reconnect`, it stops after the gateway's restart.
 
 mod costs;
 mod crowd;
@@ -18,6 +20,9 @@ fn main() {
 
     eprintln!("reconnecting them on the virtual network");
     let mut large = crowd::reconnect(&fleet, system_calls, &mut figures);
+    if std::env::args().any(|argument| argument == "reconnect") {
+        return figures.print();
+    }
     eprintln!("timing records and forgeries");
     costs::records(&fleet, &mut large, &mut figures);
     drop(large);
