@@ -43,7 +43,7 @@ impl Setup {
             leader: flag(4).into(),
             mtus: mtus[usize::from(second >> 6)],
             statics: [0, 1].map(|side| {
-                let seed = [side as u8; 64];
+                let seed = [side as u8 + 1; 64];
                 let key = StaticKey::from_seed(&mut toy::provider(side), suite.kem(), &seed);
                 key.unwrap().into()
             }),

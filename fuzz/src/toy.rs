@@ -91,8 +91,8 @@ impl KemBackend for Toy {
     }
 
     fn generate(&mut self, _: Kem, seed: &[u8; 64], public: &mut [u8]) -> Result<(), BackendError> {
-        // Zero coefficients pass the check of FIPS 203, which leaves the last 32 bytes free.
-        public.fill(0);
+        // Small coefficients pass the check of FIPS 203, which leaves the last 32 bytes free.
+        public.fill(0x11);
         *public.last_chunk_mut().unwrap() = hash(&[seed]);
         self.hardware(public)
     }

@@ -1,7 +1,8 @@
 //! Why a call failed, a datagram was dropped, a handshake failed or a session ended.
 
+use hybrid_kem_crypto::{BackendError, UnknownName};
+
 use crate::fleet::CredentialError;
-use crate::provider::BackendError;
 
 /// An enum whose `Display` text is each variant's documentation, followed by its cause if any.
 macro_rules! reasons {
@@ -61,14 +62,22 @@ reasons! {
         DialOnly = "the provider only dials, so it cannot accept a peer",
         WrongPattern = "the suite's pattern does not fit this kind of key set",
         WrongKem = "the key or credential is for another KEM than the suite's",
-        ZeroRoot = "the root is all zeros",
+        ZeroRoot = "the root is blank: it has a run of 0x00 or 0xFF bytes, as erased or partly written memory has",
+        BlankSeed = "the seed is blank: it has a run of 0x00 or 0xFF bytes, as erased or partly written memory has",
         RootNotPrivate = "a psk key set, and a peer that is both dialled and accepted, need private roots",
         RootNotShared = "a key set for a whole fleet cannot have a private root",
         DuplicateKeySet = "two key sets have the same suite and gate",
-        BadPublicKey = "the public key is malformed",
+        BadPublicKey = "the public key is malformed or blank",
+        KeyMismatch = "the public key does not belong to the private one",
         Credential(cause: CredentialError) = "the node's own credential is unusable",
         Full = "the storage has no room for another peer, key set or issuer",
         Backend(cause: BackendError) = "the provider failed",
+    }
+}
+
+impl From<UnknownName> for ConfigError {
+    fn from(_: UnknownName) -> Self {
+        Self::UnknownName
     }
 }
 
@@ -118,7 +127,7 @@ drop_reasons! {
     Duplicate = "the handshake is past this datagram",
     Replayed = "the record's counter was seen before, or is behind the window",
     BadTag = "the tag is wrong",
-    Backend = "the cipher failed",
+    Backend = "the cipher or the hash failed",
 }
 
 reasons! {
@@ -134,6 +143,12 @@ reasons! {
         Evicted = "the slot was given to another handshake",
         KeysRemoved = "its key set was removed",
         Backend(cause: BackendError) = "the provider failed",
+    }
+}
+
+impl From<BackendError> for Failure {
+    fn from(error: BackendError) -> Self {
+        Self::Backend(error)
     }
 }
 

@@ -2,12 +2,13 @@
 
 use core::fmt;
 
+use hybrid_kem_crypto::{HmacKey, is_blank, sha256};
 use subtle::ConstantTimeEq;
 
 use crate::fleet::{Credential, IssuerId};
-use crate::mac::{MacKey, hash};
+use crate::mac::MacKey;
 use crate::provider::sizes::Buffer;
-use crate::provider::{KemBackend, KemSecret, Provider, PublicKeyBuffer};
+use crate::provider::{BackendError, KemBackend, KemSecret, Provider, PublicKeyBuffer, links};
 use crate::secret::Secret;
 use crate::vault::Vault;
 use crate::{ConfigError, Kem, Pattern, Shared, Suite};
@@ -19,7 +20,7 @@ const GATE: &[u8] = b"pqlink1 gate";
 /// Under the psk pattern the root authenticates. Under the others it only filters traffic: without
 /// it nobody can make a node answer, hold a slot or do KEM work.
 pub struct Root {
-    key: MacKey,
+    key: HmacKey,
     private: bool,
 }
 
@@ -27,7 +28,7 @@ impl Root {
     /// A root that only one pair of nodes knows.
     ///
     /// # Errors
-    /// [`ConfigError::ZeroRoot`] for all zeros, which is what unprovisioned memory looks like.
+    /// [`ConfigError::ZeroRoot`] if the bytes [are blank](is_blank), in whole or in part.
     pub fn private(bytes: &[u8; 32]) -> Result<Self, ConfigError> {
         Ok(Self {
             private: true,
@@ -40,11 +41,11 @@ impl Root {
     /// # Errors
     /// As for [`private`](Self::private).
     pub fn shared(bytes: &[u8; 32]) -> Result<Self, ConfigError> {
-        if bytes.ct_eq(&[0; 32]).into() {
+        if is_blank(bytes) {
             return Err(ConfigError::ZeroRoot);
         }
         Ok(Self {
-            key: MacKey::new(bytes),
+            key: HmacKey::new(bytes),
             private: false,
         })
     }
@@ -52,13 +53,15 @@ impl Root {
     /// The all-zero root. Sessions stay secure, but anyone can spoil handshakes and occupy slots.
     pub fn danger_public() -> Self {
         Self {
-            key: MacKey::new(&[0; 32]),
+            key: HmacKey::new(&[0; 32]),
             private: false,
         }
     }
 }
 
-/// A node's static KEM key pair, for the pinned and fleet patterns. Store its seed.
+/// A node's static KEM key pair, for the pinned and fleet patterns.
+///
+/// It is derived from a stored seed, or is a handle to a key that never leaves a secure element.
 pub struct StaticKey<P: Provider> {
     kem: Kem,
     pub(crate) secret: KemSecret<P>,
@@ -69,8 +72,13 @@ impl<P: Provider> StaticKey<P> {
     /// Derives the pair from 64 random bytes, in one KEM operation.
     ///
     /// # Errors
-    /// If the provider lacks `kem`, or fails.
+    /// [`ConfigError::BlankSeed`] if the seed [is blank](is_blank), in whole or in part. Also if the
+    /// provider lacks `kem`, or fails.
     pub fn from_seed(provider: &mut P, kem: Kem, seed: &[u8; 64]) -> Result<Self, ConfigError> {
+        // X-Wing reads only half of the seed.
+        if is_blank(if kem == Kem::XWing { &seed[..32] } else { seed }) {
+            return Err(ConfigError::BlankSeed);
+        }
         let mut public = PublicKeyBuffer::<P>::ZERO;
         let room = public.as_mut().get_mut(..kem.public_key_len());
         let room = room
@@ -84,6 +92,49 @@ impl<P: Provider> StaticKey<P> {
             kem,
             secret,
             public,
+        })
+    }
+
+    /// Takes a key that the KEM back end already holds, such as one that a secure element made,
+    /// with the public key that belongs to it.
+    ///
+    /// The pair is tested by one encapsulation and one decapsulation (FIPS 203, section 7.1).
+    ///
+    /// # Errors
+    /// [`ConfigError::BadPublicKey`] if `public_key` is malformed, and
+    /// [`ConfigError::KeyMismatch`] if it is not the handle's. Also if the provider lacks `kem`, or
+    /// fails.
+    pub fn from_handle(
+        provider: &mut P,
+        kem: Kem,
+        handle: <P::Kem as KemBackend>::Secret,
+        public_key: &[u8],
+    ) -> Result<Self, ConfigError> {
+        let backend = provider.kem();
+        if !backend.supports(kem) || kem.public_key_len() > PublicKeyBuffer::<P>::LEN {
+            return Err(ConfigError::Unsupported);
+        } else if !kem.is_valid_public_key(public_key) {
+            return Err(ConfigError::BadPublicKey);
+        }
+        // The test borrows the key's buffer for its ciphertext. The shared secret is thrown away,
+        // so it needs no randomness.
+        let mut buffer = PublicKeyBuffer::<P>::ZERO;
+        let ciphertext = buffer.as_mut().get_mut(..kem.ciphertext_len());
+        let ciphertext = ciphertext.ok_or(ConfigError::Unsupported)?;
+        let (mut sent, mut received) = (Secret::ZERO, Secret::ZERO);
+        backend
+            .encapsulate(kem, public_key, &[1; 64], ciphertext, &mut sent)
+            .map_err(ConfigError::Backend)?;
+        match backend.decapsulate(&handle, public_key, ciphertext, &mut received) {
+            Ok(()) if sent.ct_eq(&*received).into() => {}
+            Ok(()) | Err(BackendError::Rejected) => return Err(ConfigError::KeyMismatch),
+            Err(error) => return Err(ConfigError::Backend(error)),
+        }
+        crate::bytes::put(buffer.as_mut(), 0, public_key);
+        Ok(Self {
+            kem,
+            secret: handle,
+            public: buffer,
         })
     }
 
@@ -109,8 +160,10 @@ pub struct KeySet<'k, P: Provider> {
     pub(crate) suite: Suite,
     pub(crate) private: bool,
     pub(crate) id: KeySetId,
+    /// A one-way fingerprint of the root, by which two key sets are compared.
+    root_id: [u8; 8],
     /// The gate when this node is the responder.
-    pub(crate) gate: MacKey,
+    pub(crate) gate: MacKey<P>,
     /// Always there. The vault also wipes the part of a variant that is not in use.
     kind: Vault<KeyKind<'k, P>>,
 }
@@ -121,7 +174,7 @@ pub(crate) type KeySetId = [u8; 8];
 pub(crate) enum KeyKind<'k, P: Provider> {
     Psk(Secret),
     Static {
-        dial_gate: MacKey,
+        dial_gate: MacKey<P>,
         keys: Statics<'k, P>,
     },
 }
@@ -155,7 +208,7 @@ impl<'k, P: Provider> KeySet<'k, P> {
     /// A key set for a pinned suite: this node's key pair and the peer's public key.
     ///
     /// # Errors
-    /// If the suite or a key does not fit, or `peer_key` fails the FIPS 203 check.
+    /// If the suite or a key does not fit, or `peer_key` is blank or fails the FIPS 203 check.
     pub fn pinned(
         suite: Suite,
         root: &Root,
@@ -168,7 +221,8 @@ impl<'k, P: Provider> KeySet<'k, P> {
             responder_issuer: None,
         };
         keys.check(suite, Pattern::Pinned)?;
-        if !suite.kem().is_valid_public_key(&keys.bytes) {
+        // A key of zeros passes the FIPS 203 check, and anyone can decapsulate for it.
+        if !suite.kem().is_valid_public_key(&keys.bytes) || is_blank(&keys.bytes) {
             return Err(ConfigError::BadPublicKey);
         }
         let gate = root.key.mac(&[GATE, &keys.bytes, keys.local.public_key()]);
@@ -231,13 +285,14 @@ impl<'k, P: Provider> KeySet<'k, P> {
             suite,
             private: root.private,
             id,
+            root_id: root.key.mac(&[b"pqlink1 root id"]).as_chunks().0[0],
             gate: MacKey::new(gate),
             kind: Vault::new(kind),
         }
     }
 
     /// The gate when this node is the initiator.
-    pub(crate) fn dial_gate(&self) -> &MacKey {
+    pub(crate) fn dial_gate(&self) -> &MacKey<P> {
         match self.kind() {
             Some(KeyKind::Static { dial_gate, .. }) => dial_gate,
             _ => &self.gate,
@@ -248,15 +303,29 @@ impl<'k, P: Provider> KeySet<'k, P> {
         self.kind.get()
     }
 
-    /// Whether a responder could not tell the two apart.
+    /// The fingerprint of the root if it is private. It is the same under every suite.
+    #[expect(dead_code)]
+    pub(crate) fn private_root(&self) -> Option<[u8; 8]> {
+        self.private.then_some(self.root_id)
+    }
+
+    /// Whether a responder could not tell the two apart, because their suites and gates are equal.
     pub(crate) fn collides(&self, other: &Self) -> bool {
-        self.suite == other.suite && self.gate.tag(&[]).ct_eq(&other.gate.tag(&[])).into()
+        let same_inputs = || match (self.kind(), other.kind()) {
+            (Some(KeyKind::Static { keys: a, .. }), Some(KeyKind::Static { keys: b, .. }))
+                if links::<P>(Pattern::Pinned) =>
+            {
+                a.same_gate_inputs(b, self.suite.pattern())
+            }
+            _ => true,
+        };
+        self.suite == other.suite && self.root_id == other.root_id && same_inputs()
     }
 }
 
 fn id_of(suite: Suite, gate: &Secret, second: &Secret, public: &[u8]) -> KeySetId {
     let suite = [suite.to_byte()];
-    hash(&[b"pqlink1 key set", &suite, &**gate, &**second, public])
+    sha256(&[b"pqlink1 key set", &suite, &**gate, &**second, public])
         .as_chunks()
         .0[0]
 }
@@ -269,6 +338,15 @@ impl<P: Provider> Statics<'_, P> {
             Err(ConfigError::WrongKem)
         } else {
             Ok(())
+        }
+    }
+
+    /// Whether both would make the same responder's gate from one root.
+    fn same_gate_inputs(&self, other: &Self, pattern: Pattern) -> bool {
+        let issuer = |keys: &Self| Credential::parse(&keys.bytes).ok().map(|it| it.issuer());
+        match pattern {
+            Pattern::Fleet => issuer(self) == issuer(other),
+            _ => *self.bytes == *other.bytes && self.local.public_key() == other.local.public_key(),
         }
     }
 }

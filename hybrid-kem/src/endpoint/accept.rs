@@ -1,21 +1,23 @@
 //! The responder's side of a cold start, before there is a peer to route to: cookies and slots.
 
+use hybrid_kem_crypto::HmacKey;
+
 use super::Endpoint;
 use crate::config::Span;
 use crate::handshake::{Handshake, Purpose};
-use crate::mac::MacKey;
+use crate::mac::first_verified;
 use crate::noise::Noise;
 use crate::peer::{PeerLink, key_sets};
 use crate::provider::Provider;
 use crate::secret::Secret;
 use crate::session::Binding;
-use crate::storage::{Queue, Storage};
+use crate::storage::{Queue, Storage, Table};
 use crate::wire::{Cookie, HELLO_LEN, Hello, Open};
 use crate::{Address, DropReason, Failure, Instant, KeySet, NodeId, Pattern, RekeyPolicy};
 
 /// Drawn once a boot. It keys the cookies and, in counter mode, gives bits that need no generator.
 pub(super) struct BootSecret {
-    key: MacKey,
+    key: HmacKey,
     draws: u64,
 }
 
@@ -26,32 +28,35 @@ pub(super) type Reply = ([u8; Address::ENCODED_LEN], [u8; HELLO_LEN]);
 impl BootSecret {
     pub(super) fn new(secret: &Secret) -> Self {
         Self {
-            key: MacKey::new(secret),
+            key: HmacKey::new(secret),
             draws: 0,
         }
     }
 
     /// Bits for a session id or a nonce, never for a key. The input is shorter than a cookie's.
     pub(super) fn draw(&mut self) -> [u8; 16] {
-        let bits = self.key.tag(&[&self.draws.to_be_bytes()]);
+        let bits = self.key.mac(&[&self.draws.to_be_bytes()]).as_chunks().0[0];
         self.draws = self.draws.wrapping_add(1);
         bits
     }
 
     /// Timers show their jitter to an observer, so its seed has an input of its own.
     pub(super) fn jitter_seed(&self) -> u32 {
-        u32::from_be_bytes(self.key.tag(&[]).as_chunks().0[0])
+        u32::from_be_bytes(self.key.mac(&[]).as_chunks().0[0])
     }
 }
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
-    /// The key sets whose gates could open for this HELLO or OPEN.
+    /// The key sets whose gates could open for this HELLO or OPEN, and the hash to try them with.
     fn candidates(
-        &self,
+        &mut self,
         hello: &Hello,
-    ) -> Result<impl Iterator<Item = &KeySet<'k, P>>, DropReason> {
+    ) -> Result<(impl Iterator<Item = &KeySet<'k, P>>, &mut P::Hash), DropReason> {
         let (own, suite) = (self.node.context.config.id, hello.suite);
-        let mut sets = key_sets(self.peer(hello.initiator), &self.node.trust, true);
+        let peer = self
+            .find(hello.initiator)
+            .and_then(|index| self.peers.get(index));
+        let mut sets = key_sets(peer, &self.node.trust, true);
         let matching = sets.clone().filter(move |keys| keys.suite == suite);
         if hello.responder != own || hello.initiator == own {
             Err(DropReason::WrongId)
@@ -65,7 +70,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             // A fleet member is refused at its credential, which proves its id and so earns an event.
             Err(DropReason::Revoked)
         } else {
-            Ok(matching)
+            Ok((matching, self.node.provider.hash()))
         }
     }
 
@@ -85,12 +90,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             initiator_sid: hello.sid,
             responder_sid: sid,
             t: clock as u32,
-            cookie: secret.key.tag(&[
-                &hello.body(),
-                &sid.to_be_bytes(),
-                &clock.to_be_bytes(),
-                &from.encode(),
-            ]),
+            cookie: secret
+                .key
+                .mac(&[
+                    &hello.body(),
+                    &sid.to_be_bytes(),
+                    &clock.to_be_bytes(),
+                    &from.encode(),
+                ])
+                .as_chunks()
+                .0[0],
         })
     }
 
@@ -100,16 +109,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         hello: &Hello,
         datagram: &[u8],
     ) -> Result<(), DropReason> {
-        let keys = self
-            .candidates(hello)?
-            .find(|keys| keys.gate.verifies(datagram, &[]));
-        let gate = keys.ok_or(DropReason::WrongKey)?.gate.clone();
+        let (candidates, hash) = self.candidates(hello)?;
+        let tried = candidates.map(|keys| keys.gate.verifies(hash, datagram, &[]).map(|()| keys));
+        let gate = first_verified(tried, DropReason::WrongKey)?.gate.clone();
         let bits = self.secret.as_mut().ok_or(DropReason::NotReady)?.draw();
         let sid = self.unused_sid(u32::from_be_bytes(bits.as_chunks().0[0]));
         let mut packet = self
             .cookie(hello, sid, self.node.context.now, from)?
             .encode();
-        gate.sign(&mut packet, &hello.body());
+        gate.sign(self.node.provider.hash(), &mut packet, &hello.body())
+            .map_err(|_| DropReason::Backend)?;
         self.replies
             .put((from.encode(), packet))
             .then_some(())
@@ -122,8 +131,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         open: &Open,
         datagram: &[u8],
     ) -> Result<(), DropReason> {
-        let (hello, peer, config) = (&open.hello, open.hello.initiator, &self.node.context.config);
-        let candidates = self.candidates(hello)?;
+        let (hello, peer) = (&open.hello, open.hello.initiator);
+        // A wrong id or suite is reported as that, and before any hashing.
+        _ = self.candidates(hello)?;
+        let config = &self.node.context.config;
         // The latest time, not after now, whose low bits are `t`.
         let now = self.node.context.now.as_millis();
         let age = u64::from((now as u32).wrapping_sub(open.t));
@@ -137,10 +148,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let prologue = self
             .cookie(hello, open.responder_sid, clock, from)?
             .prologue(hello);
-        let (keys, fragment_key) = candidates
-            .map(|keys| (keys, keys.gate.derive(&[&prologue])))
-            .find(|(_, key)| key.verifies(datagram, &[]))
-            .ok_or(DropReason::BadCookie)?;
+        let (candidates, hash) = self.candidates(hello)?;
+        let tried = candidates.map(|keys| {
+            let key = keys.gate.derive(hash, &[&prologue])?;
+            key.verifies(hash, datagram, &[])
+                .map(|()| (keys.clone(), key))
+        });
+        let (keys, fragment_key) = first_verified(tried, DropReason::BadCookie)?;
+        let config = &self.node.context.config;
         let binding = Binding {
             suite: keys.suite,
             key_set: keys.id,
@@ -153,14 +168,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             address: from,
         };
         let private = key_sets(self.peer(peer), &self.node.trust, true).all(|keys| keys.private);
-        let keys = keys.clone();
         self.make_room(peer, private, clock, from)?;
-        let noise = Noise::new(
-            keys.suite,
-            false,
-            &prologue,
-            keys.kind().ok_or(DropReason::WrongKey)?,
-        );
+        let mut noise = Noise::new(keys.suite, false, keys.kind().ok_or(DropReason::WrongKey)?);
+        noise.begin(self.node.provider.hash(), &prologue);
         let purpose = Purpose::Slot { private, clock };
         let slot = Handshake::slot(
             peer,

@@ -135,12 +135,19 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let Node {
             handshakes,
             context,
+            provider,
             ..
         } = &mut self.node;
         let index = handshakes.by_sid(fragment.sid).map(|(index, _)| index);
         let outcome = index.and_then(|index| {
             handshakes.update(index, |it, buffer| {
-                it.on_fragment(fragment, datagram, buffer.as_mut(), context)
+                it.on_fragment(
+                    fragment,
+                    datagram,
+                    buffer.as_mut(),
+                    provider.hash(),
+                    context,
+                )
             })
         });
         outcome.ok_or(DropReason::UnknownSession)?

@@ -211,7 +211,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         let offload = Offload {
             backend: self.node.provider.cipher(),
             key: session.epochs().receive_key(),
-            nonce: session.binding().suite.cipher().nonce(header.counter),
+            nonce: crate::suite::nonce(session.binding().suite.cipher(), header.counter),
         };
         usual.then_some((offload, OpenTicket { from, header, len }))
     }

@@ -314,7 +314,7 @@ fn a_responder_must_hold_a_credential_from_the_issuer_whose_gate_it_answers() {
     let issuers = [1, 2].map(|byte| IssuerKey::from_seed(&[byte; 32]));
     let keys = |id: u8, issuer: &IssuerKey| {
         let mut provider = SoftwareFleet::default();
-        let key = StaticKey::from_seed(&mut provider, suite.kem(), &[id; 64]).unwrap();
+        let key = StaticKey::from_seed(&mut provider, suite.kem(), &[id + 1; 64]).unwrap();
         let claims = Claims::new(u64::from(id).into(), suite.kem(), Role::BOTH, id.into());
         let rng = &mut ChaCha8Rng::seed_from_u64(0);
         let credential = issuer.issue(&claims, key.public_key(), rng).unwrap();

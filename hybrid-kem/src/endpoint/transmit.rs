@@ -66,7 +66,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             Outgoing::Datagram(len) => Some((to, len)),
             Outgoing::Hello(hello) => Some((
                 to,
-                self.with_peer(self.find(id), |peer, _| peer.write_hello(hello, out))??,
+                self.with_peer(self.find(id), |peer, node| {
+                    peer.write_hello(node.provider.hash(), hello, out)
+                })??,
             )),
             Outgoing::Control(len) => {
                 let record = Parts::of(out.get_mut(..len)?)?;

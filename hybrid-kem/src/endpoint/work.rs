@@ -171,14 +171,21 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             handshakes,
             trust,
             context,
+            provider,
             ..
         } = &mut self.node;
         let mut rekeying = None;
         let epoch = handshakes.update(index, |it, buffer| {
             rekeying = it.is_rekey().then_some(it.peer());
-            it.after_step(step?, buffer.as_ref(), context, |it, credential, issuer| {
-                trust.vet(credential, it.peer(), it.binding(), issuer, context.now)
-            })
+            it.after_step(
+                step?,
+                buffer.as_ref(),
+                provider.hash(),
+                context,
+                |it, credential, issuer| {
+                    trust.vet(credential, it.peer(), it.binding(), issuer, context.now)
+                },
+            )
         });
         let failure = match (epoch.and_then(Result::transpose), rekeying) {
             (Some(epoch), Some(id)) => {

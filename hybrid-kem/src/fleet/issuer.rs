@@ -11,12 +11,13 @@ use super::{
     revocation,
 };
 use crate::error::reasons;
-use crate::{NodeId, bytes};
+use crate::{NodeId, bytes, is_blank};
 
 reasons! {
     /// Why nothing was signed.
     IssueError {
-        BadPublicKey = "the public key is malformed, or is for another KEM",
+        BadPublicKey = "the public key is malformed or blank, or is for another KEM",
+        BlankSeed = "the issuer's seed is blank: it has a run of 0x00 or 0xFF bytes, as erased or partly written memory has",
         NotAscending = "the serials and ids must be ascending, without repeats",
         BufferTooSmall = "the buffer is too small for the list",
         Random = "the random generator failed",
@@ -27,15 +28,18 @@ reasons! {
 pub struct IssuerKey {
     secret: ExpandedSigningKey<MlDsa44>,
     public: [u8; ISSUER_KEY_LEN],
+    blank: bool,
 }
 
 impl IssuerKey {
-    /// Derives the pair from 32 random bytes (FIPS 204, algorithm 6).
+    /// Derives the pair from 32 random bytes (FIPS 204, algorithm 6). A key from a
+    /// [blank](is_blank) seed signs nothing.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         let secret = ExpandedSigningKey::from_seed(seed.into());
         Self {
             public: secret.verifying_key().encode().into(),
             secret,
+            blank: is_blank(seed),
         }
     }
 
@@ -59,7 +63,7 @@ impl IssuerKey {
         static_key: &[u8],
         rng: &mut impl TryCryptoRng,
     ) -> Result<[u8; CREDENTIAL_LEN], IssueError> {
-        if !claims.kem().is_valid_public_key(static_key) {
+        if !claims.kem().is_valid_public_key(static_key) || is_blank(static_key) {
             return Err(IssueError::BadPublicKey);
         }
         let header = claims.encode(self.id());
@@ -116,6 +120,9 @@ impl IssuerKey {
         [first, second]: [&[u8]; 2],
         rng: &mut impl TryCryptoRng,
     ) -> Result<[u8; SIGNATURE_LEN], IssueError> {
+        if self.blank {
+            return Err(IssueError::BlankSeed);
+        }
         let mut rnd = Zeroizing::new([0; 32]);
         rng.try_fill_bytes(&mut *rnd)
             .map_err(|_| IssueError::Random)?;

@@ -15,9 +15,8 @@ pub use self::credential::{Claims, Credential, CredentialError, Role};
 #[cfg(feature = "ml-dsa")]
 pub use self::issuer::{IssueError, IssuerKey};
 pub use self::revocation::{RevocationError, RevocationList};
+pub use crate::layout::CREDENTIAL_LEN;
 
-/// The length of a credential.
-pub const CREDENTIAL_LEN: usize = 2456;
 /// The length of an issuer's public key.
 pub const ISSUER_KEY_LEN: usize = 1312;
 const SIGNATURE_LEN: usize = 2420;
@@ -37,7 +36,7 @@ pub struct IssuerId([u8; 8]);
 impl IssuerId {
     /// The id of the issuer with this public key.
     pub fn of(public_key: &[u8]) -> Self {
-        let hash = crate::mac::hash(&[public_key]);
+        let hash = hybrid_kem_crypto::sha256(&[public_key]);
         Self(core::array::from_fn(|i| hash[i]))
     }
 

@@ -3,6 +3,7 @@
 use super::flights::Flights;
 use super::{Handshake, Outgoing, Purpose, Stage};
 use crate::context::Context;
+use crate::mac::first_verified;
 use crate::noise::{Layout, Noise};
 use crate::provider::{Provider, narrow};
 use crate::session::{Binding, Parts};
@@ -102,7 +103,10 @@ impl<'k, P: Provider> Handshake<'k, P> {
                     t: self.offer.t,
                 }
                 .encode();
-                self.fragment_key.as_ref()?.sign(&mut packet, &[]);
+                self.fragment_key
+                    .as_ref()?
+                    .sign(provider.hash(), &mut packet, &[])
+                    .ok()?;
                 bytes::put(out, 0, &packet)
             }
         };
@@ -115,22 +119,28 @@ impl<'k, P: Provider> Handshake<'k, P> {
         cookie: &Cookie,
         datagram: &[u8],
         sets: &[KeySet<'k, P>],
+        hash: &mut P::Hash,
         context: &Context,
     ) -> Result<usize, DropReason> {
         if !matches!(self.stage.get(), Some(Stage::Hello)) {
             return Err(DropReason::Duplicate);
         }
         let hello = self.hello(cookie.suite, context.config.id);
-        let (position, keys) = (sets.iter().enumerate())
-            .find(|(_, keys)| {
-                keys.suite == cookie.suite && keys.dial_gate().verifies(datagram, &hello.body())
-            })
-            .ok_or(DropReason::BadTag)?;
+        let tried = (sets.iter().enumerate())
+            .filter(|(_, keys)| keys.suite == cookie.suite)
+            .map(|found @ (_, keys)| {
+                keys.dial_gate()
+                    .verifies(hash, datagram, &hello.body())
+                    .map(|()| found)
+            });
+        let (position, keys) = first_verified(tried, DropReason::BadTag)?;
         let kind = keys.kind().ok_or(DropReason::BadTag)?;
         let prologue = cookie.prologue(&hello);
-        self.fragment_key = Some(keys.dial_gate().derive(&[&prologue]));
+        let fragment_key = keys.dial_gate().derive(hash, &[&prologue]);
+        self.fragment_key = Some(fragment_key.map_err(|_| DropReason::Backend)?);
         self.stage
-            .set(|| Stage::Noise(Noise::new(keys.suite, true, &prologue, kind)));
+            .set(|| Stage::Noise(Noise::new(keys.suite, true, kind)));
+        self.begin_noise(hash, &prologue);
         self.flights = Flights::new(Layout::of(narrow::<P>(keys.suite)), true, context);
         (self.ready, self.lead, self.offer.t) = (true, false, cookie.t);
         let binding = &mut self.binding;

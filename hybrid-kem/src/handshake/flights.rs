@@ -182,7 +182,7 @@ mod tests {
 
     use super::*;
     use crate::Suite;
-    use crate::noise::buffer_len;
+    use crate::layout::buffer_len;
 
     #[test]
     fn flights_cut_differently_add_up_and_the_first_copy_stays() {

@@ -47,7 +47,7 @@ pub(crate) struct Handshake<'k, P: Provider> {
     /// The initiator's HELLO, OPEN or CONFIRM is waiting to be sent.
     lead: bool,
     /// `Kf`, once there is a cookie.
-    fragment_key: Option<MacKey>,
+    fragment_key: Option<MacKey<P>>,
     offer: Offer,
 }
 
@@ -116,7 +116,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
         purpose: Purpose,
         binding: Binding,
         noise: Noise<'k, P>,
-        fragment_key: MacKey,
+        fragment_key: MacKey<P>,
         context: &Context,
     ) -> Self {
         let mut slot = Self::new(peer, purpose, binding, Stage::Noise(noise), context);
@@ -132,6 +132,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
         current: &Epoch,
         epoch: u16,
         urgent: bool,
+        hash: &mut P::Hash,
         context: &Context,
     ) -> Self {
         let (suite, keys) = (binding.suite, &current.keys);
@@ -142,17 +143,19 @@ impl<'k, P: Provider> Handshake<'k, P> {
             epoch.to_be_bytes()
         ];
         let psk = KeyKind::Psk(Secret(keys.chain));
-        let stage = Stage::Noise(Noise::new(
-            suite.for_rekey(),
-            binding.leader,
-            &prologue,
-            &psk,
-        ));
+        let stage = Stage::Noise(Noise::new(suite.for_rekey(), binding.leader, &psk));
         let mut rekey = Self::new(peer, Purpose::Rekey { epoch }, binding, stage, context);
+        rekey.begin_noise(hash, &prologue);
         if urgent {
             rekey.priority = context.now;
         }
         rekey
+    }
+
+    fn begin_noise(&mut self, hash: &mut P::Hash, prologue: &[u8]) {
+        if let Some(noise) = self.noise_mut() {
+            noise.begin(hash, prologue);
+        }
     }
 
     pub(crate) fn peer(&self) -> NodeId {
@@ -224,6 +227,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
         fragment: &Fragment<'_>,
         datagram: &[u8],
         buffer: &mut [u8],
+        hash: &mut P::Hash,
         context: &mut Context,
     ) -> Result<(), DropReason> {
         let key = self
@@ -240,9 +244,11 @@ impl<'k, P: Provider> Handshake<'k, P> {
             ..
         } = *fragment;
         self.flights.check(number, offset, data.len())?;
-        if !key.verifies(datagram, &[]) {
-            return Err(DropReason::BadTag);
-        }
+        key.verifies(hash, datagram, &[])
+            .map_err(|error| match error {
+                BackendError::Rejected => DropReason::BadTag,
+                _ => DropReason::Backend,
+            })?;
         self.on_piece(
             &Piece {
                 number,
@@ -338,7 +344,10 @@ impl<'k, P: Provider> Handshake<'k, P> {
             data,
         }
         .encode(out);
-        self.fragment_key.as_ref()?.sign(out.get_mut(..len)?, &[]);
+        self.fragment_key
+            .as_ref()?
+            .sign(provider.hash(), out.get_mut(..len)?, &[])
+            .ok()?;
         Some(Outgoing::Datagram(len))
     }
 
@@ -379,6 +388,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
         &mut self,
         step: Step,
         buffer: &[u8],
+        hash: &mut P::Hash,
         context: &Context,
         vet: impl FnOnce(
             &Self,
@@ -404,9 +414,10 @@ impl<'k, P: Provider> Handshake<'k, P> {
                 noise.set_issuer(issuer_key);
             }
         }
-        let Some(keys) = self.noise().and_then(Noise::keys) else {
+        let Some(noise) = self.noise().filter(|noise| noise.is_finished()) else {
             return Ok(None);
         };
+        let keys = noise.keys(hash)?;
         let cipher = self.binding.suite.cipher();
         if let Purpose::Rekey { epoch } = self.purpose {
             self.stage.clear();

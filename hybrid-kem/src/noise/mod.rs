@@ -3,12 +3,13 @@
 mod pattern;
 mod symmetric;
 
-pub(crate) use self::pattern::{Layout, buffer_len, message_len};
-use self::pattern::{Token, odd_len, tokens};
+use self::pattern::{Token, tokens};
 pub(crate) use self::symmetric::Keys;
 use self::symmetric::Symmetric;
 use crate::fleet::{CREDENTIAL_LEN, Credential, CredentialError, IssuerId};
 use crate::keys::{KeyKind, Statics};
+use crate::layout::odd_len;
+pub(crate) use crate::layout::{Layout, message_len};
 use crate::provider::{BackendError, KemBackend, KemSecret, Provider, links, narrow};
 use crate::secret::Secret;
 use crate::{Failure, Pattern, Shared, Suite, TAG_LEN};
@@ -24,6 +25,7 @@ pub(crate) struct Noise<'k, P: Provider> {
     /// Whether this node writes the odd messages.
     opener: bool,
     symmetric: Symmetric,
+    begun: Result<(), BackendError>,
     /// The next token: its message, its place in that message's list, and its offset in bytes.
     message: u8,
     token: u8,
@@ -49,26 +51,21 @@ pub(crate) enum Step {
 }
 
 impl<'k, P: Provider> Noise<'k, P> {
-    pub(crate) fn new(suite: Suite, opener: bool, prologue: &[u8], keys: &KeyKind<'k, P>) -> Self {
+    /// A handshake that has yet to [`begin`](Self::begin). The two are apart so that the state can be
+    /// built where it will stay, and is not moved once it has been hashed into.
+    pub(crate) fn new(suite: Suite, opener: bool, keys: &KeyKind<'k, P>) -> Self {
         let suite = narrow::<P>(suite);
-        let mut symmetric = Symmetric::new(suite);
-        symmetric.mix_hash(prologue);
+        let symmetric = Symmetric::new(suite.cipher());
         let (psk, statics) = match keys {
             KeyKind::Psk(psk) => (psk.clone(), None),
             KeyKind::Static { keys, .. } => (Secret::ZERO, Some(keys.clone())),
         };
-        if let (true, Pattern::Pinned, Some(keys)) =
-            (links::<P>(Pattern::Pinned), suite.pattern(), &statics)
-        {
-            let (own, peer) = (keys.local.public_key(), &*keys.bytes);
-            symmetric.mix_hash(if opener { own } else { peer });
-            symmetric.mix_hash(if opener { peer } else { own });
-        }
         let (message, token, at, ephemeral, issuer) = (1, 0, 0, None, None);
         Self {
             suite,
             opener,
             symmetric,
+            begun: Err(BackendError::Unsupported),
             message,
             token,
             at,
@@ -77,6 +74,27 @@ impl<'k, P: Provider> Noise<'k, P> {
             statics,
             issuer,
         }
+    }
+
+    /// Hashes the protocol name, the prologue and any pinned keys (Noise, section 5.3). If the back
+    /// end fails, the first [`step`](Self::step) reports it, and so ends the handshake as any other
+    /// fault does.
+    pub(crate) fn begin(&mut self, hash: &mut P::Hash, prologue: &[u8]) {
+        self.begun = self.initialize(hash, prologue);
+    }
+
+    fn initialize(&mut self, hash: &mut P::Hash, prologue: &[u8]) -> Result<(), BackendError> {
+        let suite = self.suite();
+        self.symmetric.initialize(hash, suite)?;
+        self.symmetric.mix_hash(hash, prologue)?;
+        if let (Pattern::Pinned, Some(keys)) = (suite.pattern(), &self.statics) {
+            let (own, peer) = (keys.local.public_key(), &*keys.bytes);
+            self.symmetric
+                .mix_hash(hash, if self.opener { own } else { peer })?;
+            self.symmetric
+                .mix_hash(hash, if self.opener { peer } else { own })?;
+        }
+        Ok(())
     }
 
     pub(crate) fn set_statics(&mut self, statics: Statics<'k, P>) {
@@ -107,10 +125,16 @@ impl<'k, P: Provider> Noise<'k, P> {
             )
     }
 
-    /// The handshake's result, once every message is done.
-    pub(crate) fn keys(&self) -> Option<Keys> {
-        let finished = tokens(self.suite().pattern(), self.message).is_empty();
-        finished.then(|| self.symmetric.split(self.opener))
+    pub(crate) fn is_finished(&self) -> bool {
+        tokens(self.suite().pattern(), self.message).is_empty()
+    }
+
+    /// The result of a handshake that [is finished](Self::is_finished).
+    pub(crate) fn keys(&self, hash: &mut P::Hash) -> Result<Keys, Failure> {
+        if !self.is_finished() {
+            return Err(BROKEN);
+        }
+        Ok(self.symmetric.split(hash, self.opener)?)
     }
 
     /// The peer's credential, after [`Step::Credential`].
@@ -144,6 +168,7 @@ impl<'k, P: Provider> Noise<'k, P> {
         buffer: &mut [u8],
         seed: Option<&Seed>,
     ) -> Result<Step, Failure> {
+        self.begun?;
         let mut spent = false;
         loop {
             let Some(token) = self.next_token() else {
@@ -213,12 +238,13 @@ impl<'k, P: Provider> Noise<'k, P> {
         first.get(at..at + kem.public_key_len()).ok_or(BROKEN)
     }
 
-    fn mix_ephemeral(&mut self, key: &[u8]) {
-        self.symmetric.mix_hash(key);
+    fn mix_ephemeral(&mut self, hash: &mut P::Hash, key: &[u8]) -> Result<(), BackendError> {
+        self.symmetric.mix_hash(hash, key)?;
         // Noise, section 9.2: in a psk handshake `e` also randomises the key.
         if self.suite().pattern() == Pattern::Psk {
-            self.symmetric.mix_key(key);
+            self.symmetric.mix_key(hash, key)?;
         }
+        Ok(())
     }
 
     fn write_kem(
@@ -233,21 +259,17 @@ impl<'k, P: Provider> Noise<'k, P> {
         let mut shared = Secret::ZERO;
         if token == Token::E {
             let public = self.field(this, kem.public_key_len())?;
-            let secret = provider
-                .kem()
-                .generate(kem, seed, public)
-                .map_err(Failure::Backend)?;
+            let secret = provider.kem().generate(kem, seed, public)?;
             self.ephemeral = Some(secret);
-            self.mix_ephemeral(public);
+            self.mix_ephemeral(provider.hash(), public)?;
         } else if token == Token::Ekem {
             let ciphertext = self.field(this, kem.ciphertext_len())?;
             let public = self.ephemeral_key(last)?;
-            let done = provider
+            provider
                 .kem()
-                .encapsulate(kem, public, seed, ciphertext, &mut shared);
-            done.map_err(Failure::Backend)?;
-            self.symmetric.mix_hash(ciphertext);
-            self.symmetric.mix_key(&*shared);
+                .encapsulate(kem, public, seed, ciphertext, &mut shared)?;
+            self.symmetric.mix_hash(provider.hash(), ciphertext)?;
+            self.symmetric.mix_key(provider.hash(), &*shared)?;
         } else {
             let statics = self.statics()?;
             let public = match self.suite().pattern() {
@@ -261,12 +283,11 @@ impl<'k, P: Provider> Noise<'k, P> {
             };
             let field = self.field(this, kem.ciphertext_len() + self.symmetric.overhead())?;
             let ciphertext = field.get_mut(..kem.ciphertext_len()).ok_or(BROKEN)?;
-            let done = provider
+            provider
                 .kem()
-                .encapsulate(kem, public, seed, ciphertext, &mut shared);
-            done.map_err(Failure::Backend)?;
-            self.symmetric.encrypt(provider.cipher(), field)?;
-            self.symmetric.mix_key_and_hash(&*shared);
+                .encapsulate(kem, public, seed, ciphertext, &mut shared)?;
+            self.symmetric.encrypt(provider, field)?;
+            self.symmetric.mix_key_and_hash(provider.hash(), &*shared)?;
         }
         Ok(())
     }
@@ -277,7 +298,8 @@ impl<'k, P: Provider> Noise<'k, P> {
             Token::Credential => self.send(provider, this, &self.statics()?.bytes),
             Token::Empty => self.send(provider, this, &[]),
             Token::Psk => {
-                self.symmetric.mix_key_and_hash(&*self.psk);
+                self.symmetric
+                    .mix_key_and_hash(provider.hash(), &*self.psk)?;
                 Ok(())
             }
             Token::Verify => Ok(()),
@@ -288,7 +310,7 @@ impl<'k, P: Provider> Noise<'k, P> {
     fn send(&mut self, provider: &mut P, this: &mut [u8], plain: &[u8]) -> Result<(), Failure> {
         let field = self.field(this, plain.len() + self.symmetric.overhead())?;
         crate::bytes::put(field, 0, plain);
-        self.symmetric.encrypt(provider.cipher(), field)
+        Ok(self.symmetric.encrypt(provider, field)?)
     }
 
     fn receive<'m>(
@@ -298,7 +320,7 @@ impl<'k, P: Provider> Noise<'k, P> {
         len: usize,
     ) -> Result<&'m [u8], Failure> {
         let field = self.field(this, len + self.symmetric.overhead())?;
-        self.symmetric.decrypt(provider.cipher(), field)?;
+        self.symmetric.decrypt(provider, field)?;
         field.get(..len).ok_or(BROKEN)
     }
 
@@ -319,7 +341,7 @@ impl<'k, P: Provider> Noise<'k, P> {
         match token {
             Token::E => {
                 let key = checked(self.field(this, kem.public_key_len())?)?;
-                self.mix_ephemeral(key);
+                self.mix_ephemeral(provider.hash(), key)?;
             }
             Token::Ekem => {
                 let ciphertext = self.field(this, kem.ciphertext_len())?;
@@ -329,21 +351,22 @@ impl<'k, P: Provider> Noise<'k, P> {
                     .kem()
                     .decapsulate(secret, public, ciphertext, &mut shared);
                 self.ephemeral = None;
-                done.map_err(Failure::Backend)?;
-                self.symmetric.mix_hash(ciphertext);
-                self.symmetric.mix_key(&*shared);
+                done?;
+                self.symmetric.mix_hash(provider.hash(), ciphertext)?;
+                self.symmetric.mix_key(provider.hash(), &*shared)?;
             }
             Token::Skem => {
                 let key = self.statics()?.local;
                 let ciphertext = self.receive(provider, this, kem.ciphertext_len())?;
                 let (secret, public) = (&key.secret, key.public_key());
-                let done = provider
+                provider
                     .kem()
-                    .decapsulate(secret, public, ciphertext, &mut shared);
-                done.map_err(Failure::Backend)?;
-                self.symmetric.mix_key_and_hash(&*shared);
+                    .decapsulate(secret, public, ciphertext, &mut shared)?;
+                self.symmetric.mix_key_and_hash(provider.hash(), &*shared)?;
             }
-            Token::Psk => self.symmetric.mix_key_and_hash(&*self.psk),
+            Token::Psk => self
+                .symmetric
+                .mix_key_and_hash(provider.hash(), &*self.psk)?,
             Token::Empty => _ = self.receive(provider, this, 0)?,
             _ if !links::<P>(Pattern::Fleet) => return Err(BROKEN),
             Token::S => _ = checked(self.receive(provider, this, kem.public_key_len())?)?,

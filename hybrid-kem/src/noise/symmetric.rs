@@ -1,8 +1,8 @@
 //! Noise's symmetric state (revision 34, section 5.2), on SHA-256.
 
-use crate::mac::{MacKey, hash};
-use crate::provider::{BackendError, CipherBackend};
+use crate::provider::{BackendError, CipherBackend, HashBackend, Provider};
 use crate::secret::Secret;
+use crate::suite::nonce;
 use crate::{Cipher, Failure, Kem, Pattern, Suite, TAG_LEN, bytes};
 
 pub(super) struct Symmetric {
@@ -32,8 +32,22 @@ impl Drop for Keys {
 }
 
 impl Symmetric {
-    #[inline(always)]
-    pub(super) fn new(suite: Suite) -> Self {
+    pub(super) const fn new(cipher: Cipher) -> Self {
+        Self {
+            cipher,
+            h: [0; 32],
+            ck: Secret::ZERO,
+            k: Secret::ZERO,
+            n: None,
+        }
+    }
+
+    /// `InitializeSymmetric`, with the suite's protocol name.
+    pub(super) fn initialize(
+        &mut self,
+        hash: &mut impl HashBackend,
+        suite: Suite,
+    ) -> Result<(), BackendError> {
         let pattern: &[u8] = match suite.pattern() {
             Pattern::Psk => b"Noise_pqNNpsk2_",
             Pattern::Pinned => b"Noise_pqKK_",
@@ -43,58 +57,58 @@ impl Symmetric {
             Kem::MlKem512 => b"MLKEM512",
             Kem::MlKem768 => b"MLKEM768",
             Kem::MlKem1024 => b"MLKEM1024",
-            Kem::XWing => b"Xwing",
+            _ => b"Xwing",
         };
         let rest: &[u8] = match suite.cipher() {
             Cipher::ChaCha => b"_ChaChaPoly_SHA256",
-            Cipher::AesGcm => b"_AESGCM_SHA256",
+            _ => b"_AESGCM_SHA256",
         };
         // A name is padded to 32 bytes, and hashed only if it is longer.
-        let (name, mut h) = ([pattern, kem, rest], [0; 32]);
-        if bytes::write(&mut h, &name) < pattern.len() + kem.len() + rest.len() {
-            h = hash(&name);
+        let name = [pattern, kem, rest];
+        if bytes::write(&mut self.h, &name) < pattern.len() + kem.len() + rest.len() {
+            hash.hash(&name, &mut self.h)?;
         }
-        Self {
-            cipher: suite.cipher(),
-            h,
-            ck: Secret(h),
-            k: Secret::ZERO,
-            n: None,
-        }
+        *self.ck = self.h;
+        Ok(())
     }
 
-    pub(super) fn mix_hash(&mut self, data: &[u8]) {
-        self.h = hash(&[&self.h, data]);
+    pub(super) fn mix_hash(
+        &mut self,
+        hash: &mut impl HashBackend,
+        data: &[u8],
+    ) -> Result<(), BackendError> {
+        let before = self.h;
+        hash.hash(&[&before, data], &mut self.h)
     }
 
-    /// `HKDF(ck, input)` (section 4.3), into as many outputs as are given.
-    #[inline(never)]
-    fn hkdf(ck: &[u8; 32], input: &[u8], outputs: &mut [&mut [u8; 32]]) {
-        let key = MacKey::new(ck).derive(&[input]);
-        let (mut last, mut number): (&[u8], u8) = (&[], 0);
-        for output in outputs {
-            number += 1;
-            **output = *key.mac(&[last, &[number]]);
-            last = *output;
-        }
-    }
-
-    #[inline(never)]
-    pub(super) fn mix_key(&mut self, input: &[u8]) {
-        Self::hkdf(&self.ck.clone(), input, &mut [&mut self.ck, &mut self.k]);
+    pub(super) fn mix_key(
+        &mut self,
+        hash: &mut impl HashBackend,
+        input: &[u8],
+    ) -> Result<(), BackendError> {
         self.n = Some(0);
+        hkdf(
+            hash,
+            &self.ck.clone(),
+            input,
+            &mut [&mut self.ck, &mut self.k],
+        )
     }
 
-    #[inline(never)]
-    pub(super) fn mix_key_and_hash(&mut self, input: &[u8]) {
+    pub(super) fn mix_key_and_hash(
+        &mut self,
+        hash: &mut impl HashBackend,
+        input: &[u8],
+    ) -> Result<(), BackendError> {
         let mut temp = Secret::ZERO;
-        Self::hkdf(
+        self.n = Some(0);
+        hkdf(
+            hash,
             &self.ck.clone(),
             input,
             &mut [&mut self.ck, &mut temp, &mut self.k],
-        );
-        self.mix_hash(&*temp);
-        self.n = Some(0);
+        )?;
+        self.mix_hash(hash, &*temp)
     }
 
     /// What `EncryptAndHash` adds to a field's length.
@@ -103,44 +117,35 @@ impl Symmetric {
     }
 
     /// `EncryptAndHash` in place; `field` ends in room for the tag.
-    #[inline(never)]
     pub(super) fn encrypt(
         &mut self,
-        backend: &mut impl CipherBackend,
+        provider: &mut impl Provider,
         field: &mut [u8],
-    ) -> Result<(), Failure> {
+    ) -> Result<(), BackendError> {
         if let (Some(n), Some((data, tag))) = (self.n, field.split_last_chunk_mut()) {
-            let key = backend
-                .load(self.cipher, &self.k)
-                .map_err(Failure::Backend)?;
-            let nonce = self.cipher.nonce(n);
-            *tag = backend
-                .seal(&key, &nonce, &self.h, data)
-                .map_err(Failure::Backend)?;
+            let backend = provider.cipher();
+            let key = backend.load(self.cipher, &self.k)?;
+            *tag = backend.seal(&key, &nonce(self.cipher, n), &self.h, data)?;
             self.n = Some(n + 1);
         }
-        self.mix_hash(field);
-        Ok(())
+        self.mix_hash(provider.hash(), field)
     }
 
     /// `DecryptAndHash` in place.
-    #[inline(never)]
     pub(super) fn decrypt(
         &mut self,
-        backend: &mut impl CipherBackend,
+        provider: &mut impl Provider,
         field: &mut [u8],
     ) -> Result<(), Failure> {
         let aad = self.h;
-        self.mix_hash(field);
+        self.mix_hash(provider.hash(), field)?;
         let Some(n) = self.n else { return Ok(()) };
         let (data, tag) = field.split_last_chunk_mut().ok_or(Failure::NotAuthentic)?;
-        let key = backend
-            .load(self.cipher, &self.k)
-            .map_err(Failure::Backend)?;
-        let nonce = self.cipher.nonce(n);
+        let backend = provider.cipher();
+        let key = backend.load(self.cipher, &self.k)?;
         self.n = Some(n + 1);
         backend
-            .open(&key, &nonce, &aad, data, tag)
+            .open(&key, &nonce(self.cipher, n), &aad, data, tag)
             .map_err(|error| match error {
                 BackendError::Rejected => Failure::NotAuthentic,
                 _ => Failure::Backend(error),
@@ -148,7 +153,11 @@ impl Symmetric {
     }
 
     /// `Split`, with a third output that chains the next rekey to this handshake.
-    pub(super) fn split(&self, opener: bool) -> Keys {
+    pub(super) fn split(
+        &self,
+        hash: &mut impl HashBackend,
+        opener: bool,
+    ) -> Result<Keys, BackendError> {
         let mut keys = Keys {
             send: [0; 32],
             receive: [0; 32],
@@ -166,7 +175,26 @@ impl Symmetric {
         } else {
             (receive, send)
         };
-        Self::hkdf(&self.ck, &[], &mut [first, second, chain]);
-        keys
+        hkdf(hash, &self.ck, &[], &mut [first, second, chain])?;
+        Ok(keys)
     }
+}
+
+/// `HKDF(ck, input)` (section 4.3), into as many outputs as are given.
+fn hkdf<H: HashBackend>(
+    hash: &mut H,
+    ck: &[u8; 32],
+    input: &[u8],
+    outputs: &mut [&mut [u8; 32]],
+) -> Result<(), BackendError> {
+    let mut temp_key = Secret::ZERO;
+    hash.mac(&ck.into(), &[input], &mut temp_key)?;
+    let key = H::MacKey::from(&temp_key);
+    let (mut last, mut number): (&[u8], u8) = (&[], 0);
+    for output in outputs {
+        number += 1;
+        hash.mac(&key, &[last, &[number]], output)?;
+        last = *output;
+    }
+    Ok(())
 }

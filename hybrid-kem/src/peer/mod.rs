@@ -215,7 +215,12 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     }
 
     /// Writes HELLO under the key set whose turn it is, and returns its length.
-    pub(crate) fn write_hello(&mut self, hello: Hello, out: &mut [u8]) -> Option<usize> {
+    pub(crate) fn write_hello(
+        &mut self,
+        hash: &mut P::Hash,
+        hello: Hello,
+        out: &mut [u8],
+    ) -> Option<usize> {
         let keys = self.dialler.offered(self.keys.items())?;
         self.dialler.on_hello();
         let mut packet = Hello {
@@ -223,7 +228,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             ..hello
         }
         .encode();
-        keys.dial_gate().sign(&mut packet, &[]);
+        keys.dial_gate().sign(hash, &mut packet, &[]).ok()?;
         Some(bytes::put(out, 0, &packet))
     }
 
@@ -236,7 +241,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     ) -> Result<(), DropReason> {
         let (sets, context) = (self.keys.items(), &node.context);
         let position = node.handshakes.update(attempt, |it, _| {
-            it.on_cookie(cookie, datagram, sets, context)
+            it.on_cookie(cookie, datagram, sets, node.provider.hash(), context)
         });
         // If this attempt fails, the next begins with another key set.
         self.dialler

@@ -52,7 +52,15 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             // A leader that breaks rule 1's pace is still served, but queues with the newcomers.
             let urgent = session.rekey().keeps_pace(&node.context);
             let (binding, current) = (*session.binding(), session.epochs().current());
-            let rekey = Handshake::rekey(id, binding, current, epoch, urgent, &node.context);
+            let rekey = Handshake::rekey(
+                id,
+                binding,
+                current,
+                epoch,
+                urgent,
+                node.provider.hash(),
+                &node.context,
+            );
             if let Some(index) = node.handshakes.begin(rekey) {
                 session.rekey_began(index, epoch, node.context.now);
             }

@@ -28,8 +28,11 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
                 .items()
                 .get(self.position_of(it.binding().key_set)?)
         });
-        let stored = session.zip(keys).map(|(session, keys)| {
-            retained.store(session, self.id(), keys, unix_time, &node.context)
+        let stored = session.zip(keys).and_then(|(session, keys)| {
+            let hash = node.provider.hash();
+            retained
+                .store(hash, session, self.id(), keys, unix_time, &node.context)
+                .ok()
         });
         // Nothing is sealed between these two, so the snapshot's counters are the last.
         self.session = None;

@@ -112,7 +112,7 @@ impl Epoch {
             counter,
         }
         .encode();
-        Ok(self.cipher.nonce(counter))
+        Ok(crate::suite::nonce(self.cipher, counter))
     }
 
     /// Seals a control record under a key that is loaded for this one call.
@@ -135,7 +135,7 @@ impl Epoch {
         record: &mut Parts<'_>,
     ) -> Result<(), BackendError> {
         let key = backend.load(self.cipher, &self.keys.receive)?;
-        record.open(backend, &key, &self.cipher.nonce(counter))
+        record.open(backend, &key, &crate::suite::nonce(self.cipher, counter))
     }
 
     pub(crate) fn count_forgery(&mut self) {

@@ -167,7 +167,7 @@ impl<K> Epochs<K> {
             (Which::Current, ..) => record.open(
                 backend,
                 &self.receive_key,
-                &self.current.cipher.nonce(counter),
+                &crate::suite::nonce(self.current.cipher, counter),
             ),
             (Which::Previous, Some(it), _) => it.epoch.open_once(backend, counter, record),
             (Which::Next, _, Some(next)) => next.open_once(backend, counter, record),

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::fleet::{Certified, Claims};
 use crate::keys::{KeySet, KeySetId};
 use crate::noise::Keys;
-use crate::provider::{CipherKey, Provider};
+use crate::provider::{BackendError, CipherKey, Provider};
 use crate::time::Since;
 use crate::{
     Address, Cipher, DownReason, Instant, MIN_MTU, NodeId, RekeyReason, ResumeError, Suite,
@@ -28,12 +28,13 @@ impl Retained<'_> {
     /// Writes `session`, which the caller then destroys before anything else can use it.
     pub(crate) fn store<P: Provider>(
         &mut self,
+        hash: &mut P::Hash,
         session: &Session<CipherKey<P>>,
         peer: NodeId,
         keys: &KeySet<'_, P>,
         unix_time: u64,
         context: &Context,
-    ) {
+    ) -> Result<(), BackendError> {
         let mut out = Writer {
             rest: self.memory,
             now: context.now,
@@ -70,8 +71,11 @@ impl Retained<'_> {
         out.optional(session.epochs.next(), Writer::epoch);
         out.put(&[&unix_time.to_be_bytes()]);
         // The previous epoch is left out, or its receive key would outlive its time by the whole sleep.
-        keys.gate.sign(self.memory, LABEL);
+        keys.gate
+            .sign(hash, self.memory, LABEL)
+            .inspect_err(|_| self.erase())?;
         self.flush();
+        Ok(())
     }
 
     /// Reads the session as it stands `slept` milliseconds later. The caller erases the snapshot
@@ -100,9 +104,12 @@ impl Retained<'_> {
         let keys = (keys.iter().find(|keys| Some(&keys.id) == key_set))
             .filter(|_| ids == (Some(context.config.id.into()), Some(peer.into())))
             .ok_or(ResumeError::KeysRemoved)?;
-        if !keys.gate.verifies(self.memory, LABEL) {
-            return Err(ResumeError::Damaged);
-        }
+        keys.gate
+            .verifies(provider.hash(), self.memory, LABEL)
+            .map_err(|error| match error {
+                BackendError::Rejected => ResumeError::Damaged,
+                _ => ResumeError::Ended(DownReason::Backend(error)),
+            })?;
         let mut read = || {
             let reader = &mut input.reader;
             let suite = Suite::from_byte(reader.u8()?).filter(|&suite| suite == keys.suite)?;

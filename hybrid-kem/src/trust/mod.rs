@@ -40,7 +40,7 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
     pub(crate) fn add_issuer(&mut self, key: Shared<'k, [u8]>) -> Result<IssuerId, ConfigError> {
         if !links::<P>(Pattern::Fleet) {
             return Err(ConfigError::Unsupported);
-        } else if key.len() != ISSUER_KEY_LEN {
+        } else if key.len() != ISSUER_KEY_LEN || crate::is_blank(&key) {
             return Err(ConfigError::BadPublicKey);
         }
         let issuer = Issuer::new(key);

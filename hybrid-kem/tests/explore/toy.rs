@@ -43,7 +43,7 @@ impl KemBackend for Toy {
     ) -> Result<[u8; 32], BackendError> {
         // The mask keeps every coefficient in range for the check of FIPS 203, section 7.2.
         let key = std::array::from_fn(|i| seed[i] & 0x77);
-        public.fill(0);
+        public.fill(0x11);
         public[..32].copy_from_slice(&key);
         Ok(key)
     }

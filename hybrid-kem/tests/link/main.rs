@@ -6,6 +6,7 @@ mod endpoint;
 mod faults;
 mod fleet;
 mod harness;
+mod keys;
 mod policy;
 mod reference;
 mod rekey;

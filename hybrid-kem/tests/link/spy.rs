@@ -4,12 +4,12 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 
 use hybrid_kem::provider::{
-    Algorithms, AnyCipher, AnyKem, BackendError, CipherBackend, Fleet, KemBackend, MlDsa44,
-    SignatureBackend, sizes,
+    Algorithms, AnyCipher, AnyKem, BackendError, CipherBackend, Fleet, HashBackend, KemBackend,
+    MlDsa44, Secret, Sha2, SignatureBackend, sizes,
 };
 use hybrid_kem::{Cipher, Kem};
 
-pub(crate) type Watched = Algorithms<Spy, Spy, Fleet<Spy>>;
+pub(crate) type Watched = Algorithms<Spy, Spy, Fleet<Spy>, Spy>;
 
 thread_local! {
     /// KEM and signature operations so far.
@@ -20,6 +20,8 @@ thread_local! {
     pub(crate) static MALFORM: Cell<bool> = const { Cell::new(false) };
     /// The call that fails, counted from 1; 0 for none.
     pub(crate) static FAIL_AT: Cell<u32> = const { Cell::new(0) };
+    /// The same for the hash, which is counted apart because it is called far more often.
+    pub(crate) static FAIL_HASH_AT: Cell<u32> = const { Cell::new(0) };
     static NONCES: RefCell<HashMap<[u8; 32], HashSet<[u8; 12]>>> = RefCell::default();
 }
 
@@ -33,7 +35,11 @@ pub(crate) fn forget() {
 pub(crate) struct Spy;
 
 fn hardware() -> Result<(), BackendError> {
-    let fails = FAIL_AT.replace(FAIL_AT.get().saturating_sub(1)) == 1;
+    FAIL_AT.with(count_down)
+}
+
+fn count_down(calls: &Cell<u32>) -> Result<(), BackendError> {
+    let fails = calls.replace(calls.get().saturating_sub(1)) == 1;
     if fails {
         Err(BackendError::Fault)
     } else {
@@ -130,6 +136,34 @@ impl CipherBackend for Spy {
     ) -> Result<(), BackendError> {
         hardware()?;
         AnyCipher.open(&key.0, nonce, aad, data, tag)
+    }
+}
+
+/// An engine that can only hash, and keeps HMAC keys as they are.
+impl HashBackend for Spy {
+    type State = <Sha2 as HashBackend>::State;
+    type MacKey = Secret;
+
+    fn begin(&mut self) -> Result<Self::State, BackendError> {
+        Sha2.begin()
+    }
+
+    fn update(&mut self, state: &mut Self::State, data: &[u8]) -> Result<(), BackendError> {
+        Sha2.update(state, data)
+    }
+
+    fn digest(&mut self, state: &Self::State, out: &mut [u8; 32]) -> Result<(), BackendError> {
+        FAIL_HASH_AT.with(count_down)?;
+        Sha2.digest(state, out)
+    }
+
+    fn mac(
+        &mut self,
+        key: &Secret,
+        parts: &[&[u8]],
+        out: &mut [u8; 32],
+    ) -> Result<(), BackendError> {
+        self.hmac(&**key, parts, out)
     }
 }
 

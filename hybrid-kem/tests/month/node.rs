@@ -40,7 +40,7 @@ impl Metered {
     /// its fleet. Each node has another of the policy's presets.
     pub(crate) fn boot(node: usize, rng: &mut impl CryptoRng) -> Self {
         let key = |node: usize| {
-            let (provider, seed) = (&mut SoftwareFleet::default(), [node as u8; 64]);
+            let (provider, seed) = (&mut SoftwareFleet::default(), [node as u8 + 1; 64]);
             Arc::new(StaticKey::from_seed(provider, Kem::MlKem512, &seed).unwrap())
         };
         let (issuer, own) = (IssuerKey::from_seed(&[3; 32]), key(node));

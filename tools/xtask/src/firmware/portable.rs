@@ -16,6 +16,7 @@ const COMBINATIONS: &[(&str, &str)] = &[
         "hybrid-kem",
         "defmt,log,embassy-net,embedded-io,ipv6,fa-kyber,ml-dsa,small",
     ),
+    ("hybrid-kem-crypto", "defmt,ml-dsa,small"),
     ("fa-kyber", "defmt"),
     ("trng-pool", "defmt,rand_core_0_6,rand_core_0_9,remote"),
     ("pl-drivers", "defmt"),

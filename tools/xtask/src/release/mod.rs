@@ -11,11 +11,12 @@ pub(crate) use self::oldest::check as check_oldest;
 pub(crate) use self::package::check as check_packages;
 use crate::{command, conda, shell};
 
-const LIBRARIES: [&str; 6] = [
+const LIBRARIES: [&str; 7] = [
     "fa-kyber",
     "trng-pool",
     "trng-pool-assess",
     "hybrid-kem-small",
+    "hybrid-kem-crypto",
     "hybrid-kem",
     "pl-drivers",
 ];

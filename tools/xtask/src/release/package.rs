@@ -85,7 +85,7 @@ impl Unpacked {
     }
 
     /// Arguments that make the packages stand in for the registry's.
-    fn patches(&self) -> [String; 6] {
+    fn patches(&self) -> [String; LIBRARIES.len()] {
         LIBRARIES.map(|name| {
             format!(
                 "--config=patch.crates-io.{name}.path={}",

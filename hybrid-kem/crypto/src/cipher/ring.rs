@@ -2,9 +2,8 @@
 
 use ring::aead::{AES_256_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
-use super::cipher::Key;
-use super::{BackendError, CipherBackend};
-use crate::Cipher;
+use super::software::Key;
+use crate::{BackendError, Cipher, CipherBackend};
 
 /// Both ciphers, from `ring`'s assembly: the fastest choice on a host.
 ///
@@ -54,7 +53,7 @@ impl CipherBackend for Ring {
             .seal_in_place_separate_tag(nonce, Aad::from(aad), data);
         tag.ok()
             .and_then(|tag| tag.as_ref().try_into().ok())
-            .ok_or(BackendError::Rejected)
+            .ok_or_else(|| super::refuse(data))
     }
 
     fn open(

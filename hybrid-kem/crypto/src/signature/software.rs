@@ -3,7 +3,7 @@
 use ml_dsa::signature::digest::Update;
 use ml_dsa::{Signature, VerifyingKey};
 
-use super::{BackendError, SignatureBackend};
+use crate::{BackendError, SignatureBackend};
 
 /// ML-DSA-44 from the `ml-dsa` crate, which needs about 100 KB of stack.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,20 +1,16 @@
 //! Low-stack back ends, from the `hybrid-kem-small` crate.
 //!
-//! They have the names of the default ones, so choosing them is one line:
-//!
-//! ```
-//! use hybrid_kem::provider::small::{ChaCha, MlKem512};
-//! use hybrid_kem::provider::{Algorithms, Psk};
-//!
-//! type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
-//! ```
+//! They have the names of the default ones, so a program chooses them by its `use` line.
+
+mod sha256;
 
 use hybrid_kem_small as small;
 
-use super::cipher::Key;
-use super::{BackendError, CipherBackend, KemBackend, SignatureBackend, sizes};
-use crate::secret::Secret;
-use crate::{Cipher, Kem};
+pub use self::sha256::Sha256;
+use crate::cipher::software::Key;
+use crate::{
+    BackendError, Cipher, CipherBackend, Kem, KemBackend, Secret, SignatureBackend, sizes,
+};
 
 fn rejected(_: small::Error) -> BackendError {
     BackendError::Rejected
@@ -99,7 +95,8 @@ impl CipherBackend for ChaCha {
         aad: &[u8],
         data: &mut [u8],
     ) -> Result<[u8; 16], BackendError> {
-        small::ChaCha20Poly1305::seal(&key.0, nonce, aad, data).map_err(rejected)
+        small::ChaCha20Poly1305::seal(&key.0, nonce, aad, data)
+            .map_err(|_| crate::cipher::refuse(data))
     }
 
     fn open(

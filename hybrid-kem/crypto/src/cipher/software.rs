@@ -4,15 +4,14 @@
 use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
 use chacha20poly1305::ChaCha20Poly1305;
 
-use super::{BackendError, CipherBackend};
-use crate::Cipher;
+use crate::{BackendError, Cipher, CipherBackend};
 
 /// A loaded key. The wrapper keeps other crates' types out of our interface.
 #[allow(
     unreachable_pub,
     reason = "named only through the back ends' key types"
 )]
-pub struct Key<T>(pub(super) T);
+pub struct Key<T>(pub(crate) T);
 
 macro_rules! backend {
     (#[$doc:meta] $name:ident, $aead:ty) => {
@@ -42,7 +41,7 @@ macro_rules! backend {
                 data: &mut [u8],
             ) -> Result<[u8; 16], BackendError> {
                 let tag = key.0.encrypt_inout_detached(nonce.into(), aad, data.into());
-                tag.map(Into::into).map_err(|_| BackendError::Rejected)
+                tag.map(Into::into).map_err(|_| super::refuse(data))
             }
 
             fn open(

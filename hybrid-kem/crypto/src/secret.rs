@@ -5,15 +5,12 @@ use core::ops::{Deref, DerefMut};
 /// Like `Zeroizing<[u8; N]>`, which wipes byte by byte, but in one block write that the barrier keeps
 /// the compiler from removing.
 #[derive(Clone)]
-#[allow(
-    unreachable_pub,
-    reason = "named only through the back ends' key types"
-)]
 #[repr(align(4))]
-pub struct Secret<const N: usize = 32>(pub(crate) [u8; N]);
+pub struct Secret<const N: usize = 32>(pub [u8; N]);
 
 impl<const N: usize> Secret<N> {
-    pub(crate) const ZERO: Self = Self([0; N]);
+    /// All zeros.
+    pub const ZERO: Self = Self([0; N]);
 }
 
 impl<const N: usize> Deref for Secret<N> {
@@ -27,6 +24,12 @@ impl<const N: usize> Deref for Secret<N> {
 impl<const N: usize> DerefMut for Secret<N> {
     fn deref_mut(&mut self) -> &mut [u8; N] {
         &mut self.0
+    }
+}
+
+impl<const N: usize> From<&[u8; N]> for Secret<N> {
+    fn from(bytes: &[u8; N]) -> Self {
+        Self(*bytes)
     }
 }
 

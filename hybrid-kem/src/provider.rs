@@ -10,134 +10,26 @@
 //! const SENSOR: Sensor = Algorithms::new(MlKem512, ChaCha, Psk);
 //! ```
 //!
-//! A back end may be hardware. So every operation can fail, and a key is a handle of the back
-//! end's own type, which frees and wipes whatever it stands for when it is dropped.
+//! With the `small` feature, the module `small` has low-stack back ends under the same names.
+//!
+//! The traits and back ends are those of the `hybrid-kem-crypto` crate. A back end may be hardware,
+//! so every operation can fail, and a key is a handle of the back end's own type. A hash engine is
+//! named with [`Algorithms::with_hash`].
 
-mod cipher;
-#[cfg(test)]
-mod conformance;
-mod kem;
-#[cfg(feature = "ring")]
-mod ring;
 #[cfg(feature = "ml-dsa")]
-mod signature;
-pub mod sizes;
+pub use hybrid_kem_crypto::MlDsa44;
+#[cfg(feature = "ring")]
+pub use hybrid_kem_crypto::Ring;
+use hybrid_kem_crypto::sizes::{Buffer, Sizes};
 #[cfg(feature = "small")]
-pub mod small;
+pub use hybrid_kem_crypto::small;
+pub use hybrid_kem_crypto::{
+    AesGcm, AnyCipher, AnyKem, BackendError, ChaCha, CipherBackend, DefaultHash, HashBackend,
+    KemBackend, MlKem512, MlKem768, MlKem1024, Secret, Sha2, SignatureBackend, XWing, sizes,
+};
 
-use core::fmt;
-
-pub use self::cipher::{AesGcm, AnyCipher, ChaCha};
-pub use self::kem::{AnyKem, MlKem512, MlKem768, MlKem1024, XWing};
-#[cfg(feature = "ring")]
-pub use self::ring::Ring;
-#[cfg(feature = "ml-dsa")]
-pub use self::signature::MlDsa44;
-use self::sizes::{Buffer, Sizes};
+use crate::layout::buffer_len;
 use crate::{Cipher, Kem, Pattern, Suite};
-
-/// Why a back end did not do what it was asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum BackendError {
-    /// A tag or signature is wrong, or a key or length is malformed.
-    Rejected,
-    /// The back end lacks this algorithm.
-    Unsupported,
-    /// The back end has no room for another key.
-    NoKeySlot,
-    /// The hardware failed or hung.
-    Fault,
-}
-
-/// One or more KEMs. Keys and ciphertexts have the lengths that [`Kem`] gives.
-pub trait KemBackend {
-    /// A decapsulation key, or a handle to one. Dropping it must wipe the key.
-    type Secret;
-    /// The marker in [`sizes`] for the largest KEM supported.
-    type Sizes: Sizes;
-
-    /// Whether the other methods accept `kem`.
-    fn supports(&self, kem: Kem) -> bool;
-
-    /// Derives a key pair and writes its public key. For ML-KEM the seed is `d | z`
-    /// (FIPS 203, algorithm 16); X-Wing takes the first 32 bytes.
-    fn generate(
-        &mut self,
-        kem: Kem,
-        seed: &[u8; 64],
-        public: &mut [u8],
-    ) -> Result<Self::Secret, BackendError>;
-
-    /// Encapsulates to `public`. For ML-KEM the first 32 bytes of `random` are `m`
-    /// (FIPS 203, algorithm 17); X-Wing takes all 64.
-    fn encapsulate(
-        &mut self,
-        kem: Kem,
-        public: &[u8],
-        random: &[u8; 64],
-        ciphertext: &mut [u8],
-        shared: &mut [u8; 32],
-    ) -> Result<(), BackendError>;
-
-    /// Decapsulates, with implicit rejection (FIPS 203, algorithm 18). `public` is what
-    /// [`generate`](Self::generate) wrote, so that `Secret` need not hold a second copy.
-    fn decapsulate(
-        &mut self,
-        secret: &Self::Secret,
-        public: &[u8],
-        ciphertext: &[u8],
-        shared: &mut [u8; 32],
-    ) -> Result<(), BackendError>;
-}
-
-/// One or both ciphers.
-///
-/// A session keeps two keys loaded. Handshakes, and records of the epochs before and after the
-/// current one, load a third for the length of one call; a change of epoch holds four for a moment.
-pub trait CipherBackend {
-    /// A key schedule, or a handle to one. Dropping it must wipe the key.
-    type Key;
-
-    /// Whether the other methods accept `cipher`.
-    fn supports(&self, cipher: Cipher) -> bool;
-
-    /// Prepares a key for use.
-    fn load(&mut self, cipher: Cipher, key: &[u8; 32]) -> Result<Self::Key, BackendError>;
-
-    /// Encrypts `data` in place and returns the tag.
-    fn seal(
-        &mut self,
-        key: &Self::Key,
-        nonce: &[u8; 12],
-        aad: &[u8],
-        data: &mut [u8],
-    ) -> Result<[u8; 16], BackendError>;
-
-    /// Decrypts `data` in place. On any error `data` must hold no plaintext; a wrong tag is
-    /// [`BackendError::Rejected`].
-    fn open(
-        &mut self,
-        key: &Self::Key,
-        nonce: &[u8; 12],
-        aad: &[u8],
-        data: &mut [u8],
-        tag: &[u8; 16],
-    ) -> Result<(), BackendError>;
-}
-
-/// ML-DSA-44 verification.
-pub trait SignatureBackend {
-    /// `ML-DSA.Verify` (FIPS 204, algorithm 3) over the concatenation of `message`.
-    fn verify(
-        &mut self,
-        public: &[u8; 1312],
-        context: &[u8],
-        message: &[&[u8]],
-        signature: &[u8; 2420],
-    ) -> Result<(), BackendError>;
-}
 
 /// Links the psk pattern only.
 #[derive(Clone, Copy, Debug, Default)]
@@ -160,21 +52,33 @@ pub struct DialOnly<P>(pub P);
 pub trait Patterns: sealed::Patterns {}
 impl<T: sealed::Patterns> Patterns for T {}
 
-/// A KEM back end, a cipher back end and a set of [`Patterns`].
+/// A KEM back end, a cipher back end, a set of [`Patterns`] and a hash back end.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Algorithms<K, C, P> {
+pub struct Algorithms<K, C, P, H = DefaultHash> {
     kem: K,
     cipher: C,
     patterns: P,
+    hash: H,
 }
 
 impl<K, C, P> Algorithms<K, C, P> {
-    /// Joins the three choices.
+    /// Joins the three choices, and hashes in software.
     pub const fn new(kem: K, cipher: C, patterns: P) -> Self {
+        Self::with_hash(kem, cipher, patterns, DefaultHash {})
+    }
+}
+
+impl<K, C, P, H> Algorithms<K, C, P, H> {
+    /// As [`new`](Algorithms::new), with `hash` for the handshakes and their tags.
+    ///
+    /// Key sets and issuers' ids are made without a provider, so [`DefaultHash`] stays linked. It
+    /// also draws session ids and makes cookies.
+    pub const fn with_hash(kem: K, cipher: C, patterns: P, hash: H) -> Self {
         Self {
             kem,
             cipher,
             patterns,
+            hash,
         }
     }
 }
@@ -194,6 +98,8 @@ pub trait Provider: sealed::Provider {
     type Cipher: CipherBackend;
     /// The patterns linked.
     type Patterns: Patterns;
+    /// The hash back end.
+    type Hash: HashBackend;
 
     /// The KEM back end.
     fn kem(&mut self) -> &mut Self::Kem;
@@ -201,16 +107,21 @@ pub trait Provider: sealed::Provider {
     fn cipher(&mut self) -> &mut Self::Cipher;
     /// The patterns linked.
     fn patterns(&mut self) -> &mut Self::Patterns;
+    /// The hash back end.
+    fn hash(&mut self) -> &mut Self::Hash;
     /// Whether this provider can run `suite`.
     fn supports(&self, suite: Suite) -> bool;
 }
 
-impl<K, C, P> sealed::Provider for Algorithms<K, C, P> {}
+impl<K, C, P, H> sealed::Provider for Algorithms<K, C, P, H> {}
 
-impl<K: KemBackend, C: CipherBackend, P: Patterns> Provider for Algorithms<K, C, P> {
+impl<K: KemBackend, C: CipherBackend, P: Patterns, H: HashBackend> Provider
+    for Algorithms<K, C, P, H>
+{
     type Kem = K;
     type Cipher = C;
     type Patterns = P;
+    type Hash = H;
 
     fn kem(&mut self) -> &mut K {
         &mut self.kem
@@ -224,18 +135,22 @@ impl<K: KemBackend, C: CipherBackend, P: Patterns> Provider for Algorithms<K, C,
         &mut self.patterns
     }
 
+    fn hash(&mut self) -> &mut H {
+        &mut self.hash
+    }
+
     fn supports(&self, suite: Suite) -> bool {
         links::<Self>(suite.pattern())
             && self.kem.supports(suite.kem())
             && self.cipher.supports(suite.cipher())
-            && crate::noise::buffer_len(suite) <= <HandshakeBuffer<Self>>::LEN
+            && buffer_len(suite) <= <HandshakeBuffer<Self>>::LEN
     }
 }
 
 pub(crate) type KemSecret<P> = <<P as Provider>::Kem as KemBackend>::Secret;
 pub(crate) type CipherKey<P> = <<P as Provider>::Cipher as CipherBackend>::Key;
 type SizesOf<P> = <<P as Provider>::Kem as KemBackend>::Sizes;
-pub(crate) type PublicKeyBuffer<P> = <SizesOf<P> as sizes::Lengths>::PublicKey;
+pub(crate) type PublicKeyBuffer<P> = sizes::PublicKey<SizesOf<P>>;
 pub(crate) type IfAcceptsFleet<P, T> = <<P as Provider>::Patterns as sealed::Patterns>::Members<T>;
 pub(crate) type HandshakeBuffer<P> =
     <<P as Provider>::Patterns as sealed::Patterns>::Buffer<SizesOf<P>>;
@@ -249,7 +164,7 @@ pub(crate) const fn links<P: Provider>(pattern: Pattern) -> bool {
 /// one choice as a constant. The compiler can then work out the lengths of its messages.
 #[inline(always)]
 pub(crate) const fn narrow<P: Provider>(suite: Suite) -> Suite {
-    let only_512 = <PublicKeyBuffer<P>>::LEN == Kem::MlKem512.public_key_len();
+    let only_512 = matches!(SizesOf::<P>::LARGEST, Kem::MlKem512);
     Suite::new(
         if links::<P>(Pattern::Pinned) {
             suite.pattern()
@@ -282,8 +197,26 @@ pub(crate) fn verify<P: Provider>(
 }
 
 mod sealed {
-    use super::{Buffer, DialOnly, Fleet, Pattern, Pinned, Psk, SignatureBackend, Sizes};
+    use super::{
+        Buffer, Cipher, DialOnly, Fleet, Kem, Pattern, Pinned, Psk, SignatureBackend, Sizes, Suite,
+    };
     use crate::vault::{Optional, Vault};
+
+    const fn len(pattern: Pattern, kem: Kem) -> usize {
+        super::buffer_len(Suite::new(pattern, kem, Cipher::ChaCha))
+    }
+
+    /// The handshake buffer of a pattern, for the largest KEM that the sizes allow.
+    macro_rules! buffer {
+        ($sizes:ident, $pattern:expr) => {
+            $sizes::Select<
+                [u8; len($pattern, Kem::MlKem512)],
+                [u8; len($pattern, Kem::MlKem768)],
+                [u8; len($pattern, Kem::XWing)],
+                [u8; len($pattern, Kem::MlKem1024)],
+            >
+        };
+    }
 
     pub trait Provider {}
 
@@ -301,19 +234,19 @@ mod sealed {
 
     impl Patterns for Psk {
         const LAST: Pattern = Pattern::Psk;
-        type Buffer<S: Sizes> = S::Psk;
+        type Buffer<S: Sizes> = buffer!(S, Pattern::Psk);
         type Members<T> = ();
     }
 
     impl Patterns for Pinned {
         const LAST: Pattern = Pattern::Pinned;
-        type Buffer<S: Sizes> = S::Pinned;
+        type Buffer<S: Sizes> = buffer!(S, Pattern::Pinned);
         type Members<T> = ();
     }
 
     impl<V: SignatureBackend> Patterns for Fleet<V> {
         const LAST: Pattern = Pattern::Fleet;
-        type Buffer<S: Sizes> = S::Fleet;
+        type Buffer<S: Sizes> = buffer!(S, Pattern::Fleet);
         type Members<T> = Vault<T>;
 
         fn signatures(&mut self) -> Option<&mut dyn SignatureBackend> {
@@ -332,16 +265,3 @@ mod sealed {
         }
     }
 }
-
-impl fmt::Display for BackendError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Rejected => "the input is malformed or not authentic",
-            Self::Unsupported => "the back end lacks this algorithm",
-            Self::NoKeySlot => "the back end has no free key slot",
-            Self::Fault => "the cryptographic hardware failed",
-        })
-    }
-}
-
-impl core::error::Error for BackendError {}

@@ -3,12 +3,11 @@
 use ml_kem::kem::{Decapsulate, Decapsulator, KeyExport, TryKeyInit};
 use zeroize::Zeroize;
 
-use super::{BackendError, KemBackend, sizes};
-use crate::Kem;
+use crate::{BackendError, Kem, KemBackend, sizes};
 
 /// A decapsulation key. The wrapper keeps other crates' types out of our interface.
 #[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
-pub struct Secret<T>(pub(super) T);
+pub struct Secret<T>(pub(crate) T);
 
 /// An X-Wing key that is wiped with or without `x-wing`'s `zeroize` feature, which needs `alloc`.
 #[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]

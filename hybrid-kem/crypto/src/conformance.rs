@@ -5,8 +5,8 @@ use std::{format, vec};
 
 use serde_json::Value;
 
-use super::kem::{AnySecret, Secret};
-use super::*;
+use crate::kem::software::{AnySecret, Secret};
+use crate::*;
 
 /// The cases of every file under `$PQLINK_DATA/kat` whose name starts with `prefix`.
 fn cases(prefix: &str) -> Vec<Value> {
@@ -211,7 +211,7 @@ fn ring_agrees_with_the_default_ciphers() {
             Ring.load(cipher, &[9; 32]).unwrap(),
         );
         for len in [0, 1, 16, 65, 1420] {
-            let (mut data, nonce) = (vec![5; len], cipher.nonce(len as u32));
+            let (mut data, nonce) = (vec![5; len], [len as u8; 12]);
             let tag = AnyCipher.seal(&ours, &nonce, b"header", &mut data).unwrap();
             assert_eq!(
                 Ring.open(&theirs, &nonce, b"header", &mut data, &tag),
