@@ -1,6 +1,7 @@
 //! No text adds markup to a report, and no number breaks a chart's geometry.
 #![no_main]
 
+#[allow(dead_code, unused_imports)]
 #[path = "../../tools/pqlink/src/report/mod.rs"]
 mod report;
 

@@ -19,6 +19,7 @@ mod spelled;
 mod text;
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -77,9 +78,30 @@ fn printed(outcome: anyhow::Result<()>) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// Ends the program if the arguments are wrong, or ask for help.
+fn parse_arguments() -> anyhow::Result<Command> {
+    // Any argument may be printed, stored as a note or made the name of a file.
+    for (position, argument) in std::env::args_os().enumerate().skip(1) {
+        anyhow::ensure!(
+            !keyfile::holds_a_key(&argument.to_string_lossy()) || Path::new(&argument).exists(),
+            "argument {position} looks like a key; give the name of the key's file. If the key is \
+             secret, it is now in your shell's history"
+        );
+    }
+    Command::try_parse().map_err(|error| {
+        let message = error.to_string();
+        match message.strip_prefix("error: ") {
+            Some(cause) if keyfile::redact(cause) != cause => {
+                anyhow::anyhow!("{}", cause.trim_end())
+            }
+            _ => error.exit(),
+        }
+    })
+}
+
 fn main() -> ExitCode {
-    run(Command::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+    parse_arguments().and_then(run).unwrap_or_else(|error| {
+        eprintln!("error: {}", keyfile::redact(&format!("{error:#}")));
         ExitCode::from(2)
     })
 }

@@ -76,7 +76,9 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Row>> {
             "line {line}: a quote is not closed, so that a cell takes in another row"
         );
         let blank = record.iter().all(|cell| clean(cell).is_empty());
-        if blank || record[0].trim_start().starts_with('#') || places(&record) == Some(places_found)
+        if blank
+            || places(&record) == Some(places_found)
+            || is_comment(&record, places_found).with_context(|| format!("line {line}"))?
         {
             continue;
         }
@@ -122,6 +124,24 @@ fn holds_a_row(cell: &str, delimiter: u8) -> bool {
     cell.contains('\n') && cells.any(|cell| parse_id(clean(cell)).is_ok())
 }
 
+/// A row that begins with `#` is a comment, unless it has an id. Then `#1` is a number in a name,
+/// and anything else could as well be a device that was commented out.
+fn is_comment(record: &StringRecord, places: Places) -> Result<bool> {
+    let Some(rest) = record[0].trim_start().strip_prefix('#') else {
+        return Ok(false);
+    };
+    let id = places[0].and_then(|at| record.get(at));
+    if id.is_none_or(|id| parse_id(clean(id)).is_err()) {
+        return Ok(true);
+    }
+    ensure!(
+        rest.starts_with(|c: char| c.is_ascii_digit()),
+        "it begins with `#` but has an id; delete the row to leave the device out, or the `#` to \
+         enrol it"
+    );
+    Ok(false)
+}
+
 fn squeeze(name: &str) -> String {
     let name = name.split('(').next().unwrap_or_default();
     name.to_lowercase()
@@ -163,14 +183,28 @@ fn read_row(line: usize, record: &StringRecord, places: Places, width: usize) ->
     })
 }
 
-/// 16 hex digits, or a MAC address. Fewer digits are refused, not padded: a spreadsheet that has
-/// dropped the zeros has taken the id for a number, and may also have rounded it.
+/// 16 hex digits, or a MAC address or EUI-64 in equal groups. Other lengths are refused, not padded:
+/// a spreadsheet that has dropped the zeros has taken the id for a number, and may have rounded it.
 pub(crate) fn parse_id(text: &str) -> Result<NodeId> {
-    let groups: Vec<_> = text.split([':', '-']).collect();
+    let bare = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+    let separator = text.chars().find(|c| ":-. ".contains(*c)).unwrap_or(':');
+    let groups = Vec::from_iter(bare.unwrap_or(text).split(separator));
+    let all = |widths: &[usize]| groups.iter().all(|group| widths.contains(&group.len()));
     let digits = match groups.len() {
-        6 if groups.iter().all(|group| group.len() == 2) => format!("0000{}", groups.concat()),
-        8 if groups.iter().all(|group| group.len() == 2) => groups.concat(),
-        _ => text.strip_prefix("0x").unwrap_or(text).to_owned(),
+        // BSD and macOS leave out each byte's leading zero.
+        6 | 8 if separator == ':' && all(&[1, 2]) => {
+            groups.iter().map(|it| format!("{it:0>2}")).collect()
+        }
+        // Two groups around a point are a decimal number.
+        2 if separator == '.' => String::new(),
+        1 => groups.concat(),
+        _ if all(&[2]) || all(&[4]) || all(&[6]) => groups.concat(),
+        _ => String::new(),
+    };
+    let digits = if digits.len() == 12 {
+        format!("0000{digits}")
+    } else {
+        digits
     };
     digits.parse().ok().with_context(|| {
         format!(
@@ -234,6 +268,52 @@ mod tests {
         ] {
             assert_eq!(fields(text), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_mac_address_is_one_id_in_every_spelling() {
+        for text in [
+            "02:0a:c4:a1:b2:03",
+            "02-0A-C4-A1-B2-03",
+            "020a.c4a1.b203",
+            "020a-c4a1-b203",
+            "020ac4-a1b203",
+            "020AC4A1B203",
+            "0x020ac4a1b203",
+            "2:a:c4:a1:b2:3",
+            "02 0a c4 a1 b2 03",
+            "02.0a.c4.a1.b2.03",
+            "00:00:02:0a:c4:a1:b2:03",
+            "0000020ac4a1b203",
+        ] {
+            assert_eq!(
+                u64::from(parse_id(text).unwrap()),
+                0x020a_c4a1_b203,
+                "{text}"
+            );
+        }
+        for text in [
+            "20ac4a1b203",
+            "02:0a:c4:a1:b2",
+            "02:0a-c4:a1:b2:03",
+            "123456.123456",
+            "192.168.100.200",
+            "+20ac4a1b203",
+        ] {
+            assert!(parse_id(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_row_that_begins_with_a_hash_is_never_guessed_at() {
+        let table = |row| parse(&format!("name,id,public_key\nx,0000000000000001,a\n{row}"));
+        assert_eq!(table("# Line 2, east").unwrap().len(), 1);
+        assert_eq!(
+            table("#2 pump,0000000000000002,b").unwrap()[1].name,
+            "#2 pump"
+        );
+        let error = table("#Valve,0000000000000002,b").unwrap_err();
+        assert!(format!("{error:#}").starts_with("line 3: it begins with `#`"));
     }
 
     #[test]

@@ -3,11 +3,11 @@
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use zeroize::Zeroizing;
 
-use super::item::{self, Kind};
-use crate::keyfile::{self, Access};
+use super::item::{self, Item};
+use crate::keyfile::{self, Access, Key, Kind};
 
 const BYTES_PER_LINE: usize = 16;
 
@@ -31,6 +31,8 @@ enum Format {
     Bytes,
     Rust,
     C,
+    /// An ML-KEM or ML-DSA key for OpenSSL and other software (RFCs 9935 and 9881)
+    Pem,
 }
 
 fn identifier(name: &str) -> Result<String> {
@@ -43,22 +45,26 @@ fn identifier(name: &str) -> Result<String> {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let (kind, bytes) = item::read(&args.file)?;
-    let (name, about, access) = match kind {
-        Kind::Credential => ("CREDENTIAL", "A node's credential", Access::Public),
-        Kind::Revocations => ("REVOCATIONS", "A revocation list", Access::Public),
-        Kind::IssuerKey => ("ISSUER_KEY", "An issuer's public key", Access::Public),
-        Kind::PublicKey(_) => ("PUBLIC_KEY", "A node's public key", Access::Public),
-        Kind::Seed(_) => (
-            "KEY_SEED",
-            "Secret: the seed of a node's key",
-            Access::Secret,
-        ),
-        Kind::Root => ("ROOT", "Secret: a root or pre-shared key", Access::Secret),
+    let (kind, bytes, name, about) = match item::read(&args.file)? {
+        Item::Credential(bytes) => (None, bytes.into(), "CREDENTIAL", "A node's credential"),
+        Item::Revocations(bytes) => (None, bytes.into(), "REVOCATIONS", "A revocation list"),
+        Item::Key(Key { kind, bytes }) => {
+            let (name, about) = match kind {
+                Kind::IssuerKey => ("ISSUER_KEY", "An issuer's public key"),
+                Kind::PublicKey(_) => ("PUBLIC_KEY", "A node's public key"),
+                Kind::Seed(_) | Kind::IssuerSeed => {
+                    ("KEY_SEED", "Secret: the seed of a node's key")
+                }
+                Kind::Root => ("ROOT", "Secret: a root or pre-shared key"),
+            };
+            (Some(kind), bytes, name, about)
+        }
     };
+    let access = kind.map_or(Access::Public, Kind::access);
     let (name, len) = (args.name.as_deref().unwrap_or(name), bytes.len());
     let output = match args.format {
         Format::Bytes => bytes,
+        Format::Pem => pem(kind, &bytes)?,
         Format::Rust => {
             let head = format!("/// {about}.\npub static {name}: [u8; {len}] = [");
             source(&head, &bytes, "];")
@@ -83,6 +89,16 @@ pub(super) fn run(args: &Args) -> Result<()> {
         "bytes are not for a terminal; give --out FILE"
     );
     Ok(stdout.write_all(&output).and_then(|()| stdout.flush())?)
+}
+
+fn pem(kind: Option<Kind>, bytes: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
+    let text = match kind {
+        Some(Kind::IssuerKey) => keyfile::public_key_pem(keyfile::ISSUER_ALGORITHM, bytes)?.into(),
+        Some(Kind::PublicKey(kem)) => keyfile::public_key_pem(&kem.to_string(), bytes)?.into(),
+        Some(Kind::Seed(kem)) => keyfile::seed_pem(&kem.to_string(), bytes)?,
+        _ => bail!("only a node's keys and an issuer's public key have a PEM form"),
+    };
+    Ok(text.as_bytes().to_vec().into())
 }
 
 fn source(head: &str, bytes: &[u8], tail: &str) -> Zeroizing<Vec<u8>> {

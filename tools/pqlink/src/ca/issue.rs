@@ -1,18 +1,20 @@
 //! `pqlink ca issue` and `enrol`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hybrid_kem::fleet::{self, Claims, Credential};
 use hybrid_kem::{Kem, NodeId};
 use jiff::Timestamp;
 use jiff::civil::Date;
+use zeroize::Zeroizing;
 
 use super::batch::{self, Role, Row};
-use super::item::{public_key_in_cell, read_public_key};
+use super::item::public_key_in_cell;
 use super::register::{Entry, VALID};
+use super::signing_key::Passphrase;
 use super::store::{Store, replace};
 use crate::keyfile::{self, Access};
 use crate::spelled::Spelled;
@@ -29,10 +31,10 @@ pub(crate) struct One {
     /// The node's id, or its MAC address
     #[arg(long, value_name = "HEX16", value_parser = batch::parse_id)]
     id: NodeId,
-    /// Its public key: a .pub file, or the bytes or hex digits that the device put out
+    /// Its public key: a .pub file, PEM or DER, or the bytes or hex digits that the device put out
     #[arg(long, value_name = "FILE")]
     public_key: PathBuf,
-    /// The credential to write. An earlier credential there is replaced
+    /// The credential to write. Only this node's earlier credential there is replaced
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// device (dials), gateway (accepts) or both
@@ -77,6 +79,11 @@ struct Terms {
     /// Give a device another key while its earlier one is still valid, so that the two overlap
     #[arg(long)]
     another_key: bool,
+    /// Vouch that this folder, though it was copied or moved, knows every credential ever issued
+    #[arg(long)]
+    register_complete: bool,
+    #[command(flatten)]
+    passphrase: Passphrase,
 }
 
 struct Request {
@@ -87,7 +94,7 @@ struct Request {
 }
 
 pub(super) fn one(args: &One) -> Result<()> {
-    let (kem, key) = read_public_key(&args.public_key)?;
+    let (kem, key) = keyfile::read_public_key(&args.public_key)?;
     let row = Row {
         line: 0,
         id: args.id,
@@ -105,6 +112,11 @@ pub(super) fn many(args: &Many) -> Result<()> {
         let text = crate::text::read(&args.file, MAX_CSV_MIB)?;
         let folder = args.file.parent().unwrap_or(Path::new(""));
         let request = |row: Row| {
+            ensure!(
+                !keyfile::holds_a_key(&row.name),
+                "line {}: the name looks like a key",
+                row.line
+            );
             let (kem, key) = public_key_in_cell(&row.public_key, folder)
                 .with_context(|| format!("line {}", row.line))?;
             let out = args.out.join(format!("{}.cred", row.id));
@@ -137,30 +149,35 @@ impl Terms {
 /// after a kill no credential exists that `revoke` does not know, and no serial is used twice.
 fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
     let not_after = terms.last_second()?;
-    let (mut store, signer) = Store::open_to_sign(folder)?;
-    let (issued, withdrawn) = (&store.register.credentials, &store.withdrawn);
-    let latest = issued.iter().map(|entry| entry.generation).max();
-    let generation = terms
-        .generation
-        .or(latest.max(Some(withdrawn.min_generation)))
-        .unwrap_or(0);
+    let (mut store, signer) = Store::open_to_sign(folder, &terms.passphrase)?;
+    if terms.register_complete {
+        (
+            store.register.incomplete_through,
+            store.register.next_serial,
+        ) = (None, None);
+    }
+    let issued = store.register.credentials.iter();
+    let known = HashSet::<_>::from_iter(issued.map(|entry| (entry.serial, entry.id)));
+    for request in requests {
+        // A destination that is refused is reported below, after any fault in the request itself.
+        let earlier = check_destination(request, &store).unwrap_or(None);
+        if earlier.is_some_and(|serial| !known.contains(&(serial, request.row.id))) {
+            store.suspect_restore(&format!("{} is not in the register", request.out.display()))?;
+        }
+    }
+    let generation = terms.generation.unwrap_or(store.latest_generation());
     ensure!(
-        generation >= withdrawn.min_generation,
+        generation >= store.withdrawn.min_generation,
         "generation {generation} is withdrawn"
     );
-    // The list counts too, in case the register was restored from an older backup.
-    let serials = issued.iter().map(|entry| entry.serial);
-    let mut serial = serials
-        .chain(withdrawn.serials.last().copied())
-        .max()
-        .unwrap_or(0);
 
+    let (issued, mut serials) = (&store.register.credentials, store.free_serials());
     let mut holders = Holders::default();
     issued.iter().for_each(|entry| holders.note(entry, &store));
     let (mut entries, mut credentials) = (Vec::new(), Vec::new());
     let mut rng = crate::random::generator()?;
-    for Request { row, kem, key, out } in requests {
-        serial = serial.checked_add(1).context("no serial is left")?;
+    for request @ Request { row, kem, key, out } in requests {
+        let serial = serials.next().context("no serial is left")?;
         let entry = Entry {
             serial,
             id: row.id,
@@ -178,11 +195,8 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
                 true => Ok(()),
                 false => holders.check_sole_key(&entry),
             })
-            .and_then(|()| check_destination(out));
-        checked.with_context(|| match row.line {
-            0 => format!("cannot issue for {}", row.id),
-            line => format!("nothing was issued: line {line}"),
-        })?;
+            .and_then(|()| check_destination(request, &store));
+        checked.with_context(|| request.failure())?;
         holders.note(&entry, &store);
         let role = match row.role {
             Role::Device => fleet::Role::INITIATOR,
@@ -198,24 +212,79 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
 
     let first = store.register.credentials.len();
     store.register.credentials.append(&mut entries);
+    store.register.next_serial = None;
     store.save_register()?;
     for (out, credential) in credentials {
         replace(out, &credential, Access::Public)?;
     }
-    super::report::print_table(&store.register.credentials[first..], &store)
+    if store.readmit() {
+        store.publish(&signer.key)?;
+        eprintln!("a revoked id is enrolled again, and gets in wherever the new list is loaded");
+        store.announce_list();
+    }
+    let issued = &store.register.credentials[first..];
+    for entry in issued
+        .iter()
+        .filter(|entry| store.withdrawn.ids.contains(&entry.id))
+    {
+        eprintln!(
+            "warning: {} is kept out until you have renewed the other nodes, and run: \
+             pqlink ca revoke {} --below-generation {generation}",
+            entry.id,
+            folder.display()
+        );
+    }
+    super::report::print_table(issued, &store)
 }
 
-fn check_destination(out: &Path) -> Result<()> {
+impl Request {
+    fn failure(&self) -> String {
+        match self.row.line {
+            0 => format!("cannot issue for {}", self.row.id),
+            line => format!("nothing was issued: line {line}"),
+        }
+    }
+}
+
+/// Only the same node's credential from this issuer may be replaced. Returns its serial.
+fn check_destination(
+    Request { row, key, out, .. }: &Request,
+    store: &Store,
+) -> Result<Option<u32>> {
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
     if let Some(folder) = folder.filter(|folder| !folder.is_dir()) {
         bail!("there is no folder {}", folder.display());
+    } else if !out.exists() {
+        return Ok(None);
     }
+    let refusal = |what: &str| {
+        anyhow!(
+            "{} exists and is {what}, so it is not replaced",
+            out.display()
+        )
+    };
+    // Reading a pipe or a terminal would wait for ever.
+    ensure!(out.is_file(), refusal("not a credential"));
+    let bytes = Zeroizing::new(keyfile::read_signed(out)?);
+    let earlier = Credential::parse(&bytes).map_err(|_| refusal("not a credential"))?;
+    let claims = earlier.claims();
     ensure!(
-        !out.exists() || Credential::parse(&keyfile::read_signed(out)?).is_ok(),
-        "{} exists and is not a credential, so it is not replaced",
-        out.display()
+        claims.id() == row.id,
+        refusal(&format!("the credential of {}", claims.id()))
     );
-    Ok(())
+    ensure!(
+        earlier.issuer() == store.issuer(),
+        refusal("from another issuer")
+    );
+    // Gateways share an id, so only the key tells them apart.
+    let list = &store.withdrawn;
+    let withdrawn =
+        list.serials.contains(&claims.serial()) || claims.generation() < list.min_generation;
+    ensure!(
+        claims.role() != fleet::Role::RESPONDER || withdrawn || store.signed_for(&earlier, key),
+        refusal("the credential of a gateway with another key")
+    );
+    Ok(Some(claims.serial()))
 }
 
 /// Whose each key and id is.
@@ -281,13 +350,20 @@ impl Holders {
                 "the recovery id {recovery} is in use"
             );
         }
-        match [id]
-            .into_iter()
-            .chain(recovery)
-            .find(|id| store.withdrawn.ids.contains(id))
-        {
-            Some(id) => bail!("the id {id} is denied for good; choose another"),
-            None => Ok(()),
+        let barred = store.register.barred.contains(&Spelled(id));
+        let mut ids = (!barred).then_some(id).into_iter().chain(recovery);
+        if let Some(id) = ids.find(|id| store.withdrawn.ids.contains(id)) {
+            bail!("the id {id} is denied for good; choose another");
+        }
+        match store.doubtful_generation() {
+            Some(last) if barred && entry.generation <= last => bail!(
+                "{id} was revoked, and a restore may have hidden a credential that would get back \
+                 in with it. If this folder is the latest copy, give --register-complete. If not, \
+                 issue this and every other node a credential with --generation {next}, then revoke \
+                 --below-generation {next}",
+                next = last.saturating_add(1)
+            ),
+            _ => Ok(()),
         }
     }
 }

@@ -6,7 +6,9 @@ mod issue;
 mod item;
 mod register;
 mod report;
+mod restore;
 mod revoke;
+mod signing_key;
 mod store;
 
 use std::path::PathBuf;
@@ -14,6 +16,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub(crate) use self::batch::parse_id;
+use self::signing_key::Passphrase;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -22,6 +25,19 @@ pub(crate) enum Command {
         /// The folder to make
         #[arg(value_name = "DIR")]
         ca: PathBuf,
+        #[command(flatten)]
+        passphrase: Passphrase,
+    },
+    /// Encrypt the issuer's key with a passphrase, or change that passphrase
+    Passphrase {
+        /// The issuer's folder
+        #[arg(value_name = "DIR")]
+        ca: PathBuf,
+        #[command(flatten)]
+        passphrase: Passphrase,
+        /// Take the new passphrase from this file's first line [default: ask at the terminal]
+        #[arg(long, value_name = "FILE")]
+        new_passphrase_file: Option<PathBuf>,
     },
     /// Sign a credential for one node's public key, or renew one
     Issue(issue::One),
@@ -34,13 +50,18 @@ pub(crate) enum Command {
     Show(report::Show),
     /// Sign the next revocation list
     Revoke(revoke::Args),
-    /// Write a key, credential or list as bytes for flash, or as Rust or C source
+    /// Write a key, credential or list as bytes for flash, as Rust or C source, or as PEM
     Export(export::Args),
 }
 
 pub(crate) fn run(command: &Command) -> Result<()> {
     match command {
-        Command::Init { ca } => store::init(ca),
+        Command::Init { ca, passphrase } => store::init(ca, passphrase),
+        Command::Passphrase {
+            ca,
+            passphrase,
+            new_passphrase_file,
+        } => store::change_passphrase(ca, passphrase, new_passphrase_file.as_deref()),
         Command::Issue(args) => issue::one(args),
         Command::Enrol(args) => issue::many(args),
         Command::List(args) => report::list(args),

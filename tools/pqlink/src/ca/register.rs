@@ -13,17 +13,27 @@ use crate::spelled;
 /// The status of a credential that nodes accept.
 pub(super) const VALID: &str = "valid";
 
-/// `register.json`.
-#[derive(Serialize, Deserialize)]
+/// `register.json`. It is version 2 if it has a field that version 1 lacks, which are the optional
+/// ones.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Register {
     pub(super) version: u8,
     /// The version of the last revocation list, so that restoring an older one is noticed.
     pub(super) list_version: u64,
+    /// The ids on the list that may be enrolled again. Any others there are denied for good.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) barred: BTreeSet<spelled::Spelled<NodeId>>,
+    /// After a restore: credentials of this generation and earlier may be missing below.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) incomplete_through: Option<u32>,
+    /// After a restore: where the serials go on, in place of after the last credential's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) next_serial: Option<u32>,
     pub(super) credentials: Vec<Entry>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Entry {
     pub(super) serial: u32,
@@ -56,6 +66,20 @@ impl From<RevocationList<'_>> for Withdrawn {
             min_generation: list.min_generation(),
             serials: list.serials().collect(),
             ids: list.ids().collect(),
+        }
+    }
+}
+
+impl Register {
+    pub(super) const LATEST_VERSION: u8 = 2;
+
+    /// The oldest version that holds it, so that earlier releases can read it for as long as possible.
+    pub(super) fn least_version(&self) -> u8 {
+        let restored = self.incomplete_through.or(self.next_serial).is_some();
+        if restored || !self.barred.is_empty() {
+            2
+        } else {
+            1
         }
     }
 }

@@ -9,10 +9,10 @@ use hybrid_kem::provider::Software;
 use hybrid_kem::{NodeId, StaticKey};
 use jiff::Timestamp;
 
-use super::item::{self, Kind};
+use super::item::{self, Item};
 use super::register::Entry;
 use super::store::Store;
-use crate::keyfile::{exactly, fingerprint};
+use crate::keyfile::{Key, Kind, exactly, fingerprint};
 
 #[derive(clap::Args)]
 pub(crate) struct List {
@@ -103,17 +103,17 @@ fn join(items: impl Iterator<Item = impl ToString>) -> String {
 }
 
 pub(super) fn show(args: &Show) -> Result<()> {
-    let (kind, bytes) = item::read(&args.file)?;
+    let item = item::read(&args.file)?;
     ensure!(
-        args.ca.is_none() || kind == Kind::Credential,
+        args.ca.is_none() || matches!(item, Item::Credential(_)),
         "--ca is for credentials"
     );
-    let fields = match kind {
-        Kind::Credential => {
+    let fields = match item {
+        Item::Credential(bytes) => {
             let store = args.ca.as_deref().map(Store::open).transpose()?;
             describe_credential(&Credential::parse(&bytes)?, store.as_ref())?
         }
-        Kind::Revocations => {
+        Item::Revocations(bytes) => {
             let list = RevocationList::parse(&bytes)?;
             vec![
                 ("kind", "revocation list (signature not checked)".into()),
@@ -127,28 +127,35 @@ pub(super) fn show(args: &Show) -> Result<()> {
                 ("ids", join(list.ids())),
             ]
         }
+        Item::Key(key) => describe_key(&key)?,
+    };
+    let mut out = std::io::stdout();
+    Ok(fields
+        .iter()
+        .try_for_each(|(name, value)| writeln!(out, "{name:12} {value}"))?)
+}
+
+fn describe_key(Key { kind, bytes }: &Key) -> Result<Vec<(&'static str, String)>> {
+    Ok(match *kind {
         Kind::IssuerKey => vec![
             ("kind", "issuer's public key".into()),
-            ("issuer", IssuerId::of(&bytes).to_string()),
-            ("fingerprint", fingerprint(&bytes)),
+            ("issuer", IssuerId::of(bytes).to_string()),
+            ("fingerprint", fingerprint(bytes)),
         ],
         Kind::PublicKey(kem) => vec![
             ("kind", format!("{kem} public key")),
-            ("fingerprint", fingerprint(&bytes)),
+            ("fingerprint", fingerprint(bytes)),
         ],
         Kind::Seed(kem) => {
-            let key = StaticKey::from_seed(&mut Software::default(), kem, &*exactly(&bytes)?)?;
+            let key = StaticKey::from_seed(&mut Software::default(), kem, &*exactly(bytes)?)?;
             vec![
                 ("kind", format!("{kem} secret key")),
                 ("fingerprint", fingerprint(key.public_key())),
             ]
         }
         Kind::Root => vec![("kind", "root or pre-shared key".into())],
-    };
-    let mut out = std::io::stdout();
-    Ok(fields
-        .iter()
-        .try_for_each(|(name, value)| writeln!(out, "{name:12} {value}"))?)
+        Kind::IssuerSeed => vec![("kind", "issuer's secret key".into())],
+    })
 }
 
 fn describe_credential(
@@ -172,7 +179,7 @@ fn describe_credential(
     ];
     if let Some(store) = store {
         ensure!(
-            credential.issuer() == store.issuer,
+            credential.issuer() == store.issuer(),
             "the credential is from another issuer"
         );
         let mut entries = store.register.credentials.iter();

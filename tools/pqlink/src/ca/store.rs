@@ -4,29 +4,32 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hybrid_kem::fleet::{IssuerId, IssuerKey, RevocationList};
+use hybrid_kem::fleet::{Credential, IssuerId, IssuerKey, RevocationList};
 use hybrid_kem::provider::SoftwareFleet;
 use zeroize::Zeroizing;
 
 use super::register::{Register, Withdrawn};
+use super::restore;
+use super::signing_key::{self, Passphrase};
 use crate::keyfile::{self, Access, ISSUER_ALGORITHM};
-
-/// The kind of key file that holds an issuer's 32-byte seed.
-pub(super) const ISSUER_SEED: &str = "pqlink-issuer-secret-key";
+use crate::spelled::Spelled;
 
 const SECRET: &str = "issuer.key";
 const PUBLIC: &str = "issuer.pub";
 const ROOT: &str = "fleet.root";
 const REGISTER: &str = "register.json";
 const REVOCATIONS: &str = "revocations.bin";
-const VERSION: u8 = 1;
+/// Holds the [`restore::stamp`] of the register as it was last written.
+const STAMP: &str = "register.stamp";
 
 /// The folder's public contents.
 pub(super) struct Store {
     folder: PathBuf,
-    pub(super) issuer: IssuerId,
+    public_key: Vec<u8>,
     pub(super) register: Register,
     pub(super) withdrawn: Withdrawn,
+    /// Whether this run has found a sign of a restore.
+    pub(super) suspected: bool,
 }
 
 /// The secret key, and the sole right to change the folder for as long as this lives.
@@ -44,8 +47,9 @@ pub(super) fn replace(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
 }
 
 /// Fills a temporary folder and then names it, so that there is never half an issuer.
-pub(super) fn init(folder: &Path) -> Result<()> {
+pub(super) fn init(folder: &Path, passphrase: &Passphrase) -> Result<()> {
     keyfile::ensure_absent(folder)?;
+    let passphrase = signing_key::choose(passphrase.file())?;
     let parent = folder.parent().filter(|it| !it.as_os_str().is_empty());
     let parent = parent.unwrap_or(Path::new("."));
     let cannot = || format!("cannot make {}", folder.display());
@@ -56,23 +60,25 @@ pub(super) fn init(folder: &Path) -> Result<()> {
     let [seed, root] = &*secrets;
     let key = IssuerKey::from_seed(seed);
     let public: &[u8] = key.public_key();
-    for (name, kind, bytes, access) in [
-        (SECRET, Some(ISSUER_SEED), &seed[..], Access::Secret),
-        (PUBLIC, Some(keyfile::ISSUER_KEY), public, Access::Public),
-        (ROOT, None, &root[..], Access::Secret),
+    let encrypted = passphrase.is_some();
+    let public_file = keyfile::encode(Some((keyfile::ISSUER_KEY, ISSUER_ALGORITHM)), public);
+    for (name, contents, access) in [
+        (
+            SECRET,
+            signing_key::encode(seed, passphrase)?,
+            Access::Secret,
+        ),
+        (PUBLIC, public_file, Access::Public),
+        (ROOT, keyfile::encode(None, root), Access::Secret),
     ] {
-        let text = keyfile::encode(kind.map(|kind| (kind, ISSUER_ALGORITHM)), bytes);
-        keyfile::create(&staged.path().join(name), &text, access)?;
+        keyfile::create(&staged.path().join(name), &contents, access)?;
     }
     let mut store = Store {
         folder: staged.path().to_owned(),
-        issuer: key.id(),
-        register: Register {
-            version: VERSION,
-            list_version: 0,
-            credentials: Vec::new(),
-        },
+        public_key: public.to_vec(),
+        register: Register::default(),
         withdrawn: Withdrawn::default(),
+        suspected: false,
     };
     store.publish(&key)?;
     fs::rename(&staged, folder).with_context(cannot)?;
@@ -80,6 +86,12 @@ pub(super) fn init(folder: &Path) -> Result<()> {
     #[cfg(unix)]
     File::open(parent)?.sync_all().with_context(cannot)?;
 
+    if !encrypted {
+        let folder = folder.display();
+        eprintln!(
+            "{SECRET} is not encrypted; to give it a passphrase, run: pqlink ca passphrase {folder}"
+        );
+    }
     eprintln!(
         "made issuer {} in {}; keep {SECRET} offline, and back the folder up. Its fingerprint is:",
         key.id(),
@@ -89,9 +101,27 @@ pub(super) fn init(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn change_passphrase(folder: &Path, old: &Passphrase, new: Option<&Path>) -> Result<()> {
+    ensure!(
+        new.is_some() || signing_key::at_a_terminal(),
+        "give --new-passphrase-file FILE, or use a terminal"
+    );
+    let path = folder.join(SECRET);
+    let seed = signing_key::read(&path, old)?;
+    let new = signing_key::choose(new)?;
+    let state = if new.is_some() {
+        "encrypted with the new passphrase, unlike its earlier backups"
+    } else {
+        "not encrypted"
+    };
+    replace(&path, &signing_key::encode(&seed, new)?, Access::Secret)?;
+    eprintln!("{} is now {state}", path.display());
+    Ok(())
+}
+
 impl Store {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        let public = keyfile::read_issuer_key(&folder.join(PUBLIC)).with_context(|| {
+        let public_key = keyfile::read_issuer_key(&folder.join(PUBLIC)).with_context(|| {
             let folder = folder.display();
             format!("{folder} is not an issuer's folder, as `pqlink ca init` makes")
         })?;
@@ -99,62 +129,146 @@ impl Store {
         let read = || {
             let text = std::io::read_to_string(crate::text::decode(File::open(&path)?))?;
             let register: Register = serde_json::from_str(&text)?;
-            ensure!(register.version == VERSION, "it is of a later format");
+            let known = (1..=Register::LATEST_VERSION).contains(&register.version);
+            ensure!(known, "it is of a later format");
             Ok(register)
         };
-        let register = read().with_context(|| format!("cannot read {}", path.display()))?;
+        let mut store = Self {
+            folder: folder.to_owned(),
+            public_key,
+            register: read().with_context(|| format!("cannot read {}", path.display()))?,
+            withdrawn: Withdrawn::default(),
+            suspected: false,
+        };
 
-        let path = folder.join(REVOCATIONS);
+        let path = store.list_path();
         let bytes = keyfile::read_signed(&path)?;
         let check = || {
-            let list = RevocationList::parse(&bytes)?;
-            list.verify(&mut SoftwareFleet::default(), &public)?;
+            let (list, signed) = (store.verified(&bytes)?, store.register.list_version);
             ensure!(
-                list.version() >= register.list_version,
-                "it is version {}, but version {} has been signed; put that one back",
-                list.version(),
-                register.list_version
+                list.version() >= signed,
+                "it is version {}, but version {signed} has been signed; put that one back",
+                list.version()
             );
             Ok(Withdrawn::from(list))
         };
-        Ok(Self {
-            folder: folder.to_owned(),
-            issuer: IssuerId::of(&public),
-            withdrawn: check().with_context(|| format!("cannot use {}", path.display()))?,
-            register,
-        })
+        store.withdrawn = check().with_context(|| format!("cannot use {}", path.display()))?;
+        Ok(store)
     }
 
     /// Waits for any other writer, and only then reads the folder.
-    pub(super) fn open_to_sign(folder: &Path) -> Result<(Self, Signer)> {
+    pub(super) fn open_to_sign(folder: &Path, passphrase: &Passphrase) -> Result<(Self, Signer)> {
         let path = folder.join(SECRET);
-        let key = keyfile::read_key(&path, ISSUER_SEED, Access::Secret, |algorithm, seed| {
-            ensure!(algorithm == ISSUER_ALGORITHM, "its algorithm is unknown");
-            Ok(IssuerKey::from_seed(&*keyfile::exactly(seed)?))
-        })?;
-        let lock = File::create(folder.join("lock")).and_then(|file| file.lock().map(|()| file));
+        let key = IssuerKey::from_seed(&*signing_key::read(&path, passphrase)?);
+        let lock = File::options()
+            .append(true)
+            .create(true)
+            .open(folder.join("lock"));
+        let lock = lock.and_then(|file| file.lock().map(|()| file));
         let _lock = lock.with_context(|| format!("cannot lock {}", folder.display()))?;
-        let store = Self::open(folder)?;
+        let mut store = Self::open(folder)?;
         ensure!(
-            store.issuer == key.id(),
+            store.issuer() == key.id(),
             "{} does not belong to {PUBLIC}",
             path.display()
         );
+        let stamp = restore::stamp(&folder.join(REGISTER))?;
+        if store.withdrawn.version > store.register.list_version {
+            store.suspect_restore(&format!("{REVOCATIONS} is newer than {REGISTER}"))?;
+        } else if fs::read_to_string(folder.join(STAMP)).ok() != Some(stamp) {
+            let cause = "was copied, restored, or written by an earlier release";
+            store.suspect_restore(&format!("{REGISTER} {cause}"))?;
+        }
         Ok((store, Signer { key, _lock }))
     }
 
-    pub(super) fn save_register(&self) -> Result<()> {
-        let json = serde_json::to_string_pretty(&self.register)? + "\n";
-        replace(&self.folder.join(REGISTER), json.as_bytes(), Access::Public)
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn issuer(&self) -> IssuerId {
+        IssuerId::of(&self.public_key)
     }
 
     pub(super) fn list_path(&self) -> PathBuf {
         self.folder.join(REVOCATIONS)
     }
 
-    /// Signs `withdrawn` as the next version. The list goes first, since it alone is the record of
-    /// what is revoked: the register may lag behind it, but never run ahead.
+    /// A list, if this issuer signed it.
+    pub(super) fn verified<'a>(&self, bytes: &'a [u8]) -> Result<RevocationList<'a>> {
+        let list = RevocationList::parse(bytes)?;
+        list.verify(&mut SoftwareFleet::default(), &self.public_key)?;
+        Ok(list)
+    }
+
+    /// Whether this issuer signed `credential` for this public key.
+    pub(super) fn signed_for(&self, credential: &Credential<'_>, key: &[u8]) -> bool {
+        let provider = &mut SoftwareFleet::default();
+        credential.verify(provider, &self.public_key, key).is_ok()
+    }
+
+    pub(super) fn latest_generation(&self) -> u32 {
+        let issued = self
+            .register
+            .credentials
+            .iter()
+            .map(|entry| entry.generation);
+        issued.fold(self.withdrawn.min_generation, u32::max)
+    }
+
+    /// The serials to give out, in order.
+    pub(super) fn free_serials(&self) -> impl Iterator<Item = u32> + use<> {
+        let issued = self.register.credentials.iter().map(|entry| entry.serial);
+        let after_last = issued
+            .clone()
+            .next_back()
+            .map_or(1, |last| last.saturating_add(1));
+        let mut taken = self.withdrawn.serials.clone();
+        taken.extend(issued);
+        (self.register.next_serial.unwrap_or(after_last)..RevocationList::FIRST_READMISSION_SERIAL)
+            .filter(move |serial| !taken.contains(serial))
+    }
+
+    /// Takes off the list each barred id that has been enrolled again, unless a credential that
+    /// the register lacks could get in with it. Returns whether the list changed.
+    pub(super) fn readmit(&mut self) -> bool {
+        if self.doubtful_generation().is_some() {
+            return false;
+        }
+        let (list, mut changed) = (&mut self.withdrawn, false);
+        for entry in &self.register.credentials {
+            if self.register.barred.contains(&Spelled(entry.id))
+                && !list.serials.contains(&entry.serial)
+                && entry.generation >= list.min_generation
+                && list.ids.remove(&entry.id)
+            {
+                list.serials
+                    .insert(RevocationList::readmission_serial(entry.id));
+                changed = true;
+            }
+        }
+        changed
+    }
+
+    pub(super) fn save_register(&mut self) -> Result<()> {
+        self.register.version = self.register.least_version();
+        let json = serde_json::to_string_pretty(&self.register)? + "\n";
+        let path = self.folder.join(REGISTER);
+        replace(&path, json.as_bytes(), Access::Public)?;
+        replace(
+            &self.folder.join(STAMP),
+            restore::stamp(&path)?.as_bytes(),
+            Access::Public,
+        )
+    }
+
+    /// Signs `withdrawn` as the next version. The list alone is the record of what is revoked, so
+    /// the register's `list_version` may lag behind it, but never run ahead.
     pub(super) fn publish(&mut self, key: &IssuerKey) -> Result<()> {
+        // Otherwise a kill would leave a barred id looking as if it were denied for good.
+        if !self.register.barred.is_empty() {
+            self.save_register()?;
+        }
         let list = &mut self.withdrawn;
         list.version = list.version.checked_add(1).context("no version is left")?;
         let serials = Vec::from_iter(list.serials.iter().copied());
@@ -165,6 +279,18 @@ impl Store {
         key.revoke(version, generation, &serials, &ids, &mut bytes, rng)?;
         replace(&self.list_path(), &bytes, Access::Public)?;
         self.register.list_version = version;
+        self.register
+            .barred
+            .retain(|id| self.withdrawn.ids.contains(&id.0));
+        self.register.incomplete_through = self.doubtful_generation();
         self.save_register()
+    }
+
+    pub(super) fn announce_list(&self) {
+        eprintln!(
+            "wrote version {} of {}; it takes effect at each gateway and device that loads it",
+            self.withdrawn.version,
+            self.list_path().display()
+        );
     }
 }

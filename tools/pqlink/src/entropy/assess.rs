@@ -34,9 +34,6 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    for input in args.restart.iter().chain([&args.file]) {
-        args.output.spare(input)?;
-    }
     let capture = io::load(&args.file, &args.capture, Bytes::OneSample)?;
     let bits = capture.bits;
     let model = args.model_entropy.unwrap_or(bits.into());

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::capture::{Bytes, Capture, Options};
-use crate::report::Page;
+use crate::keyfile::redact;
+use crate::report::{Destination, Page};
 
 const MAX_FILE: u64 = 1 << 30;
 
@@ -21,7 +22,7 @@ pub(super) fn load(path: &Path, options: &Options, default: Bytes) -> Result<Cap
         .with_context(|| format!("cannot read {}", name(path)))?;
     eprintln!("{}", describe(path, &capture));
     for warning in &capture.warnings {
-        eprintln!("warning: {warning}");
+        eprintln!("warning: {}", redact(warning));
     }
     Ok(capture)
 }
@@ -56,7 +57,8 @@ pub(super) fn describe(path: &Path, capture: &Capture) -> String {
         1 => format!("{} bits", capture.bit_count()),
         bits => format!("{} samples of {bits} bits", capture.sample_count()),
     };
-    format!("Read {} as {}: {size}.", name(path), capture.reading)
+    let reading = redact(&capture.reading);
+    format!("Read {} as {reading}: {size}.", name(path))
 }
 
 /// Counts work on standard error, once it has taken long enough for anyone to wonder.
@@ -93,8 +95,8 @@ pub(super) struct Output {
     #[arg(long)]
     json: bool,
     /// Also draw the results in a self-contained page
-    #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
+    #[arg(long, value_name = "FILE.html", value_parser = Destination::parser())]
+    report: Option<Destination>,
 }
 
 /// A command's results, in each form.
@@ -106,18 +108,6 @@ pub(super) trait Results {
 }
 
 impl Output {
-    /// A capture can take days to make again.
-    pub(super) fn spare(&self, input: &Path) -> Result<()> {
-        let real = |path: &Path| path.canonicalize().ok();
-        let report = self.report.as_deref().and_then(real);
-        ensure!(
-            report.is_none() || report != real(input),
-            "the report would overwrite {}",
-            name(input)
-        );
-        Ok(())
-    }
-
     pub(super) fn write(&self, results: &impl Results) -> Result<ExitCode> {
         let text = match self.json {
             true => format!("{:#}\n", results.json()),
@@ -127,9 +117,8 @@ impl Output {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             other => other?,
         }
-        if let Some(path) = &self.report {
-            std::fs::write(path, results.page().to_string())
-                .with_context(|| format!("cannot write {}", name(path)))?;
+        if let Some(report) = &self.report {
+            report.save(&results.page())?;
         }
         Ok(ExitCode::from(u8::from(!results.passed())))
     }

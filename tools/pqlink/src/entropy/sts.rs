@@ -40,7 +40,6 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    args.output.spare(&args.file)?;
     let capture = io::load(&args.file, &args.capture, Bytes::EightBits)?;
     let (count, length) = divide(capture.bit_count(), args)?;
     let constants = match args.corrected {

@@ -69,7 +69,7 @@ impl Input {
         let (trace, extent) =
             read().with_context(|| format!("cannot read {}", self.file.display()))?;
         for note in &trace.notes {
-            eprintln!("{note}");
+            eprintln!("{}", crate::keyfile::redact(note));
         }
         Ok((config, trace, extent))
     }

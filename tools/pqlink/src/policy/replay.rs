@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fa_kyber::Cause;
 use serde_json::{Value, json};
 
@@ -14,6 +13,7 @@ use super::plot::Plot;
 use super::settings::{parse_span, show_span};
 use super::simulate::{self, Event, Extent, Key, share};
 use super::trace::Row;
+use crate::report::Destination;
 
 /// Tables of alarms stop after this many; `--list` and `--json` give them all.
 const ALARMS_SHOWN: usize = 20;
@@ -27,8 +27,8 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "json")]
     list: bool,
     /// Also write a page with plots
-    #[arg(long, value_name = "FILE.html")]
-    report: Option<PathBuf>,
+    #[arg(long, value_name = "FILE.html", value_parser = Destination::parser())]
+    report: Option<Destination>,
     /// The period of the fixed timer to compare with
     #[arg(long, value_name = "SPAN", default_value = "10m", value_parser = parse_span)]
     timer: Duration,
@@ -41,16 +41,6 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<()> {
     ensure!(args.timer.as_millis() > 0, "--timer must be at least 1 ms");
-    if let Some(report) = args
-        .report
-        .as_ref()
-        .and_then(|path| path.canonicalize().ok())
-    {
-        ensure!(
-            args.input.file.canonicalize().ok() != Some(report),
-            "--report would overwrite the series"
-        );
-    }
     let (config, trace, extent) = args.input.open()?;
     simulate::check_size(&config, &trace, &extent)?;
 
@@ -127,14 +117,13 @@ pub(super) fn run(args: &Args) -> Result<()> {
         summary.print(&mut out)?;
     }
     out.flush()?;
-    if let (Some(path), Some(plot)) = (&args.report, plot) {
+    if let (Some(report), Some(plot)) = (&args.report, plot) {
         let page = plot.page(
             &args.input.file,
             &summary,
             &simulate::suited(config, &trace),
         )?;
-        std::fs::write(path, page.to_string())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        report.save(&page)?;
     }
     Ok(())
 }

@@ -33,15 +33,15 @@ impl Settings {
         struct Wrapped {
             policy: Option<Settings>,
         }
-        match toml::from_str::<Wrapped>(text)?.policy {
+        match from_toml::<Wrapped>(text)?.policy {
             Some(settings) => {
-                let top: toml::Table = toml::from_str(text)?;
+                let top: toml::Table = from_toml(text)?;
                 let stray = top.keys().find(|key| KEYS.contains(&key.as_str()));
                 stray.map_or(Ok(settings), |key| {
                     Err(anyhow!("`{key}` belongs under [policy]"))
                 })
             }
-            None => Ok(toml::from_str(text)?),
+            None => from_toml(text),
         }
     }
 
@@ -63,6 +63,16 @@ impl Settings {
         config.validate().context("bad policy")?;
         Ok(config)
     }
+}
+
+/// The parser's own report would copy the line, which in a key or password file is the secret.
+fn from_toml<T: de::DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().map_or(0, |span| span.start);
+        let breaks = text.bytes().take(before).filter(|&byte| byte == b'\n');
+        let message = error.message().trim().replace(char::is_control, " ");
+        anyhow!("line {}: {message}", 1 + breaks.count())
+    })
 }
 
 impl TryFrom<Table> for Settings {

@@ -1,16 +1,33 @@
-//! Line and bar charts as inline SVG. Values that are not finite are left out.
+//! Line and bar charts as inline SVG, drawn by `plotters`. Values that are not finite are left out.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
+use std::ops::Range;
+
+use plotters::coord::Shift;
+use plotters::coord::types::RangedCoordf64;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::escape;
 
-const WIDTH: f64 = 860.0;
+const WIDTH: u32 = 860;
+const FONT: (&str, u32) = ("sans-serif", 15);
+const GRID: RGBColor = RGBColor(0xe6, 0xe9, 0xee);
 
 /// Okabe and Ito's palette, which colour-blind readers can tell apart.
-const COLOURS: [&str; 6] = [
-    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
+const COLOURS: [RGBColor; 6] = [
+    RGBColor(0x00, 0x72, 0xb2),
+    RGBColor(0xd5, 0x5e, 0x00),
+    RGBColor(0x00, 0x9e, 0x73),
+    RGBColor(0xcc, 0x79, 0xa7),
+    RGBColor(0xe6, 0x9f, 0x00),
+    RGBColor(0x56, 0xb4, 0xe9),
 ];
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+/// The names to show under a chart, with their colours.
+type Legend<'a> = Vec<(&'a String, &'static RGBColor)>;
 
 /// Series of `(x, y)` points, and events drawn as vertical markers.
 pub(crate) struct LineChart {
@@ -24,9 +41,9 @@ pub(crate) struct LineChart {
 impl LineChart {
     pub(crate) fn new(title: impl Display, x_label: &str, y_label: &str) -> Self {
         Self {
-            title: escape(title),
-            x_label: escape(x_label),
-            y_label: escape(y_label),
+            title: title.to_string(),
+            x_label: x_label.into(),
+            y_label: y_label.into(),
             lines: Vec::new(),
             markers: Vec::new(),
         }
@@ -40,7 +57,7 @@ impl LineChart {
     ) -> &mut Self {
         let points = points.into_iter();
         let finite = points.filter(|(x, y)| x.is_finite() && y.is_finite());
-        self.lines.push((escape(name), finite.collect()));
+        self.lines.push((name.to_string(), finite.collect()));
         self
     }
 
@@ -51,63 +68,55 @@ impl LineChart {
         positions: impl IntoIterator<Item = f64>,
     ) -> &mut Self {
         let finite = positions.into_iter().filter(|x| x.is_finite());
-        self.markers.push((escape(name), finite.collect()));
+        self.markers.push((name.to_string(), finite.collect()));
         self
+    }
+
+    fn draw(&self, area: &Area<'_>) -> anyhow::Result<Legend<'_>> {
+        let points = || self.lines.iter().flat_map(|line| &line.1);
+        let events = self.markers.iter().flat_map(|kind| &kind.1).copied();
+        let x = span(points().map(|point| point.0).chain(events));
+        let y = span(points().map(|point| point.1).chain([0.0]));
+        let chart = axes(area, 70, x, y.clone(), Some([&self.x_label, &self.y_label]))?;
+        let pixel = |x, y| chart.backend_coord(&(x, y));
+
+        // One kind of event keeps its colour from chart to chart, for up to three lines.
+        let colours = COLOURS.iter().cycle();
+        let markers = self
+            .markers
+            .iter()
+            .zip(colours.clone().skip(self.lines.len().max(3)));
+        for ((_, positions), colour) in markers.clone() {
+            let ends = positions
+                .iter()
+                .map(|&x| [pixel(x, y.start), pixel(x, y.end)]);
+            for ends in BTreeSet::from_iter(ends) {
+                area.draw(&PathElement::new(ends, colour))?;
+            }
+        }
+        let lines = self.lines.iter().zip(colours);
+        for ((_, points), colour) in lines.clone() {
+            let mut columns = BTreeMap::new();
+            for (x, y) in points.iter().map(|&(x, y)| pixel(x, y)) {
+                let column = columns.entry(x).or_insert([y; 4]);
+                *column = [column[0], y.min(column[1]), y.max(column[2]), y];
+            }
+            let mut path =
+                Vec::from_iter(columns.into_iter().flat_map(|(x, ys)| ys.map(|y| (x, y))));
+            path.dedup();
+            area.draw(&PathElement::new(path, colour))?;
+        }
+        let markers = markers.map(|(kind, colour)| (&kind.0, colour));
+        Ok(lines
+            .map(|(line, colour)| (&line.0, colour))
+            .chain(markers)
+            .collect())
     }
 }
 
 impl Display for LineChart {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (left, right, top, bottom) = (70.0, WIDTH - 24.0, 12.0, 252.0);
-        let points = || self.lines.iter().flat_map(|line| &line.1);
-        let events = self.markers.iter().flat_map(|kind| &kind.1).copied();
-        let x = Axis::new(points().map(|p| p.0).chain(events), left, right);
-        let y = Axis::new(points().map(|p| p.1).chain([0.0]), bottom, top);
-
-        open(f, &self.title, bottom + 42.0)?;
-        for (at, label) in y.ticks() {
-            writeln!(f, "<path class='grid' d='M{left} {at:.1}H{right}'/>")?;
-            text(f, left - 6.0, at + 4.0, "end", &label)?;
-        }
-        for (at, label) in x.ticks() {
-            writeln!(f, "<path class='grid' d='M{at:.1} {top}V{bottom}'/>")?;
-            text(f, at, bottom + 16.0, "middle", &label)?;
-        }
-        text(f, WIDTH / 2.0, bottom + 36.0, "middle", &self.x_label)?;
-        write!(f, "<g transform='rotate(-90)'>")?;
-        text(f, -(top + bottom) / 2.0, 14.0, "middle", &self.y_label)?;
-        writeln!(f, "</g>")?;
-
-        let colours = || COLOURS.iter().cycle();
-        // One kind of event keeps its colour from chart to chart, for up to three lines.
-        let marker_colours = || colours().skip(self.lines.len().max(3));
-        for ((_, positions), colour) in self.markers.iter().zip(marker_colours()) {
-            let columns: BTreeSet<_> = positions.iter().map(|&at| x.place(at) as u32).collect();
-            write!(f, "<path stroke='{colour}' stroke-dasharray='4 3' d='")?;
-            for column in columns {
-                write!(f, "M{column} {top}V{bottom}")?;
-            }
-            writeln!(f, "'/>")?;
-        }
-        for ((_, points), colour) in self.lines.iter().zip(colours()) {
-            let mut columns = BTreeMap::new();
-            for &(at, value) in points {
-                let value = y.place(value);
-                let column = columns.entry(x.place(at) as u32).or_insert([value; 4]);
-                let [first, high, low, _] = *column;
-                *column = [first, value.min(high), value.max(low), value];
-            }
-            write!(f, "<polyline fill='none' stroke='{colour}' points='")?;
-            for (column, heights) in columns {
-                for same in heights.chunk_by(|a, b| a == b) {
-                    write!(f, "{column},{:.1} ", same[0])?;
-                }
-            }
-            writeln!(f, "'/>")?;
-        }
-        let lines = self.lines.iter().map(|line| &line.0).zip(colours());
-        let markers = self.markers.iter().map(|kind| &kind.0);
-        close(f, lines.chain(markers.zip(marker_colours())))
+        figure(f, &self.title, 300, |area| self.draw(area))
     }
 }
 
@@ -121,7 +130,7 @@ pub(crate) struct BarChart {
 impl BarChart {
     pub(crate) fn new(title: impl Display) -> Self {
         Self {
-            title: escape(title),
+            title: title.to_string(),
             bars: Vec::new(),
             limits: Vec::new(),
         }
@@ -129,127 +138,122 @@ impl BarChart {
 
     pub(crate) fn bar(&mut self, label: impl Display, value: f64) -> &mut Self {
         self.bars
-            .extend(value.is_finite().then(|| (escape(label), value)));
+            .extend(value.is_finite().then(|| (label.to_string(), value)));
         self
     }
 
     pub(crate) fn limit(&mut self, name: impl Display, value: f64) -> &mut Self {
         self.limits
-            .extend(value.is_finite().then(|| (escape(name), value)));
+            .extend(value.is_finite().then(|| (name.to_string(), value)));
         self
+    }
+
+    fn draw(&self, area: &Area<'_>) -> anyhow::Result<Legend<'_>> {
+        let values = self.bars.iter().chain(&self.limits).map(|bar| bar.1);
+        let bottom = -(self.bars.len().max(1) as f64);
+        let chart = axes(area, 260, span(values.chain([0.0])), bottom..0.0, None)?;
+        let font = TextStyle::from(FONT).pos(Pos::new(HPos::Right, VPos::Center));
+        for ((label, value), row) in self.bars.iter().zip(0..) {
+            let ends = [0.0, *value].map(|x| chart.backend_coord(&(x, -0.5 - f64::from(row))));
+            area.draw(&PathElement::new(ends, COLOURS[0].stroke_width(14)))?;
+            area.draw_text(label, &font, (260, ends[0].1))?;
+        }
+        let limits = self.limits.iter().zip(COLOURS[1..].iter().cycle());
+        for ((_, x), colour) in limits.clone() {
+            let ends = [(*x, bottom), (*x, 0.0)];
+            chart
+                .plotting_area()
+                .draw(&PathElement::new(ends, colour.stroke_width(2)))?;
+        }
+        Ok(limits.map(|(limit, colour)| (&limit.0, colour)).collect())
     }
 }
 
 impl Display for BarChart {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        const ROW: f64 = 20.0;
-        let (left, bottom) = (260.0, ROW * self.bars.len() as f64 + 4.0);
-        let values = self.bars.iter().chain(&self.limits).map(|bar| bar.1);
-        let x = Axis::new(values.chain([0.0]), left, WIDTH - 24.0);
-
-        open(f, &self.title, bottom + 22.0)?;
-        for (at, label) in x.ticks() {
-            writeln!(f, "<path class='grid' d='M{at:.1} 0V{bottom}'/>")?;
-            text(f, at, bottom + 16.0, "middle", &label)?;
-        }
-        for (row, (label, value)) in self.bars.iter().enumerate() {
-            let middle = ROW * row as f64 + 12.0;
-            let (start, end, colour) = (x.place(0.0), x.place(*value), COLOURS[0]);
-            text(f, left - 8.0, middle + 4.0, "end", label)?;
-            writeln!(
-                f,
-                "<path stroke='{colour}' stroke-width='14' d='M{start:.1} {middle}H{end:.1}'/>"
-            )?;
-        }
-        let limits = || self.limits.iter().zip(COLOURS[1..].iter().cycle());
-        for ((_, value), colour) in limits() {
-            let at = x.place(*value);
-            writeln!(
-                f,
-                "<path stroke='{colour}' stroke-width='2' d='M{at:.1} 0V{bottom}'/>"
-            )?;
-        }
-        close(f, limits().map(|(limit, colour)| (&limit.0, colour)))
+        let height = 20 * self.bars.len() as u32 + 50;
+        figure(f, &self.title, height, |area| self.draw(area))
     }
 }
 
-/// A linear map from values to pixels.
-struct Axis {
-    low: f64,
-    span: f64,
-    from: f64,
-    to: f64,
-}
-
-impl Axis {
-    fn new(values: impl Iterator<Item = f64>, from: f64, to: f64) -> Self {
-        let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| {
+/// The range of an axis. `plotters` cannot place ticks on one that is empty, or too narrow for
+/// the precision of its ends.
+fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
+    let values = values.map(|value| value.clamp(-1e30, 1e30));
+    let ends = values.fold(None, |ends: Option<(f64, f64)>, value| {
+        Some(ends.map_or((value, value), |(low, high)| {
             (low.min(value), high.max(value))
-        });
-        let (low, span) = match high - low {
-            span if span.is_normal() && span > 0.0 => (low, span),
-            0.0 => (low, 1.0),
-            _ => (0.0, 1.0),
-        };
-        Self {
-            low,
-            span,
-            from,
-            to,
-        }
-    }
-
-    fn place(&self, value: f64) -> f64 {
-        let fraction = ((value - self.low) / self.span).clamp(0.0, 1.0);
-        self.from + fraction * (self.to - self.from)
-    }
-
-    /// The position and label of each multiple of 1, 2 or 5 times a power of ten.
-    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
-        let decade = 10f64.powf((self.span / 8.0).log10().floor());
-        let steps = [1.0, 2.0, 5.0].map(|factor| factor * decade);
-        let step = steps.into_iter().find(|step| self.span / step <= 8.0);
-        let step = step.unwrap_or(10.0 * decade);
-        let first = (self.low / step).ceil();
-        let (unit, suffix) = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")]
-            .into_iter()
-            .find(|(unit, _)| step * 10.0 >= *unit && self.span >= *unit * 2.0)
-            .unwrap_or((1.0, ""));
-        let decimals = (-(step / unit).log10().floor()).clamp(0.0, 9.0) as usize;
-        (0..=8)
-            .map(move |index| (first + f64::from(index)) * step)
-            .filter(|value| value.is_finite() && value - self.low <= self.span * 1.000_001)
-            .map(move |value| match value {
-                0.0 => (self.place(value), "0".to_owned()),
-                _ => (
-                    self.place(value),
-                    format!("{:.decimals$}{suffix}", value / unit),
-                ),
-            })
+        }))
+    });
+    let (low, high) = ends.unwrap_or_default();
+    let scale = low.abs().max(1.0);
+    low..if high - low > 1e-9 * scale {
+        high
+    } else {
+        low + scale
     }
 }
 
-fn open(f: &mut Formatter<'_>, title: &str, height: f64) -> fmt::Result {
-    writeln!(
-        f,
-        "<figure><figcaption>{title}</figcaption>\n<svg role='img' viewBox='0 0 {WIDTH} {height}'>"
-    )
+type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
+/// Draws a grid with `left` pixels beside it. Without `labels` it has no y axis.
+fn axes<'a, 'b>(
+    area: &'a Area<'b>,
+    left: u32,
+    x: Range<f64>,
+    y: Range<f64>,
+    labels: Option<[&str; 2]>,
+) -> anyhow::Result<Chart<'a, 'b>> {
+    let mut chart = ChartBuilder::on(area)
+        .margin(8)
+        .margin_right(24)
+        .x_label_area_size(if labels.is_some() { 42 } else { 24 })
+        .y_label_area_size(left)
+        .build_cartesian_2d(x, y)?;
+    let mut mesh = chart.configure_mesh();
+    mesh.max_light_lines(0)
+        .bold_line_style(GRID)
+        .axis_style(GRID)
+        .label_style(FONT);
+    mesh.x_label_formatter(&tick).y_label_formatter(&tick);
+    match labels {
+        Some([x, y]) => mesh.x_desc(x).y_desc(y).y_labels(7).draw()?,
+        None => mesh.disable_y_mesh().disable_y_axis().draw()?,
+    }
+    Ok(chart)
 }
 
-fn text(f: &mut Formatter<'_>, x: f64, y: f64, anchor: &str, escaped: &str) -> fmt::Result {
-    writeln!(
-        f,
-        "<text x='{x:.1}' y='{y:.1}' text-anchor='{anchor}'>{escaped}</text>"
-    )
+fn tick(value: &f64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (unit, suffix) = units
+        .into_iter()
+        .find(|it| value.abs() >= it.0)
+        .unwrap_or((1.0, ""));
+    format!("{}{suffix}", (value / unit) as f32)
 }
 
-fn close(
+fn figure<'a>(
     f: &mut Formatter<'_>,
-    legend: impl Iterator<Item = (impl Display, impl Display)>,
+    title: &str,
+    height: u32,
+    draw: impl FnOnce(&Area<'_>) -> anyhow::Result<Legend<'a>>,
 ) -> fmt::Result {
-    write!(f, "</svg>\n<div class='legend'>")?;
-    for (name, colour) in legend {
-        write!(f, "<span><b style='color:{colour}'>■</b> {name}</span> ")?;
+    let mut svg = String::new();
+    // Drawing into a string has no way to fail.
+    let legend = draw(&SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area());
+    // In HTML the namespace is implied, and without it the page holds no URL at all.
+    let svg = svg.replacen("xmlns=\"http://www.w3.org/2000/svg\"", "role=\"img\"", 1);
+    write!(
+        f,
+        "<figure><figcaption>{}</figcaption>\n{svg}<div class='legend'>",
+        escape(title)
+    )?;
+    for (name, RGBColor(r, g, b)) in legend.map_err(|_| fmt::Error)? {
+        write!(
+            f,
+            "<span><b style='color:rgb({r},{g},{b})'>■</b> {}</span> ",
+            escape(name)
+        )?;
     }
     writeln!(f, "</div></figure>")
 }

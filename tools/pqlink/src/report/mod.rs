@@ -3,10 +3,12 @@
 //! Every string that goes in is escaped, so a file name or a column header stays text.
 
 mod chart;
+mod destination;
 
 use std::fmt::{self, Display};
 
 pub(crate) use chart::{BarChart, LineChart};
+pub(crate) use destination::Destination;
 
 /// A page under construction; `to_string` gives the finished document.
 pub(crate) struct Page {
@@ -115,6 +117,6 @@ mod tests {
         let points = (0..200_000).map(|x| (f64::from(x), f64::from(u8::from(x == 77_777))));
         let svg = LineChart::new("", "", "").line("", points).to_string();
         assert!(svg.len() < 40_000, "{} bytes", svg.len());
-        assert!(svg.contains(",12.0 "), "no point reaches the top");
+        assert!(svg.contains(",8 "), "no point reaches the top");
     }
 }

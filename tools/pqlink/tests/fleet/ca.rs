@@ -92,7 +92,7 @@ fn revoking_a_device_denies_all_its_serials_and_its_recovery_id() {
         (list.version(), Vec::from_iter(list.serials())),
         (2, vec![1, 3])
     );
-    assert_eq!(Vec::from_iter(list.ids()), [NodeId::from(0x101)]);
+    assert_eq!(Vec::from_iter(list.ids()), [1, 0x101].map(NodeId::from));
 
     site.refuses(&issue("a", 1), "this key was revoked");
     site.refuses(&issue("b", 3), "has the same key");
@@ -152,7 +152,7 @@ fn a_batch_is_enrolled_whole_or_not_at_all() {
             format!("ffff{}", &key[4..]),
             "line 3: it is not a valid mlkem512 public key",
         ),
-        (key[2..].into(), "line 3: a public key is"),
+        (key[2..].into(), "line 3: it holds 799 bytes"),
         ("a.key.pub.bytes".into(), "line 3: cannot read"),
         ("a.key".into(), "it is a secret key"),
         (

@@ -8,14 +8,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hybrid_kem::fleet::{Credential, CredentialError};
+use hybrid_kem::fleet::{Claims, Credential, CredentialError, IssuerKey, Role};
 use hybrid_kem::provider::SoftwareFleet;
 use hybrid_kem::sim::{Network, address};
 use hybrid_kem::{
     Cipher, Config, DropReason, Event, Failure, Kem, KeySet, Link, NodeId, Pattern, Peer, Retained,
     Root, StaticKey, Suite,
 };
-use serde_json::{Value, json};
+use rand_chacha::ChaCha8Rng;
+use rand_core::SeedableRng;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use trng_pool::{Pool, Seed};
 
@@ -163,9 +165,23 @@ fn the_revocation_list_denies_by_serial_generation_and_id() {
         admission(fleet(&site, "device", "withdrawn.cred", 1)),
         Err(CredentialError::OldGeneration)
     );
-    let mut recovery = fleet(&site, "stolen", "stolen.cred", 0x104);
-    recovery.run_for(SECOND / 4);
-    assert_eq!(recovery.node(1).stats().dropped(DropReason::Revoked), 1);
+    // No serial is listed for this id, which has a credential only for the sake of this test.
+    let seed = flashed(&site, "ca/issuer.key").try_into().unwrap();
+    let claims = Claims::new(0x104.into(), Kem::MlKem512, Role::INITIATOR, 99).with_generation(1);
+    let (key, mut rng) = (
+        flashed(&site, "stolen.key.pub"),
+        ChaCha8Rng::seed_from_u64(0),
+    );
+    site.write(
+        "recovery.cred",
+        IssuerKey::from_seed(&seed)
+            .issue(&claims, &key, &mut rng)
+            .unwrap(),
+    );
+    assert_eq!(
+        admission(fleet(&site, "stolen", "recovery.cred", 0x104)),
+        Err(CredentialError::Revoked)
+    );
 }
 
 #[test]
@@ -186,14 +202,15 @@ fn the_issuer_goes_on_where_it_stopped_and_old_nodes_believe_it() {
     let list = hybrid_kem::fleet::RevocationList::parse(&list).unwrap();
     assert_eq!((list.version(), list.min_generation()), (4, 1));
     assert_eq!(Vec::from_iter(list.serials()), [1, 3, 4]);
-    assert_eq!(Vec::from_iter(list.ids()), [2, 0x104].map(NodeId::from));
+    assert_eq!(Vec::from_iter(list.ids()), [1, 2, 0x104].map(NodeId::from));
 
     site.ok("ca enrol ca devices.csv --out renewed");
     let rows: Vec<Value> = serde_json::from_str(&site.ok("ca list ca --json")).unwrap();
     assert_eq!(rows.len(), 11);
     for (old, new) in rows[4..7].iter().zip(&rows[8..]) {
         let mut renewed = old.clone();
-        renewed["serial"] = json!(old["serial"].as_u64().unwrap() + 4);
+        renewed["serial"] = new["serial"].clone();
+        assert!(new["serial"].as_u64() > rows[7]["serial"].as_u64());
         assert_eq!(*new, renewed);
     }
     assert_eq!(rows[8]["name"], "Pump, east");

@@ -4,5 +4,7 @@
 mod ca;
 mod fixtures;
 mod gateway;
+mod keys;
 mod mqtt;
+mod restore;
 mod site;

@@ -34,6 +34,7 @@ const CASES: &[Case] = &[
     ("fleet", |folder, server, device| {
         echo_and_rekey(folder, server, device, |own, _| fleet_keys(own))
     }),
+    ("revocation", revoke_and_enrol_again),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -117,6 +118,26 @@ fn listen(folder: &Path, version: Version, options: &str) -> Result<Command> {
 fn connect(folder: &Path, version: Version, options: &str) -> Result<Command> {
     let ids = format!("--id {DEVICE} --peer-id {SERVER}");
     version.link(folder, &format!("connect {ids} --timeout 0 {options}"))
+}
+
+/// This checkout's issuer revokes the device and enrols it again, and both versions obey its lists.
+fn revoke_and_enrol_again(folder: &Path, server: Version, device: Version) -> Result<()> {
+    Current.run(folder, &format!("ca revoke ca --id {DEVICE}"))?;
+    let mut watch = Watch::new();
+    let address = watch.listen(listen(folder, server, &fleet_keys("server"))?)?;
+    let options = format!("{address} {}", fleet_keys("device"));
+    watch.spawn("device", connect(folder, device, &options)?)?;
+    watch.until("the server to refuse the device", |name, line| {
+        ensure!(!line.contains("up under"), "a revoked device got in");
+        Ok((name != "device" && line.contains("revoked")).then_some(()))
+    })?;
+    drop(watch);
+
+    Current.run(folder, "keygen --kem mlkem768 new.key")?;
+    Current.run(folder, &(issue("new", DEVICE) + " --register-complete"))?;
+    echo_and_rekey(folder, server, device, |own, _| {
+        fleet_keys(if own == "device" { "new" } else { own })
+    })
 }
 
 /// Sends a line and has it echoed, before and after each of two rekeys. `keys` gives a node's
