@@ -21,7 +21,7 @@ pub(crate) fn check() -> Result<()> {
     ))?;
 
     shell::run(&mut shell::cargo(&format!("fmt --check {LINK_TEST}")))?;
-    let lint = format!("clippy --locked --release {LINK_TEST} -- -D warnings");
+    let lint = format!("clippy --locked --profile no-lto {LINK_TEST} -- -D warnings");
     shell::run(&mut cross::cargo(cross::CORTEX_M0, &lint)?)?;
     for target in [cross::CORTEX_M0, cross::RISCV32] {
         link(target, "", "4sha2", "7blake2s")?;
@@ -33,11 +33,11 @@ pub(crate) fn check() -> Result<()> {
 /// `wanted` and `unwanted` are crates or modules, as they appear in mangled symbols.
 fn link(target: &str, features: &str, wanted: &str, unwanted: &str) -> Result<()> {
     let dir = shell::root().join("target/pool-link-test");
-    let build = format!("build --locked --release {LINK_TEST} {features}");
+    let build = format!("build --locked --profile no-lto {LINK_TEST} {features}");
     shell::run(cross::cargo(target, &build)?.arg("--target-dir").arg(&dir))?;
     let symbols = shell::output(
         shell::tool("nm", "apt-get install binutils")?
-            .arg(dir.join(target).join("release/pool-link-test")),
+            .arg(dir.join(target).join("no-lto/pool-link-test")),
     )?;
     ensure!(
         symbols.contains(wanted),

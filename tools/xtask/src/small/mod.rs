@@ -181,7 +181,7 @@ fn lint() -> Result<()> {
 
 fn valgrind() -> Result<()> {
     let target_dir = shell::root().join("hybrid-kem/small/valgrind/target");
-    for profile in ["release", "size"] {
+    for profile in ["valgrind", "valgrind-size"] {
         let mut valgrind = shell::tool("valgrind", "apt-get install valgrind")?;
         shell::run(
             shell::cargo(&format!(
