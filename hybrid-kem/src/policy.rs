@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use crate::{Instant, NodeId, RekeyReason};
+use crate::{Instant, NodeId, RekeyReason, Retained};
 
 /// Decides when the key of one link should be rotated. The link's own limits hold whatever it says.
 ///
@@ -34,6 +34,12 @@ pub trait RekeyPolicy: Sized {
     fn resumed(&mut self, now: Instant, _key_age: Duration) {
         self.key_changed(now);
     }
+
+    /// The link is suspending, and has been [given a block](Retained::with_policy) for this state.
+    fn save(&mut self, _now: Instant, _block: &mut [u8; Retained::POLICY_LEN]) {}
+
+    /// The link is waking, with or without its session. The block may hold anything, as at power-on.
+    fn restore(&mut self, _now: Instant, _block: &[u8; Retained::POLICY_LEN], _slept: Duration) {}
 }
 
 /// What a link tells its policy.
@@ -71,13 +77,7 @@ impl RekeyPolicy for () {
 mod flow_adaptive {
     use fa_kyber::{Counts, Policy, Reason};
 
-    use super::{Instant, NodeId, Observation, RekeyPolicy, RekeyReason};
-
-    impl From<Instant> for fa_kyber::Instant {
-        fn from(now: Instant) -> Self {
-            Self::from_millis(now.as_millis())
-        }
-    }
+    use super::{Duration, Instant, NodeId, Observation, RekeyPolicy, RekeyReason, Retained};
 
     impl RekeyPolicy for Policy {
         /// Seeds the jitter with the id, so that a fleet does not rotate in lockstep.
@@ -108,7 +108,24 @@ mod flow_adaptive {
 
         #[inline]
         fn next_deadline(&self) -> Option<Instant> {
-            Policy::next_deadline(self).map(|at| Instant::from_millis(at.as_millis()))
+            Policy::next_deadline(self).map(Into::into)
+        }
+
+        fn max_age(&self) -> Option<Duration> {
+            Some(self.config().max_age())
+        }
+
+        fn resumed(&mut self, now: Instant, key_age: Duration) {
+            self.set_key_age(now.into(), key_age);
+        }
+
+        fn save(&mut self, now: Instant, block: &mut [u8; Retained::POLICY_LEN]) {
+            self.suspend(now.into(), block);
+        }
+
+        /// Without a usable block the policy learns afresh, and the link still tells it the key's age.
+        fn restore(&mut self, now: Instant, block: &[u8; Retained::POLICY_LEN], slept: Duration) {
+            _ = self.resume(now.into(), block, Some(slept));
         }
     }
 }

@@ -51,6 +51,28 @@ impl Sub for Instant {
     }
 }
 
+/// Converts to and from another crate's instant, which also counts milliseconds.
+#[cfg(any(feature = "fa-kyber", feature = "trng-pool"))]
+macro_rules! convert {
+    ($other:ty) => {
+        impl From<Instant> for $other {
+            fn from(instant: Instant) -> Self {
+                Self::from_millis(instant.as_millis())
+            }
+        }
+
+        impl From<$other> for Instant {
+            fn from(instant: $other) -> Self {
+                Self::from_millis(instant.as_millis())
+            }
+        }
+    };
+}
+#[cfg(feature = "fa-kyber")]
+convert!(fa_kyber::Instant);
+#[cfg(feature = "trng-pool")]
+convert!(trng_pool::remote::Instant);
+
 pub(crate) const fn millis(span: Duration) -> u64 {
     span.as_secs()
         .saturating_mul(1000)

@@ -20,6 +20,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         retained: &mut Retained<'_>,
     ) -> bool {
         self.end_handshakes(node, None);
+        retained.save_policy(&mut self.settings.policy, node.context.reading());
         node.trust.calendar.suspend(node.context.now);
         let unix_time = node.trust.calendar.read(node.context.now);
         let session = self.session.as_ref().filter(|it| it.closing().is_none());
@@ -54,6 +55,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         }
         node.context.restart(now);
         self.dialler.restart();
+        retained.restore_policy(&mut self.settings.policy, now, slept);
         let (id, keys, mut unix_time) = (self.id(), self.keys.items(), 0);
         let loaded = retained.load(
             &mut node.provider,

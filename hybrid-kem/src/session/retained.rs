@@ -1,8 +1,11 @@
 //! The RAM that holds a session through deep sleep.
 
 use core::fmt;
+use core::time::Duration;
 
 use zeroize::Zeroize;
+
+use crate::{Instant, RekeyPolicy};
 
 /// The RAM that holds a session through deep sleep: RTC memory, backup SRAM, a `.noinit` section.
 ///
@@ -23,6 +26,7 @@ use zeroize::Zeroize;
 /// ```
 pub struct Retained<'m> {
     pub(super) memory: &'m mut [u8; Retained::LEN],
+    policy: Option<&'m mut [u8; Retained::POLICY_LEN]>,
     flush: Option<&'m Flush<'m>>,
 }
 
@@ -31,6 +35,10 @@ type Flush<'m> = dyn Fn(&[u8]) + Sync + 'm;
 impl<'m> Retained<'m> {
     /// The bytes of memory needed.
     pub const LEN: usize = 1024;
+    /// The bytes of a [policy's block](Self::with_policy).
+    pub const POLICY_LEN: usize = 512;
+    /// Whether this target may have a write-back cache, so that there is no `new`.
+    pub const MAY_BE_CACHED: bool = cfg!(may_cache);
 
     /// Takes over the memory as the last boot left it. Any contents are safe.
     ///
@@ -45,6 +53,7 @@ impl<'m> Retained<'m> {
     pub const fn uncached(memory: &'m mut [u8; Retained::LEN]) -> Self {
         Self {
             memory,
+            policy: None,
             flush: None,
         }
     }
@@ -58,7 +67,33 @@ impl<'m> Retained<'m> {
     ) -> Self {
         Self {
             memory,
+            policy: None,
             flush: Some(flush),
+        }
+    }
+
+    /// Adds retained memory for the link's [`RekeyPolicy`], which then sleeps and wakes with the link:
+    /// it keeps its baseline, its alarms and the key's volume. Without this, a policy that is made
+    /// anew at each wake learns only the key's age.
+    ///
+    /// The block holds no secret, outlives sessions, and is not erased. Any contents are safe.
+    #[must_use]
+    pub const fn with_policy(mut self, block: &'m mut [u8; Retained::POLICY_LEN]) -> Self {
+        self.policy = Some(block);
+        self
+    }
+
+    pub(crate) fn save_policy(&mut self, policy: &mut impl RekeyPolicy, now: Instant) {
+        if let Some(block) = self.policy.as_deref_mut() {
+            policy.save(now, block);
+            zeroize::optimization_barrier(block);
+            self.flush.inspect(|flush| flush(block));
+        }
+    }
+
+    pub(crate) fn restore_policy(&self, policy: &mut impl RekeyPolicy, now: Instant, slept: u64) {
+        if let Some(block) = &self.policy {
+            policy.restore(now, block, Duration::from_millis(slept));
         }
     }
 

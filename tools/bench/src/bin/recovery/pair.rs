@@ -70,7 +70,7 @@ impl Setup {
             DEVICE => Peer::dial(IDS[GATEWAY], address(GATEWAY as u32)),
             _ => Peer::accept(IDS[DEVICE]),
         };
-        let config = Config::new(IDS[side]).with_mtu(self.medium.mtu());
+        let config = Config::new(IDS[side]).with_medium(self.medium);
         link.configure(config, peer, [self.keys[side].clone()])
             .unwrap();
         if let Some(issuer) = &self.issuer {
