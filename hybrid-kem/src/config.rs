@@ -6,6 +6,8 @@ use crate::medium::PLACES;
 use crate::time::millis;
 use crate::{ConfigError, MIN_MTU, Medium, NodeId};
 
+const HOUR: u64 = 3_600_000;
+
 /// A node's id, medium, timers and limits. The defaults suit UDP over the internet.
 ///
 /// Whatever is not set follows from the [medium](Self::with_medium), in any order of the calls.
@@ -58,6 +60,12 @@ pub(crate) enum Span {
     RekeyGap,
     /// The silence after which a sender probes.
     Probe,
+    /// The same after many records.
+    BusyProbe,
+    /// The least time between two QUERYs.
+    QueryGap,
+    /// The time between two tries of a larger datagram on a path that has narrowed.
+    SizeProbe,
     /// The life of a cookie, and of an exchange or slot that makes no progress.
     ExchangeTimeout,
     /// The silence after which a peer is no longer taken to be there.
@@ -184,9 +192,40 @@ impl Config {
         self
     }
 
-    /// "Media" in `docs/protocol.md` explains the figures.
+    /// The retry interval that these settings come to, with the medium's share.
+    pub fn retry_interval(&self) -> Duration {
+        Duration::from_millis(self.fill_in().span(Span::Retry))
+    }
+
+    /// The hard key age that these settings come to.
+    pub fn hard_key_age(&self) -> Duration {
+        Duration::from_millis(self.fill_in().hard_key_age)
+    }
+
     pub(crate) fn complete(&self) -> Result<Settings, ConfigError> {
-        const HOUR: u64 = 3_600_000;
+        let settings = self.fill_in();
+        let Settings {
+            soft_key_age,
+            hard_key_age,
+            ..
+        } = settings;
+        if settings.mtu < MIN_MTU {
+            Err(ConfigError::MtuTooSmall)
+        } else if !(1..=HOUR).contains(&settings.retry.into()) || settings.idle_probe == 0 {
+            Err(ConfigError::BadInterval)
+        } else if !(1..=hard_key_age / 2).contains(&soft_key_age)
+            || settings.session_age < hard_key_age
+        {
+            Err(ConfigError::BadAges)
+        } else if self.max_peers == 0 || self.max_handshakes == 0 {
+            Err(ConfigError::Full)
+        } else {
+            Ok(settings)
+        }
+    }
+
+    /// "Media" in `docs/protocol.md` explains the figures.
+    fn fill_in(&self) -> Settings {
         let medium = self.medium;
         let mtu = self.mtu.unwrap_or(medium.mtu());
         let (full, small) = (medium.busy(mtu.into()) >> PLACES, medium.busy(32) >> PLACES);
@@ -203,11 +242,11 @@ impl Config {
         let session_age = (48 * key_age)
             .min(90 * 24 * HOUR)
             .max(hard_key_age.saturating_mul(2));
-        let settings = Settings {
+        Settings {
             id: self.id,
             medium,
             mtu,
-            retry: retry as u32,
+            retry: retry.try_into().unwrap_or(u32::MAX),
             probe_cost: small.min(HOUR) as u32,
             soft_key_age: self.soft_key_age.unwrap_or(key_age.min(hard_key_age / 2)),
             soft_key_age_binds: self.soft_key_age.is_some(),
@@ -219,19 +258,6 @@ impl Config {
             roaming: self.roaming,
             max_peers: self.max_peers,
             max_handshakes: self.max_handshakes,
-        };
-        if mtu < MIN_MTU {
-            Err(ConfigError::MtuTooSmall)
-        } else if !(1..=HOUR).contains(&retry) || settings.idle_probe == 0 {
-            Err(ConfigError::BadInterval)
-        } else if !(1..=hard_key_age / 2).contains(&settings.soft_key_age)
-            || settings.session_age < hard_key_age
-        {
-            Err(ConfigError::BadAges)
-        } else if self.max_peers == 0 || self.max_handshakes == 0 {
-            Err(ConfigError::Full)
-        } else {
-            Ok(settings)
         }
     }
 }
@@ -277,10 +303,12 @@ impl Settings {
             Span::Linger => (10, 0),
             Span::RekeyGap => (20, 0),
             Span::Probe => (30, 512),
+            Span::BusyProbe => (6, 128),
+            Span::QueryGap => (1, 16),
             Span::ExchangeTimeout => (60, 0),
             Span::LongSilence => (240, 0),
             Span::SlotLife => (240, 2048),
-            Span::ShortSession => (1200, 0),
+            Span::ShortSession | Span::SizeProbe => (1200, 0),
             Span::HardKeyAge => return self.hard_key_age,
             Span::SessionAge => return self.session_age,
             Span::IdleProbe => return self.idle_probe,

@@ -97,12 +97,11 @@ impl Context {
         self.jitter = seed | 1;
     }
 
-    /// `retries` times the retry interval from now, stretched by a random 0 to 25%.
-    pub(crate) fn after_jitter(&mut self, retries: u32) -> Instant {
+    /// `interval` milliseconds from now, stretched by a random 0 to 25%.
+    pub(crate) fn after_jitter(&mut self, interval: u64) -> Instant {
         self.jitter ^= self.jitter << 13;
         self.jitter ^= self.jitter >> 17;
         self.jitter ^= self.jitter << 5;
-        let interval = u64::from(retries) * self.config.span(Span::Retry);
         self.now
             .plus(interval + ((interval * u64::from(self.jitter >> 24)) >> 10))
     }

@@ -66,6 +66,7 @@ reasons! {
         BlankSeed = "the seed is blank: it has a run of 0x00 or 0xFF bytes, as erased or partly written memory has",
         RootNotPrivate = "a psk key set, and a peer that is both dialled and accepted, need private roots",
         RootNotShared = "a key set for a whole fleet cannot have a private root",
+        RootReused = "another peer already has this private root, so each could pose as the other",
         DuplicateKeySet = "two key sets have the same suite and gate",
         BadPublicKey = "the public key is malformed or blank",
         KeyMismatch = "the public key does not belong to the private one",
@@ -86,6 +87,7 @@ reasons! {
     SendError {
         NotConnected = "there is no session with the peer",
         TooLong = "the data does not fit in one record at the session's MTU",
+        Busy = "the medium is busy: go round the loop, and try again at `ready_at`",
         BufferTooSmall = "the buffer is too small for the datagram",
         Backend(cause: BackendError) = "the cipher failed",
     }
@@ -134,13 +136,15 @@ reasons! {
     /// Why a handshake or rekey ended without new keys.
     Failure {
         NoCookie = "nothing answered: check the address, both ids, the suite and the key",
-        NoReply = "the peer knows the key but did not finish: check the path's MTU, and whether the peer is full or refuses this node's credential",
+        NoReply = "the peer knows the key but did not finish: check whether it is full or refuses this node's credential, and the path's loss and MTU",
         NotConfirmed = "the handshake finished but no record came back",
-        Stalled = "the peer stopped in mid-handshake: check the path's MTU",
+        Stalled = "the peer stopped in mid-handshake: it may have restarted, or its larger datagrams are lost",
+        PeerSilent = "the peer does not answer: it may be asleep, restarted or out of reach",
+        FragmentsLost = "the peer answers, but the rekey does not get through: check the path's MTU and loss",
         NotAuthentic = "the peer's message is not authentic",
         BadPublicKey = "the peer sent a malformed public key",
         Credential(cause: CredentialError) = "the peer's credential is refused",
-        Evicted = "the slot was given to another handshake",
+        Evicted = "its buffer was given to another handshake",
         KeysRemoved = "its key set was removed",
         Backend(cause: BackendError) = "the provider failed",
     }

@@ -23,13 +23,20 @@ pub enum Event {
     /// The peer has stopped answering. The session stays open, since the peer may be asleep. A node
     /// that can dial also starts a new handshake.
     Unanswered,
+    /// The peer says that it no longer has this session: it has restarted, or the session has ended
+    /// there. The plain records sent since the peer was last heard may be lost, so send again what
+    /// matters once the new handshake, which starts now, has brought the link up.
+    SessionLost,
+    /// The path's limit has changed: rekeys and messages now use datagrams of at most this size. A
+    /// plain record that holds more than [`SessionInfo::path_data`] may not arrive.
+    PathMtu(u16),
     /// The peer has replaced a session that was in use, for at least the third time in a row. Two
     /// devices probably share its id and key, and each loses what it sends while the other is up. A
     /// device that keeps resetting looks the same.
     Displaced,
     /// A handshake failed. A node that dials tries again.
     HandshakeFailed(Failure),
-    /// A rekey failed. The current keys stay in use, and the leader tries again.
+    /// A rekey failed. The current keys stay in use, and it is tried again with the next record.
     RekeyFailed(Failure),
     /// The session ended.
     Down(DownReason),
@@ -65,13 +72,21 @@ pub struct SessionInfo {
     pub address: Address,
     /// The most data that one record holds.
     pub max_data: usize,
+    /// The most data in a record that the path is not known to drop; see [`Event::PathMtu`].
+    pub path_data: usize,
+    /// The smoothed round trip, once it has been measured.
+    pub round_trip: Option<Duration>,
+    /// Whether the peer has the message layer, once it has said.
+    pub takes_messages: Option<bool>,
+    /// This node's id for the session, as captures show it.
+    pub id: u32,
     /// The epoch under which records go out.
     pub epoch: u16,
     /// The age of that epoch's keys.
     pub key_age: Duration,
     /// The time since the last valid record from the peer.
     pub silence: Duration,
-    /// False from [`Event::Unanswered`] until the next valid record.
+    /// False from [`Event::Unanswered`] or [`Event::SessionLost`] until the next valid record.
     pub answering: bool,
     /// What the peer's credential says, in a fleet session.
     pub credential: Option<Claims>,
@@ -136,7 +151,7 @@ impl Stats {
             Event::Rekeyed { .. } => bump(&mut self.rekeys),
             Event::HandshakeFailed(_) | Event::RekeyFailed(_) => bump(&mut self.failures),
             Event::Displaced => bump(&mut self.displaced),
-            Event::Unanswered | Event::Down(_) => {}
+            Event::Unanswered | Event::SessionLost | Event::PathMtu(_) | Event::Down(_) => {}
         }
     }
 
@@ -175,6 +190,8 @@ impl fmt::Display for Event {
             Self::Up(suite) => write!(f, "up under {suite}"),
             Self::Rekeyed { epoch, reason } => write!(f, "rekeyed to epoch {epoch} ({reason})"),
             Self::Unanswered => f.write_str("not answering"),
+            Self::SessionLost => f.write_str("the peer has lost the session"),
+            Self::PathMtu(size) => write!(f, "the path carries datagrams of up to {size} bytes"),
             Self::Displaced => {
                 f.write_str("displaced again and again: two devices may share this id")
             }

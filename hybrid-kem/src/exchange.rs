@@ -1,13 +1,17 @@
-//! The timers of an exchange: a flight that is resent until its reply is complete.
+//! The timers of an exchange: a flight that is retransmitted until its reply is complete.
 
 use crate::Instant;
 use crate::config::Span;
 use crate::context::Context;
+use crate::path::Path;
 
 pub(crate) struct Exchange {
     /// `NEVER` while the flight has not left, and at a node that only answers.
     resend_at: Instant,
     fails_at: Instant,
+    /// The first wait, in milliseconds.
+    retry: u32,
+    /// Since the last progress.
     resends: u8,
 }
 
@@ -19,30 +23,59 @@ pub(crate) enum Tick {
 }
 
 impl Exchange {
-    pub(crate) fn new(context: &Context) -> Self {
-        Self {
+    pub(crate) fn new(path: &Path, context: &Context) -> Self {
+        let retry = path.retry(context);
+        let mut exchange = Self {
             resend_at: Instant::NEVER,
-            fails_at: context.after(Span::ExchangeTimeout),
+            fails_at: Instant::NEVER,
+            retry,
             resends: 0,
-        }
+        };
+        exchange.prolong(context);
+        exchange
     }
 
-    /// The flight has left. The wait of `T` and the tiers' pauses of 0, `T` and `10 T` follow.
+    /// 60 T, or on a long path the time for five tries.
+    fn timeout(&self, context: &Context) -> u64 {
+        context
+            .config
+            .span(Span::ExchangeTimeout)
+            .max(16 * u64::from(self.retry))
+    }
+
+    /// Puts off the failure.
+    pub(crate) fn prolong(&mut self, context: &Context) {
+        self.fails_at = context.now.plus(self.timeout(context));
+    }
+
+    /// Stops the timer until the next flight has left.
+    pub(crate) fn reset(&mut self, context: &Context) {
+        (self.resend_at, self.resends) = (Instant::NEVER, 0);
+        self.prolong(context);
+    }
+
+    /// The flight has left. The wait doubles twice, and no more: at heavy loss it is the number of
+    /// tries before the failure that counts.
     pub(crate) fn sent(&mut self, context: &mut Context) {
-        self.resend_at = context.after_jitter(match self.resends {
-            0 => 1,
-            1 => 2,
-            _ => 11,
-        });
+        self.resend_at = context.after_jitter(u64::from(self.retry) << self.resends.min(2));
     }
 
-    /// The peer has shown progress, which restarts the wait and the tiers.
+    /// The peer has shown progress, so the waits begin again from the shortest.
     pub(crate) fn progress(&mut self, context: &mut Context) {
         let waiting = self.resend_at != Instant::NEVER;
-        *self = Self::new(context);
+        self.reset(context);
         if waiting {
             self.sent(context);
         }
+    }
+
+    pub(crate) fn resends(&self) -> u8 {
+        self.resends
+    }
+
+    /// Whether there has been no progress for longer than a peer that retransmits would wait.
+    pub(crate) fn is_stalled(&self, context: &Context) -> bool {
+        self.fails_at.plus(6 * u64::from(self.retry)) <= context.now.plus(self.timeout(context))
     }
 
     pub(crate) fn deadline(&self) -> Instant {
@@ -71,7 +104,7 @@ mod tests {
         let mut context = Context::at(0);
         for (has_sent, deadline) in [(true, 900), (false, 30_400)] {
             context.now = Instant::ZERO;
-            let mut exchange = Exchange::new(&context);
+            let mut exchange = Exchange::new(&Path::new(1200), &context);
             if has_sent {
                 exchange.sent(&mut context);
             }

@@ -304,7 +304,6 @@ impl<'k, P: Provider> KeySet<'k, P> {
     }
 
     /// The fingerprint of the root if it is private. It is the same under every suite.
-    #[expect(dead_code)]
     pub(crate) fn private_root(&self) -> Option<[u8; 8]> {
         self.private.then_some(self.root_id)
     }

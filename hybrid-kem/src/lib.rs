@@ -96,6 +96,7 @@ mod mac;
 mod medium;
 mod node;
 mod noise;
+mod path;
 mod peer;
 mod policy;
 mod session;

@@ -105,6 +105,11 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         self.endpoint.poll_transmit(now, out)
     }
 
+    /// When the medium can take the next datagram, or `None` if it can now.
+    pub fn ready_at(&self) -> Option<Instant> {
+        self.endpoint.ready_at()
+    }
+
     /// The next event.
     pub fn poll_event(&mut self) -> Option<Event> {
         self.endpoint.poll_event().map(|(_, event)| event)

@@ -121,6 +121,14 @@ impl Medium {
         self
     }
 
+    pub(crate) const fn is_paced(&self) -> bool {
+        self.byte_time != 0
+    }
+
+    pub(crate) const fn has_duty_cycle(&self) -> bool {
+        self.off_time != 0 && self.is_paced()
+    }
+
     pub(crate) const fn is_metered(&self) -> bool {
         self.metered
     }

@@ -3,6 +3,7 @@
 use crate::context::Context;
 use crate::event::bump;
 use crate::handshake::{Handshakes, Purpose};
+use crate::path::Pacer;
 use crate::provider::Provider;
 use crate::storage::{HandshakeIndex, Queue, Storage};
 use crate::trust::Trust;
@@ -14,6 +15,9 @@ pub(crate) struct Node<'k, P: Provider, S: Storage, R> {
     pub(crate) context: Context,
     pub(crate) trust: Trust<'k, P, S, R>,
     pub(crate) handshakes: Handshakes<'k, P, S>,
+    pub(crate) pacer: Pacer,
+    /// A message layer runs on this node.
+    pub(crate) takes_messages: bool,
     pub(crate) stats: Stats,
     events: S::Events<(NodeId, Event)>,
 }
@@ -25,6 +29,8 @@ impl<P: Provider, S: Storage, R> Node<'_, P, S, R> {
             context: Context::UNSET,
             trust: Trust::NONE,
             handshakes: Handshakes::NONE,
+            pacer: Pacer::FREE,
+            takes_messages: false,
             stats: Stats::ZERO,
             events: Queue::EMPTY,
         }

@@ -1,4 +1,4 @@
-//! The responder's side of a cold start, before there is a peer to route to: cookies and slots.
+//! The responder's side before there is a peer to route to: cookies, slots, and answers to QUERY.
 
 use hybrid_kem_crypto::HmacKey;
 
@@ -7,13 +7,16 @@ use crate::config::Span;
 use crate::handshake::{Handshake, Purpose};
 use crate::mac::first_verified;
 use crate::noise::Noise;
+use crate::path::Path;
 use crate::peer::{PeerLink, key_sets};
 use crate::provider::Provider;
 use crate::secret::Secret;
-use crate::session::Binding;
+use crate::session::{Binding, Session};
 use crate::storage::{Queue, Storage, Table};
-use crate::wire::{Cookie, HELLO_LEN, Hello, Open};
-use crate::{Address, DropReason, Failure, Instant, KeySet, NodeId, Pattern, RekeyPolicy};
+use crate::wire::{Cookie, HELLO_LEN, Hello, Open, Query};
+use crate::{
+    Address, DropReason, Failure, Instant, KeySet, NodeId, Pattern, RekeyPolicy, Suite, bytes,
+};
 
 /// Drawn once a boot. It keys the cookies and, in counter mode, gives bits that need no generator.
 pub(super) struct BootSecret {
@@ -21,9 +24,9 @@ pub(super) struct BootSecret {
     draws: u64,
 }
 
-/// A COOKIE that waits to be sent. The address is encoded, so that no padding carries bytes from
+/// A COOKIE, HERE or GONE that waits to be sent, with its length. The address is encoded, so that no padding carries bytes from
 /// the stack in here.
-pub(super) type Reply = ([u8; Address::ENCODED_LEN], [u8; HELLO_LEN]);
+pub(super) type Reply = ([u8; Address::ENCODED_LEN], u8, [u8; HELLO_LEN]);
 
 impl BootSecret {
     pub(super) fn new(secret: &Secret) -> Self {
@@ -47,26 +50,23 @@ impl BootSecret {
 }
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
-    /// The key sets whose gates could open for this HELLO or OPEN, and the hash to try them with.
+    /// The key sets whose gates could open for a packet from `sender` to `receiver`, and the hash to try them with.
     fn candidates(
         &mut self,
-        hello: &Hello,
+        suite: Suite,
+        [sender, receiver]: [NodeId; 2],
     ) -> Result<(impl Iterator<Item = &KeySet<'k, P>>, &mut P::Hash), DropReason> {
-        let (own, suite) = (self.node.context.config.id, hello.suite);
-        let peer = self
-            .find(hello.initiator)
-            .and_then(|index| self.peers.get(index));
+        let own = self.node.context.config.id;
+        let peer = self.find(sender).and_then(|index| self.peers.get(index));
         let mut sets = key_sets(peer, &self.node.trust, true);
         let matching = sets.clone().filter(move |keys| keys.suite == suite);
-        if hello.responder != own || hello.initiator == own {
+        if receiver != own || sender == own {
             Err(DropReason::WrongId)
         } else if sets.next().is_none() {
             Err(DropReason::UnknownPeer)
         } else if matching.clone().next().is_none() {
             Err(DropReason::WrongSuite)
-        } else if suite.pattern() != Pattern::Fleet
-            && self.node.trust.check_id(hello.initiator).is_err()
-        {
+        } else if suite.pattern() != Pattern::Fleet && self.node.trust.check_id(sender).is_err() {
             // A fleet member is refused at its credential, which proves its id and so earns an event.
             Err(DropReason::Revoked)
         } else {
@@ -109,7 +109,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         hello: &Hello,
         datagram: &[u8],
     ) -> Result<(), DropReason> {
-        let (candidates, hash) = self.candidates(hello)?;
+        let (candidates, hash) =
+            self.candidates(hello.suite, [hello.initiator, hello.responder])?;
         let tried = candidates.map(|keys| keys.gate.verifies(hash, datagram, &[]).map(|()| keys));
         let gate = first_verified(tried, DropReason::WrongKey)?.gate.clone();
         let bits = self.secret.as_mut().ok_or(DropReason::NotReady)?.draw();
@@ -119,8 +120,48 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .encode();
         gate.sign(self.node.provider.hash(), &mut packet, &hello.body())
             .map_err(|_| DropReason::Backend)?;
-        self.replies
-            .put((from.encode(), packet))
+        self.reply(from, &packet)
+    }
+
+    /// Says whether this node has the session or slot, and could reach the asker in it.
+    pub(super) fn on_query(
+        &mut self,
+        from: Address,
+        query: &Query,
+        datagram: &[u8],
+    ) -> Result<(), DropReason> {
+        let names = |it: &Binding| (it.local_sid, it.remote_sid) == (query.peer_sid, query.sid);
+        let session = self
+            .peer(query.asker)
+            .and_then(PeerLink::session)
+            .map(Session::binding);
+        let roams = self.node.context.config.roaming;
+        let slot = self
+            .node
+            .handshakes
+            .by_sid(query.peer_sid)
+            .filter(|(_, it)| it.peer() == query.asker);
+        let here = session
+            .is_some_and(|it| names(it) && (it.address == from || roams && !it.initiator))
+            || slot.is_some_and(|(_, it)| names(it.binding()) && it.binding().address == from);
+        let (candidates, hash) = self.candidates(query.suite, [query.asker, query.peer])?;
+        let tried = candidates.map(|keys| keys.gate.verifies(hash, datagram, &[]).map(|()| keys));
+        let (keys, mut packet) = (
+            first_verified(tried, DropReason::WrongKey)?,
+            query.answer(here),
+        );
+        keys.gate
+            .sign(hash, &mut packet, &query.body())
+            .map_err(|_| DropReason::Backend)?;
+        self.reply(from, &packet)
+    }
+
+    /// On a paced medium only one reply waits, or replayed packets could fill the air for hours.
+    fn reply(&mut self, to: Address, packet: &[u8]) -> Result<(), DropReason> {
+        let mut reply = (to.encode(), packet.len() as u8, [0; HELLO_LEN]);
+        bytes::put(&mut reply.2, 0, packet);
+        let room = self.replies.is_empty() || !self.node.context.config.medium.is_paced();
+        (room && self.replies.put(reply))
             .then_some(())
             .ok_or(DropReason::NotReady)
     }
@@ -133,7 +174,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     ) -> Result<(), DropReason> {
         let (hello, peer) = (&open.hello, open.hello.initiator);
         // A wrong id or suite is reported as that, and before any hashing.
-        _ = self.candidates(hello)?;
+        _ = self.candidates(hello.suite, [hello.initiator, hello.responder])?;
         let config = &self.node.context.config;
         // The latest time, not after now, whose low bits are `t`.
         let now = self.node.context.now.as_millis();
@@ -148,7 +189,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let prologue = self
             .cookie(hello, open.responder_sid, clock, from)?
             .prologue(hello);
-        let (candidates, hash) = self.candidates(hello)?;
+        let (candidates, hash) =
+            self.candidates(hello.suite, [hello.initiator, hello.responder])?;
         let tried = candidates.map(|keys| {
             let key = keys.gate.derive(hash, &[&prologue])?;
             key.verifies(hash, datagram, &[])
@@ -165,6 +207,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             local_sid: open.responder_sid,
             remote_sid: hello.sid,
             mtu: hello.mtu.min(config.mtu),
+            path: Path::new(hello.mtu.min(config.mtu)),
             address: from,
         };
         let private = key_sets(self.peer(peer), &self.node.trust, true).all(|keys| keys.private);
@@ -216,8 +259,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             let doomed = peer
                 .and_then(PeerLink::session)
                 .filter(|it| private || it.is_unanswered());
-            if let Some(rekey) = doomed.and_then(|session| session.rekey().handshake()) {
-                self.end_handshake(rekey, None);
+            // A peer that restarted or moved in mid-handshake has left a slot behind.
+            let abandoned = handshakes
+                .cold_start(id)
+                .filter(|(_, it)| it.is_stalled_slot(&self.node.context));
+            if let Some((slot, _)) = abandoned {
+                self.end_handshake(slot, Some(Failure::Stalled));
+            } else if doomed.is_some_and(|session| session.rekey().handshake().is_some()) {
+                self.with_peer(self.find(id), PeerLink::evict_rekey);
             } else {
                 let victim = self
                     .node

@@ -5,6 +5,7 @@
 //! through `Handshakes::update`. Those two index the row afresh, so no rule has to.
 
 mod accept;
+mod layer;
 mod records;
 mod setup;
 #[cfg(test)]
@@ -18,11 +19,13 @@ use core::fmt;
 use self::accept::{BootSecret, Reply};
 pub use self::records::{Offload, OpenTicket};
 pub use self::work::Work;
+use crate::context::Context;
+use crate::handshake::Handshake;
 use crate::node::Node;
 use crate::peer::PeerLink;
 use crate::provider::{Provider, accepts};
-use crate::storage::{HandshakeIndex, PeerIndex, Queue, Storage, Table, indexes};
-use crate::wire::{Cookie, Fragment, Packet};
+use crate::storage::{HandshakeIndex, PeerIndex, Queue, Roots, Storage, Table, indexes};
+use crate::wire::{Answer, Cookie, Packet, RecordType};
 use crate::{
     Address, DropReason, Event, Failure, Instant, NodeId, RekeyPolicy, SendError, SessionInfo,
     Stats,
@@ -53,6 +56,8 @@ pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
     secret: Option<BootSecret>,
     has_dialled: bool,
     replies: S::Cookies<Reply>,
+    /// Who has each private root.
+    roots: S::Roots,
     /// A driver holds a datagram that its medium has yet to take.
     unsent: bool,
 }
@@ -88,6 +93,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             secret: None,
             has_dialled: false,
             replies: Queue::EMPTY,
+            roots: Roots::EMPTY,
             unsent: false,
         }
     }
@@ -105,16 +111,64 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         from: Address,
         datagram: &'d mut [u8],
     ) -> Result<Option<Received<'d>>, DropReason> {
+        Ok(self
+            .route(now, from, datagram, false)?
+            .map(|(received, _)| received))
+    }
+
+    /// As [`handle_datagram`](Self::handle_datagram), with the message layer's records too.
+    #[inline]
+    pub(crate) fn receive<'d>(
+        &mut self,
+        now: Instant,
+        from: Address,
+        datagram: &'d mut [u8],
+    ) -> Result<Option<(Received<'d>, RecordType)>, DropReason> {
+        self.route(now, from, datagram, true)
+    }
+
+    #[inline]
+    fn route<'d>(
+        &mut self,
+        now: Instant,
+        from: Address,
+        datagram: &'d mut [u8],
+        frames: bool,
+    ) -> Result<Option<(Received<'d>, RecordType)>, DropReason> {
         self.advance(now);
         let outcome = match Packet::parse(datagram) {
-            Ok(Packet::Record(header)) => self.on_record(from, &header, datagram),
-            Ok(Packet::Hello(_) | Packet::Open(_)) if !accepts::<P>() => {
+            Ok(Packet::Record(header)) if header.messages && !frames => {
+                Err(DropReason::UnknownType)
+            }
+            Ok(Packet::Record(header)) => {
+                let kind = if header.messages {
+                    RecordType::Frames
+                } else {
+                    RecordType::Data
+                };
+                self.on_record(from, &header, datagram)
+                    .map(|data| data.zip(Some(kind)))
+            }
+            Ok(Packet::Hello(_) | Packet::Open(_) | Packet::Query(_)) if !accepts::<P>() => {
                 Err(DropReason::UnknownPeer)
             }
             Ok(Packet::Hello(hello)) => self.on_hello(from, &hello, datagram).map(|()| None),
             Ok(Packet::Cookie(cookie)) => self.on_cookie(&cookie, datagram).map(|()| None),
             Ok(Packet::Open(open)) => self.on_open(from, &open, datagram).map(|()| None),
-            Ok(Packet::Fragment(fragment)) => self.on_fragment(&fragment, datagram).map(|()| None),
+            Ok(Packet::Query(query)) => self.on_query(from, &query, datagram).map(|()| None),
+            Ok(Packet::Answer(answer)) => self.on_answer(&answer, datagram).map(|()| None),
+            Ok(Packet::Fragment(fragment)) => {
+                self.with_handshake(fragment.sid, |it, buffer, hash, context| {
+                    it.on_fragment(&fragment, datagram, buffer, hash, context)
+                        .map(|()| None)
+                })
+            }
+            Ok(Packet::Missing(missing)) => {
+                self.with_handshake(missing.sid, |it, _, hash, context| {
+                    it.on_missing(&missing, datagram, hash, context)
+                        .map(|()| None)
+                })
+            }
             Err(reason) => Err(reason),
         };
         outcome.inspect_err(|&reason| self.node.stats.count_drop(reason))
@@ -131,26 +185,38 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         .ok_or(DropReason::Duplicate)?
     }
 
-    fn on_fragment(&mut self, fragment: &Fragment<'_>, datagram: &[u8]) -> Result<(), DropReason> {
-        let Node {
-            handshakes,
-            context,
-            provider,
-            ..
-        } = &mut self.node;
-        let index = handshakes.by_sid(fragment.sid).map(|(index, _)| index);
-        let outcome = index.and_then(|index| {
-            handshakes.update(index, |it, buffer| {
-                it.on_fragment(
-                    fragment,
-                    datagram,
-                    buffer.as_mut(),
-                    provider.hash(),
-                    context,
-                )
+    fn on_answer(&mut self, answer: &Answer, datagram: &[u8]) -> Result<(), DropReason> {
+        let (attempt, found) = match self.node.handshakes.by_sid(answer.sid) {
+            Some((index, attempt)) => (Some(index), self.find(attempt.peer())),
+            None => (None, self.peers.find_sid(answer.sid)),
+        };
+        self.with_peer(found, |peer, node| {
+            peer.on_answer(node, attempt, answer, datagram)
+        })
+        .ok_or(DropReason::UnknownSession)?
+    }
+
+    /// Lends the cold start with this session id, and its buffer.
+    fn with_handshake<T>(
+        &mut self,
+        sid: u32,
+        change: impl FnOnce(
+            &mut Handshake<'k, P>,
+            &mut [u8],
+            &mut P::Hash,
+            &mut Context,
+        ) -> Result<T, DropReason>,
+    ) -> Result<T, DropReason> {
+        let node = &mut self.node;
+        let (index, _) = node
+            .handshakes
+            .by_sid(sid)
+            .ok_or(DropReason::UnknownSession)?;
+        (node.handshakes)
+            .update(index, |it, buffer| {
+                change(it, buffer.as_mut(), node.provider.hash(), &mut node.context)
             })
-        });
-        outcome.ok_or(DropReason::UnknownSession)?
+            .ok_or(DropReason::UnknownSession)?
     }
 
     /// Whether [`poll_event`](Self::poll_event) has something to report.

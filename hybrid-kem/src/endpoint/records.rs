@@ -7,7 +7,7 @@ use crate::peer::PeerLink;
 use crate::provider::{BackendError, CipherBackend, Provider};
 use crate::session::{Parts, Which};
 use crate::storage::{List, Storage, Table};
-use crate::wire::{Header, Packet};
+use crate::wire::{Header, Packet, RecordType};
 use crate::{
     Address, DropReason, Failure, HEADER_LEN, Instant, NodeId, OVERHEAD, Peer, RekeyPolicy,
     SendError,
@@ -55,12 +55,12 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     /// Seals the `len` bytes at `buffer[HEADER_LEN..]`, with a header before them and a tag after.
-    /// A record is never split or resent, and a rekey never holds one up.
+    /// A record is never split or resent, and unless the medium is paced a rekey never holds one up.
     ///
     /// This may start a rekey or a probe, so go round the loop afterwards.
     ///
     /// # Errors
-    /// If there is no session, the record would not fit the MTU or the buffer, or the cipher fails.
+    /// If there is no session, the medium is busy, the record would not fit, or the cipher fails.
     /// The data is then wiped from the buffer, so that sending it by mistake shows nothing.
     #[inline]
     pub fn seal_in_place(
@@ -70,8 +70,31 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         buffer: &mut [u8],
         len: usize,
     ) -> Result<Transmit, SendError> {
+        self.seal_as(RecordType::Data, now, peer, buffer, len)
+    }
+
+    /// As [`seal_in_place`](Self::seal_in_place), for the message layer's frames.
+    pub(crate) fn seal_frames(
+        &mut self,
+        now: Instant,
+        peer: NodeId,
+        buffer: &mut [u8],
+        len: usize,
+    ) -> Result<Transmit, SendError> {
+        self.seal_as(RecordType::Frames, now, peer, buffer, len)
+    }
+
+    #[inline]
+    fn seal_as(
+        &mut self,
+        kind: RecordType,
+        now: Instant,
+        peer: NodeId,
+        buffer: &mut [u8],
+        len: usize,
+    ) -> Result<Transmit, SendError> {
         let sealed = self
-            .submit_seal(now, peer, buffer, len)
+            .spend(kind, now, peer, buffer, len)
             .and_then(|(offload, transmit)| {
                 let record = buffer.get_mut(..transmit.len).and_then(Parts::of);
                 let sealed = record.ok_or(SendError::BufferTooSmall)?.seal(
@@ -104,13 +127,35 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         buffer: &mut [u8],
         len: usize,
     ) -> Result<(Offload<'_, P::Cipher>, Transmit), SendError> {
+        self.spend(RecordType::Data, now, peer, buffer, len)
+    }
+
+    #[inline]
+    fn spend(
+        &mut self,
+        kind: RecordType,
+        now: Instant,
+        peer: NodeId,
+        buffer: &mut [u8],
+        len: usize,
+    ) -> Result<(Offload<'_, P::Cipher>, Transmit), SendError> {
         self.advance(now);
+        // The protocol's own datagrams go first, or a busy sender would never rekey.
+        let paced = self.medium().is_paced();
+        if paced && (self.ready_at().is_some() || self.has_transmit()) {
+            return Err(self
+                .session(peer)
+                .map_or(SendError::NotConnected, |_| SendError::Busy));
+        }
         let found = self.find(peer);
         let spent = self.with_peer_unless_steady(found, |peer, node| {
-            let spent = peer.spend(node, buffer, len);
+            let spent = peer.spend(node, kind, buffer, len);
             (spent, matches!(spent, Ok((_, false))))
         });
         let (nonce, _) = spent.ok_or(SendError::NotConnected)??;
+        if paced {
+            self.node.pacer.charge(len + OVERHEAD, &self.node.context);
+        }
         let session = found.and_then(|index| self.peers.get(index)?.session());
         let session = session.ok_or(SendError::NotConnected)?;
         let (backend, key) = (self.node.provider.cipher(), session.epochs().send_key());
@@ -206,6 +251,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .get(self.peers.find_sid(header.sid)?)
             .and_then(PeerLink::session)?;
         let usual = !header.control
+            && !header.messages
             && session.select(&header, len - OVERHEAD, context) == Ok(Which::Current)
             && session.hard_limit(context).is_none();
         let offload = Offload {

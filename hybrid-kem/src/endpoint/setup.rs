@@ -5,7 +5,7 @@ use crate::fleet::{IssuerId, RevocationError, RevocationList};
 use crate::handshake::Purpose;
 use crate::peer::{PeerLink, key_sets};
 use crate::provider::{Provider, accepts, links};
-use crate::storage::{HandshakeIndex, List, PeerIndex, Storage, Table, indexes};
+use crate::storage::{HandshakeIndex, List, PeerIndex, Roots, Storage, Table, indexes};
 use crate::trust::{RefusedList, Stored};
 use crate::{
     Address, Config, ConfigError, DownReason, Failure, Instant, KeySet, NodeId, Pattern, Peer,
@@ -34,7 +34,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// the age of the key in use, but counts its bytes from zero.
     ///
     /// # Errors
-    /// If the ids are equal, the key sets are unusable, or there is no room.
+    /// If the ids are equal, the key sets are unusable, another peer has one of the private roots, or
+    /// there is no room.
     pub fn set_peer(
         &mut self,
         peer: Peer<R>,
@@ -43,6 +44,21 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.check_configured()?;
         let mut list = List::EMPTY;
         self.check_peer(self.node.context.config.id, &peer, keys, &mut list)?;
+        for root in list.items().iter().filter_map(KeySet::private_root) {
+            let holds = |peer: &&PeerLink<'k, P, S, R>| peer.private_roots().any(|it| it == root);
+            let scan = || {
+                indexes(self.peers.end())
+                    .find_map(|index| self.peers.get(index).filter(holds))
+                    .map(PeerLink::id)
+            };
+            if self
+                .roots
+                .holder(root, scan)
+                .is_some_and(|holder| holder != peer.id)
+            {
+                return Err(ConfigError::RootReused);
+            }
+        }
         self.install(peer, list)
     }
 
@@ -77,6 +93,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// was there. A fleet member can dial again unless it is revoked.
     pub fn remove_peer(&mut self, id: NodeId) -> bool {
         let found = self.find(id);
+        self.index_roots(id, None);
         self.with_peer(found, |peer, node| {
             peer.end_handshakes(node, Some(Failure::KeysRemoved));
             peer.end_session(node, DownReason::KeysRemoved);
@@ -285,12 +302,21 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         keys: S::Keys<KeySet<'k, P>>,
     ) -> Result<(), ConfigError> {
         let id = settings.id;
+        self.index_roots(id, None);
         match self.find(id).and_then(|index| self.peers.get_mut(index)) {
             Some((peer, _)) => peer.reconfigure(settings, keys, &self.node.context),
             None => _ = self.add_peer(settings, keys).ok_or(ConfigError::Full)?,
         }
+        self.index_roots(id, Some(id));
         self.review(id);
         Ok(())
+    }
+
+    fn index_roots(&mut self, id: NodeId, holder: Option<NodeId>) {
+        if let Some(peer) = self.find(id).and_then(|index| self.peers.get(index)) {
+            peer.private_roots()
+                .for_each(|root| self.roots.set_holder(root, holder));
+        }
     }
 
     pub(super) fn has_room_for_peer(&self) -> bool {

@@ -62,7 +62,10 @@ fn control(net: &mut Net, from: usize, plaintext: &[u8]) -> Vec<u8> {
         let mut record = session::Parts::of(&mut datagram).unwrap();
         let nonce = {
             let sid = session.binding().remote_sid;
-            session.current_mut().spend(sid, true, &mut record).unwrap()
+            session
+                .current_mut()
+                .spend(sid, wire::RecordType::Control, &mut record)
+                .unwrap()
         };
         record
             .seal(&mut ChaCha, session.epochs().send_key(), &nonce)

@@ -20,9 +20,10 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .handshakes
             .first_deadline()
             .map_or(Instant::NEVER, |(at, _)| at);
-        Some(peers.min(handshakes))
-            .filter(|&at| at != Instant::NEVER)
-            .map(|at| self.node.context.to_reading(at))
+        let timer = Some(peers.min(handshakes)).filter(|&at| at != Instant::NEVER);
+        let timer = timer.map(|at| self.node.context.to_reading(at));
+        let paced = self.ready_at().filter(|_| self.has_transmit());
+        timer.into_iter().chain(paced).min()
     }
 
     /// Runs every timer that is due, once. It does no KEM work.
@@ -80,7 +81,11 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         let ticked =
             (self.node.handshakes).update(index, |it, _| (it.tick(now), it.is_rekey(), it.peer()));
         match ticked {
-            Some((Ok(true), ..)) => bump(&mut self.node.stats.resends),
+            Some((Ok(Some(silent)), rekey, id)) => {
+                bump(&mut self.node.stats.resends);
+                let peer = self.find(id).filter(|_| silent && rekey);
+                self.with_peer(peer, |peer, node| peer.on_silent_rekey(&node.context));
+            }
             Some((Err(_), true, id)) => {
                 _ = self.with_peer(self.find(id), PeerLink::on_rekey_timeout)
             }

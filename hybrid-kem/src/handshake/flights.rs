@@ -1,32 +1,55 @@
-//! Noise messages as flights of fragments: cutting, reassembly and resending. A cold start and a
-//! rekey differ only in how they wrap each fragment.
+//! Noise messages as flights of fragments: cutting, reassembly, selective retransmission, and
+//! shrinking. A cold start and a rekey differ only in how they wrap each fragment and MISSING.
+//!
+//! The *opener* writes the odd messages and runs the only retransmission timer. The *answerer* sends
+//! nothing unless a packet draws it.
 
+use super::units::{UNIT, Units};
 use crate::config::Span;
 use crate::context::Context;
 use crate::exchange::{Exchange, Tick};
 use crate::noise::Layout;
-use crate::wire::Piece;
+use crate::path::Path;
+use crate::wire::{Lacking, Piece};
 use crate::{DropReason, Instant};
 
-/// Fragments start at multiples of this, so that flights cut differently still add up.
-const UNIT: usize = 32;
+/// An opener whose peer answers MISSING retransmits up to this many datagrams unasked. If more are
+/// outstanding it asks first, since most of them have probably arrived.
+const BLIND_DATAGRAMS: usize = 3;
+/// The score at which fragments shrink; see [`Flights::on_fruitless_round`].
+const SHRINK_SCORE: u8 = 4;
 
 pub(crate) struct Flights {
     layout: Layout,
-    /// Whether this node writes the odd messages and runs the resend timer.
     opener: bool,
-    /// The message being reassembled, or 0.
+    /// The message being reassembled, or 0, and its units that have yet to arrive.
     awaited: u8,
-    /// Its units that have arrived: 177 for the longest message.
-    units: [u32; 6],
-    missing: u8,
-    /// The message that may be sent again, or 0.
+    missing: Units,
+    /// The message that may be sent again, or 0, and its units that the peer is not known to have.
     written: u8,
-    /// How much of it the flight under way has sent.
-    cursor: Option<u16>,
-    /// The answering node sends its reply again no sooner than this.
+    lacking: Units,
+    /// The fewest that the peer has said it lacks. Only a new low is progress, or a replayed MISSING
+    /// could keep an exchange alive.
+    fewest: u8,
+    /// The unit that the flight under way has reached.
+    cursor: Option<u8>,
+    /// The message for which a MISSING is waiting to be sent, or 0.
+    report: u8,
+    /// The peer has sent a MISSING, so it also understands them.
+    selective: bool,
+    /// A packet has come from the peer since the timer last ran out.
+    heard: bool,
+    /// The last retransmission that was answered but brought no progress, and the score of such.
+    fruitless: (u8, u8),
+    /// No packet from the peer draws another flight before this.
     quiet_until: Instant,
     pub(crate) exchange: Exchange,
+}
+
+/// The next packet of a flight, before it is wrapped.
+pub(crate) enum Next<'a> {
+    Piece(Piece<'a>),
+    Missing(Lacking<'a>),
 }
 
 /// Whether `len` bytes at `offset` are a valid fragment of this message.
@@ -39,17 +62,22 @@ pub(crate) fn fits(layout: &Layout, number: u8, offset: u16, len: usize) -> bool
 }
 
 impl Flights {
-    pub(crate) fn new(layout: Layout, opener: bool, context: &Context) -> Self {
+    pub(crate) fn new(layout: Layout, opener: bool, path: &Path, context: &Context) -> Self {
         let mut flights = Self {
             layout,
             opener,
             awaited: 0,
-            units: [0; 6],
-            missing: 0,
+            missing: Units::NONE,
             written: 0,
+            lacking: Units::NONE,
+            fewest: 0,
             cursor: None,
+            report: 0,
+            selective: false,
+            heard: false,
+            fruitless: (0, 0),
             quiet_until: Instant::ZERO,
-            exchange: Exchange::new(context),
+            exchange: Exchange::new(path, context),
         };
         if !opener {
             flights.expect(1);
@@ -60,7 +88,29 @@ impl Flights {
     fn expect(&mut self, number: u8) {
         let len = self.layout.len(number);
         self.awaited = if len > 0 { number } else { 0 };
-        (self.units, self.missing) = ([0; 6], len.div_ceil(UNIT) as u8);
+        self.missing = Units::from(0, len);
+    }
+
+    /// Starts the first flight of a message that is now in the buffer.
+    pub(crate) fn send(&mut self, number: u8, context: &Context) {
+        self.lacking = Units::from(0, self.layout.len(number));
+        (self.written, self.cursor, self.fewest) = (number, Some(0), self.lacking.count() as u8);
+        self.heard = false;
+        self.expect(number + 1);
+        self.exchange.reset(context);
+    }
+
+    pub(crate) fn is_sending(&self) -> bool {
+        self.cursor.is_some() || self.report != 0
+    }
+
+    /// Whether the peer may still lack a slot for message 1.
+    pub(crate) fn needs_open(&self) -> bool {
+        self.written == 1 && !self.selective && !self.reply_has_begun()
+    }
+
+    fn reply_has_begun(&self) -> bool {
+        self.missing.count() < self.layout.len(self.awaited).div_ceil(UNIT)
     }
 
     /// Whether a fragment is worth authenticating.
@@ -74,9 +124,8 @@ impl Flights {
         }
     }
 
-    /// Takes an authentic fragment that has passed `check`. Returns whether it ends its message's
-    /// reassembly.
-    pub(crate) fn receive(
+    /// Takes an authentic fragment that has passed `check`. Returns whether it completes its message.
+    pub(crate) fn on_piece(
         &mut self,
         piece: &Piece<'_>,
         buffer: &mut [u8],
@@ -84,92 +133,220 @@ impl Flights {
     ) -> bool {
         let region = self.layout.region(piece.number);
         let offset = usize::from(piece.offset);
+        let ends_flight = !self.opener && offset + piece.data.len() == region.len();
+        self.heard = true;
         if !self.opener {
-            self.exchange.progress(context);
+            self.exchange.prolong(context);
         }
         if piece.number != self.awaited {
-            // The peer lacks our reply. Only its flight's last fragment draws it again.
-            if offset + piece.data.len() == region.len() && context.now >= self.quiet_until {
-                self.cursor.get_or_insert(0);
+            // The peer lacks some of our reply.
+            if ends_flight && self.may_answer(context) {
+                self.cursor = self.lacking.first(0).map(|unit| unit as u8);
             }
             return false;
         }
-        let before = self.missing;
-        let (mut at, mut rest) = (offset, piece.data);
-        while let Some(unit @ [_, ..]) = rest.split_off(..rest.len().min(UNIT)) {
-            let bit = 1 << (at / UNIT % 32);
-            if let Some(word) = self.units.get_mut(at / UNIT / 32)
-                && *word & bit == 0
-            {
-                *word |= bit;
-                self.missing -= 1;
-                crate::bytes::put(buffer, region.start + at, unit);
+        let mut new = false;
+        for (unit, bytes) in (offset / UNIT..).zip(piece.data.chunks(UNIT)) {
+            if self.missing.remove(unit) {
+                new = true;
+                crate::bytes::put(buffer, region.start + unit * UNIT, bytes);
             }
-            at += UNIT;
         }
-        if self.missing == 0 {
-            (self.awaited, self.written, self.cursor) = (0, 0, None);
-            self.exchange = Exchange::new(context);
-        } else if !self.opener {
-            // A piece of the next message shows that our reply arrived.
-            (self.written, self.cursor) = (0, None);
-        } else if self.missing < before {
-            self.exchange.progress(context);
+        if new {
+            // A piece of the next message shows that ours has arrived.
+            (self.cursor, self.lacking) = (None, Units::NONE);
         }
-        self.missing == 0
-    }
-
-    /// Starts the first flight of a message that is now in the buffer.
-    pub(crate) fn send(&mut self, number: u8, context: &Context) {
-        (self.written, self.cursor) = (number, Some(0));
-        self.expect(number + 1);
-        self.exchange = Exchange::new(context);
-    }
-
-    pub(crate) fn written(&self) -> u8 {
-        self.written
-    }
-
-    pub(crate) fn is_sending(&self) -> bool {
-        self.cursor.is_some()
-    }
-
-    /// The next fragment of the flight under way, in at most `room` bytes, which is at least 32.
-    pub(crate) fn next<'b>(
-        &mut self,
-        buffer: &'b [u8],
-        room: usize,
-        context: &mut Context,
-    ) -> Option<Piece<'b>> {
-        let offset = self.cursor.take()?;
-        let rest = buffer
-            .get(self.layout.region(self.written))?
-            .get(usize::from(offset)..)?;
-        let data = if rest.len() <= room {
-            rest
-        } else {
-            rest.get(..room - room % UNIT)?
-        };
-        if data.len() < rest.len() {
-            self.cursor = Some(offset + data.len() as u16);
-        } else if self.opener {
+        if self.missing.count() == 0 {
+            (self.awaited, self.written, self.report, self.fruitless) = (0, 0, 0, (0, 0));
+            self.exchange.reset(context);
+            return true;
+        }
+        if !self.opener {
+            self.written = 0;
+            if ends_flight && self.may_answer(context) {
+                self.report = self.awaited;
+            }
+        } else if new {
+            // Cutting a flight short must not leave the timer stopped.
+            (self.report, self.fruitless) = (0, (0, 0));
+            self.exchange.reset(context);
             self.exchange.sent(context);
-        } else {
-            self.quiet_until = context.now.plus(context.config.span(Span::Retry) / 2);
         }
-        Some(Piece {
-            number: self.written,
-            offset,
-            data,
-        })
+        false
     }
 
-    pub(crate) fn tick(&mut self, now: Instant) -> Tick {
-        let tick = self.exchange.tick(now);
-        if tick == Tick::Resend && self.written != 0 {
+    /// Whether a MISSING is worth authenticating. Returns its units.
+    pub(super) fn check_missing(&self, lacking: &Lacking<'_>) -> Result<Units, DropReason> {
+        let number = lacking.number;
+        let units =
+            Units::parse(lacking.bitmap, self.layout.len(number)).ok_or(DropReason::Malformed)?;
+        let early = !self.opener && self.awaited != 0 && number == self.awaited + 1;
+        (number == self.written || early)
+            .then_some(units)
+            .ok_or(DropReason::Duplicate)
+    }
+
+    /// Takes an authentic MISSING that has passed `check_missing`.
+    pub(super) fn on_missing(
+        &mut self,
+        number: u8,
+        units: Units,
+        path: &mut Path,
+        context: &mut Context,
+    ) {
+        (self.selective, self.heard) = (true, true);
+        let may_answer = self.may_answer(context);
+        if !self.opener {
+            self.exchange.prolong(context);
+            if number == self.written {
+                self.lacking = units;
+            }
+            if may_answer {
+                // Even beside the reply's fragments there goes a MISSING, which is empty. It is
+                // small, so it shows the opener a path that drops only large datagrams.
+                self.report = number - 1;
+                self.cursor = (number == self.written).then_some(0);
+            }
+            return;
+        }
+        self.lacking = if self.reply_has_begun() {
+            Units::NONE
+        } else {
+            units
+        };
+        if self.lacking.count() < self.fewest.into() {
+            (self.fewest, self.fruitless) = (self.lacking.count() as u8, (0, 0));
+            self.exchange.progress(context);
+        } else {
+            self.on_fruitless_round(path, context);
+        }
+        if may_answer && self.lacking.count() > 0 {
             self.cursor = Some(0);
         }
-        tick
+    }
+
+    /// The peer has answered a retransmission, and none of the fragments got through. Random loss
+    /// does that too, but seldom twice running, since it also takes the small packets. So such a
+    /// round scores 1, or 3 if the one before was the same.
+    fn on_fruitless_round(&mut self, path: &mut Path, context: &mut Context) {
+        let (round, (last, score)) = (self.exchange.resends(), self.fruitless);
+        let outstanding = match self.lacking.count() {
+            0 => self.missing.count(),
+            lacking => lacking,
+        };
+        let smaller = path
+            .narrower()
+            .filter(|&size| (outstanding + 1) * UNIT > size.into());
+        let Some(size) = smaller.filter(|_| round > last) else {
+            return;
+        };
+        self.fruitless = (
+            round,
+            score + if last > 0 && round == last + 1 { 3 } else { 1 },
+        );
+        if self.fruitless.1 >= SHRINK_SCORE {
+            (path.mtu, self.fruitless) = (size, (0, 0));
+            self.exchange.progress(context);
+        }
+    }
+
+    /// Anyone can replay the packets that draw a flight, so they do that at most once in T / 2.
+    fn may_answer(&self, context: &Context) -> bool {
+        !self.is_sending() && context.now >= self.quiet_until
+    }
+
+    /// The next packet of the flight under way. A fragment has at most `room` bytes, at least 32.
+    pub(crate) fn next<'a>(
+        &'a mut self,
+        buffer: &'a [u8],
+        room: usize,
+        path: &Path,
+        context: &mut Context,
+    ) -> Option<Next<'a>> {
+        // MISSING goes last, so that the answer to it counts the fragments. But once the reply has
+        // begun it goes first, or the fragment would draw the whole reply again.
+        let report_first = self.opener && self.report != 0 && self.reply_has_begun();
+        let start = self
+            .cursor
+            .and_then(|cursor| self.lacking.first(cursor.into()));
+        let piece = match start {
+            Some(start) if !report_first => Some(self.cut(buffer, start, room)),
+            _ => None,
+        };
+        let report = match piece {
+            Some(_) => 0,
+            None => core::mem::take(&mut self.report),
+        };
+        self.cursor = self
+            .cursor
+            .and_then(|cursor| Some(self.lacking.first(cursor.into())? as u8));
+        // On a slow medium a flight can take longer than the exchange's time.
+        if self.exchange.resends() == 0 && context.config.medium.is_paced() {
+            self.exchange.prolong(context);
+        }
+        if !self.is_sending() {
+            if self.opener {
+                self.exchange.sent(context);
+            }
+            // An opener's first flight draws a MISSING at once, and that should be heeded.
+            if !self.opener || self.selective && report == 0 {
+                self.quiet_until = context.now.plus(context.config.span(Span::Retry) / 2);
+            }
+        }
+        if piece.is_some() || report == 0 {
+            return piece.map(Next::Piece);
+        }
+        let units = if report == self.awaited {
+            &self.missing
+        } else {
+            &Units::NONE
+        };
+        let bitmap = units.bitmap(self.layout.len(report));
+        Some(Next::Missing(Lacking {
+            number: report,
+            size: path.mtu,
+            bitmap,
+        }))
+    }
+
+    /// The run of lacking units from `start`, as far as it fits, and moves the cursor past it.
+    fn cut<'b>(&mut self, buffer: &'b [u8], start: usize, room: usize) -> Piece<'b> {
+        let message = buffer
+            .get(self.layout.region(self.written))
+            .unwrap_or_default();
+        let (offset, mut end) = (start * UNIT, start);
+        while self.lacking.contains(end) && ((end + 1) * UNIT).min(message.len()) <= offset + room {
+            end += 1;
+        }
+        self.cursor = Some(end as u8);
+        let data = message
+            .get(offset..(end * UNIT).min(message.len()))
+            .unwrap_or_default();
+        Piece {
+            number: self.written,
+            offset: offset as u16,
+            data,
+        }
+    }
+
+    /// Runs the timers. With a retransmission, also says whether the peer was silent since the last.
+    pub(crate) fn tick(&mut self, path: &Path, now: Instant) -> (Tick, bool) {
+        let tick = self.exchange.tick(now);
+        if tick != Tick::Resend {
+            return (tick, false);
+        }
+        if self.written != 0 {
+            if !self.selective && self.reply_has_begun() {
+                // A peer that knows no MISSING repeats its reply when our last unit comes again.
+                let len = self.layout.len(self.written);
+                self.lacking = Units::from(len.saturating_sub(1) / UNIT, len);
+            }
+            let few = self.lacking.count() * UNIT
+                <= BLIND_DATAGRAMS * usize::from(path.mtu).saturating_sub(UNIT);
+            self.cursor = (few || !self.selective).then_some(0);
+            self.report = self.awaited;
+        }
+        (tick, !core::mem::take(&mut self.heard))
     }
 }
 
@@ -184,6 +361,8 @@ mod tests {
     use crate::Suite;
     use crate::layout::buffer_len;
 
+    const PATH: Path = Path::new(1200);
+
     #[test]
     fn flights_cut_differently_add_up_and_the_first_copy_stays() {
         let mut rng = ChaCha8Rng::seed_from_u64(2);
@@ -194,17 +373,19 @@ mod tests {
                 .map(|_| rng.next_u32() as u8)
                 .collect();
             let mut buffer = std::vec![0; buffer_len(suite)];
-            let mut sender = Flights::new(layout, true, &context);
-            let mut receiver = Flights::new(layout, false, &context);
+            let mut sender = Flights::new(layout, true, &PATH, &context);
+            let mut receiver = Flights::new(layout, false, &PATH, &context);
             'whole: loop {
                 sender.send(1, &context);
                 let room = 32 + rng.next_u32() as usize % 300;
-                while let Some(piece) = sender.next(&message, room, &mut context) {
+                while let Some(Next::Piece(piece)) =
+                    sender.next(&message, room, &PATH, &mut context)
+                {
                     assert!(piece.data.len() <= room);
                     assert_eq!(receiver.check(1, piece.offset, piece.data.len()), Ok(()));
                     if rng.next_u32() & 1 == 0 {
                         continue;
-                    } else if receiver.receive(&piece, &mut buffer, &mut context) {
+                    } else if receiver.on_piece(&piece, &mut buffer, &mut context) {
                         break 'whole;
                     }
                     let other = std::vec![0xee; piece.data.len()];
@@ -212,10 +393,42 @@ mod tests {
                         data: &other,
                         ..piece
                     };
-                    assert!(!receiver.receive(&second, &mut buffer, &mut context));
+                    assert!(!receiver.on_piece(&second, &mut buffer, &mut context));
                 }
             }
             assert_eq!(buffer[layout.region(1)], message[layout.region(1)]);
+        }
+    }
+
+    #[test]
+    fn missing_draws_exactly_the_units_that_it_names() {
+        let mut rng = ChaCha8Rng::seed_from_u64(5);
+        let (mut context, mut path) = (Context::UNSET, PATH);
+        for suite in Suite::all() {
+            let (layout, buffer) = (Layout::of(suite), std::vec![0; buffer_len(suite)]);
+            let mut sender = Flights::new(layout, true, &path, &context);
+            sender.send(1, &context);
+            while sender.next(&buffer, 1000, &path, &mut context).is_some() {}
+            let mut bitmap = std::vec![0; layout.len(1).div_ceil(256)];
+            rng.fill_bytes(&mut bitmap);
+            let lacking = Lacking {
+                number: 1,
+                size: 1200,
+                bitmap: &bitmap,
+            };
+            let mut wanted = sender.check_missing(&lacking).unwrap();
+            sender.on_missing(1, wanted, &mut path, &mut context);
+            let room = 32 + rng.next_u32() as usize % 100;
+            while let Some(Next::Piece(piece)) = sender.next(&buffer, room, &path, &mut context) {
+                assert!(
+                    fits(&layout, 1, piece.offset, piece.data.len()) && piece.data.len() <= room
+                );
+                let first = usize::from(piece.offset) / UNIT;
+                assert!(
+                    (first..first + piece.data.len().div_ceil(UNIT)).all(|it| wanted.remove(it))
+                );
+            }
+            assert_eq!(wanted.count(), 0);
         }
     }
 
@@ -229,13 +442,13 @@ mod tests {
                 .filter(|&number| flights.check(number, 0, 32).is_ok())
                 .collect()
         };
-        let mut opener = Flights::new(Layout::of(fleet), true, &context);
+        let mut opener = Flights::new(Layout::of(fleet), true, &PATH, &context);
         assert_eq!(passing(&opener), [0; 0]);
         opener.send(1, &context);
         assert_eq!(passing(&opener), [2]);
         opener.send(3, &context);
         assert_eq!(passing(&opener), [4]);
-        let mut answerer = Flights::new(Layout::of(fleet), false, &context);
+        let mut answerer = Flights::new(Layout::of(fleet), false, &PATH, &context);
         assert_eq!(passing(&answerer), [1]);
         answerer.send(2, &context);
         assert_eq!(passing(&answerer), [1, 3]);
@@ -244,11 +457,16 @@ mod tests {
     #[test]
     fn a_flight_starts_again_only_at_its_timer() {
         let mut context = Context::at(0);
-        let mut flights = Flights::new(Layout::of(Suite::from_byte(0x11).unwrap()), true, &context);
+        let mut flights = Flights::new(
+            Layout::of(Suite::from_byte(0x11).unwrap()),
+            true,
+            &PATH,
+            &context,
+        );
         flights.send(1, &context);
-        flights.next(&[0; 2000], 2000, &mut context).unwrap();
+        flights.next(&[0; 2000], 2000, &PATH, &mut context).unwrap();
         for (now, again) in [(499, false), (500, true)] {
-            flights.tick(Instant::from_millis(now));
+            flights.tick(&PATH, Instant::from_millis(now));
             assert_eq!(flights.is_sending(), again);
         }
     }

@@ -6,24 +6,27 @@
 mod attempt;
 mod flights;
 mod table;
+mod units;
 
-use self::attempt::Offer;
-use self::flights::Flights;
+use self::attempt::Dial;
 pub(crate) use self::flights::fits;
+use self::flights::{Flights, Next};
 pub(crate) use self::table::Handshakes;
 use crate::config::Span;
 use crate::context::Context;
 use crate::exchange::Tick;
 use crate::fleet::{Certified, Credential, CredentialError, IssuerId};
-use crate::keys::KeyKind;
-use crate::mac::MacKey;
+use crate::keys::{KeyKind, KeySetId};
+use crate::mac::{MacKey, first_verified};
 use crate::noise::{Layout, Noise, Step};
 use crate::provider::{BackendError, Provider, accepts, links, narrow};
 use crate::secret::Secret;
 use crate::session::{Binding, Epoch, Parts};
 use crate::storage::IndexKeys;
 use crate::vault::Vault;
-use crate::wire::{Control, FRAG_HEADER_LEN, Fragment, Header, Hello, Piece};
+use crate::wire::{
+    Control, FRAG_HEADER_LEN, Fragment, Header, Hello, Lacking, Missing, Piece, Query,
+};
 use crate::{
     DropReason, Failure, Instant, KeySet, MAX_DATA, NodeId, OVERHEAD, Pattern, Shared, TAG_LEN,
     bytes,
@@ -44,11 +47,9 @@ pub(crate) struct Handshake<'k, P: Provider> {
     /// The stage waits for KEM work, not for the peer.
     ready: bool,
     flights: Flights,
-    /// The initiator's HELLO, OPEN or CONFIRM is waiting to be sent.
-    lead: bool,
     /// `Kf`, once there is a cookie.
     fragment_key: Option<MacKey<P>>,
-    offer: Offer,
+    dial: Dial,
 }
 
 #[derive(Clone, Copy)]
@@ -74,8 +75,10 @@ enum Stage<'k, P: Provider> {
 pub(crate) enum Outgoing {
     /// A whole datagram of this length.
     Datagram(usize),
-    /// A HELLO, for which the peer's dialler picks the key set.
-    Hello(Hello),
+    /// A HELLO to sign under this key set or, with none, the one whose turn it is.
+    Hello(Hello, Option<KeySetId>),
+    /// A QUERY to sign under this key set.
+    Query(Query, KeySetId),
     /// A control record of this length, for the session to seal.
     Control(usize),
 }
@@ -103,10 +106,14 @@ impl<'k, P: Provider> Handshake<'k, P> {
             serial: 0,
             stage: Vault::new(stage),
             ready: opener,
-            flights: Flights::new(Layout::of(narrow::<P>(suite)), opener, context),
-            lead: false,
+            flights: Flights::new(
+                Layout::of(narrow::<P>(suite)),
+                opener,
+                &binding.path,
+                context,
+            ),
             fragment_key: None,
-            offer: Offer::new(binding.mtu),
+            dial: Dial::new(binding.mtu, context.now),
         }
     }
 
@@ -194,32 +201,60 @@ impl<'k, P: Provider> Handshake<'k, P> {
         IndexKeys {
             sids: [has_sid.then_some(self.binding.local_sid), None],
             deadline: self.flights.exchange.deadline().min(self.ends_at),
-            transmit: self.lead || self.flights.is_sending(),
+            transmit: self.dial.is_sending() || self.flights.is_sending(),
             work: self.ready.then_some(self.priority),
             host: slot.then(|| self.binding.address.host()),
         }
     }
 
-    /// Runs the timers. Returns whether a flight is to be retransmitted, or why the handshake is over.
-    pub(crate) fn tick(&mut self, now: Instant) -> Result<bool, Failure> {
-        match if now < self.ends_at {
-            self.flights.tick(now)
-        } else {
-            Tick::Failed
-        } {
-            Tick::Wait => Ok(false),
-            Tick::Resend => {
-                // Only fleet message 3 goes out alone: the slot is open by then.
-                self.lead = self.is_attempt() && self.flights.written() != 3;
-                Ok(true)
+    /// Whether this is a slot whose peer has stopped sending.
+    pub(crate) fn is_stalled_slot(&self, context: &Context) -> bool {
+        let waits_for_peer = !self.ready && self.stage.get().is_some();
+        accepts::<P>()
+            && matches!(self.purpose, Purpose::Slot { .. })
+            && waits_for_peer
+            && self.flights.exchange.is_stalled(context)
+    }
+
+    /// Runs the timers, and fails with the reason if the handshake is over. With a retransmission,
+    /// this says whether the peer was silent since the last.
+    pub(crate) fn tick(&mut self, now: Instant) -> Result<Option<bool>, Failure> {
+        match self.flights.tick(&self.binding.path, now) {
+            (Tick::Wait, _) if now < self.ends_at => Ok(None),
+            (Tick::Resend, silent) => {
+                if self.is_attempt() {
+                    self.resend_attempt(silent);
+                }
+                Ok(Some(silent))
             }
-            Tick::Failed => Err(match self.stage.get() {
+            _ => Err(match self.stage.get() {
                 Some(Stage::Fresh | Stage::Hello) => Failure::NoCookie,
                 Some(Stage::Keyed(_)) => Failure::NotConfirmed,
                 _ if self.is_attempt() => Failure::NoReply,
                 _ => Failure::Stalled,
             }),
         }
+    }
+
+    /// Checks the tag of a FRAG or MISSING that has passed the checks that cost nothing.
+    fn authenticate(
+        &self,
+        datagram: &[u8],
+        passed: Result<(), DropReason>,
+        hash: &mut P::Hash,
+    ) -> Result<(), DropReason> {
+        let key = self
+            .fragment_key
+            .as_ref()
+            .ok_or(DropReason::UnknownSession)?;
+        if datagram.len() > self.binding.mtu.into() {
+            return Err(DropReason::Oversize);
+        }
+        passed?;
+        first_verified(
+            [key.verifies(hash, datagram, &[])].into_iter(),
+            DropReason::BadTag,
+        )
     }
 
     pub(crate) fn on_fragment(
@@ -230,25 +265,17 @@ impl<'k, P: Provider> Handshake<'k, P> {
         hash: &mut P::Hash,
         context: &mut Context,
     ) -> Result<(), DropReason> {
-        let key = self
-            .fragment_key
-            .as_ref()
-            .ok_or(DropReason::UnknownSession)?;
-        if datagram.len() > self.binding.mtu.into() {
-            return Err(DropReason::Oversize);
-        }
         let Fragment {
             number,
             offset,
             data,
             ..
         } = *fragment;
-        self.flights.check(number, offset, data.len())?;
-        key.verifies(hash, datagram, &[])
-            .map_err(|error| match error {
-                BackendError::Rejected => DropReason::BadTag,
-                _ => DropReason::Backend,
-            })?;
+        self.authenticate(
+            datagram,
+            self.flights.check(number, offset, data.len()),
+            hash,
+        )?;
         self.on_piece(
             &Piece {
                 number,
@@ -269,9 +296,37 @@ impl<'k, P: Provider> Handshake<'k, P> {
     ) -> Result<(), DropReason> {
         self.flights
             .check(piece.number, piece.offset, piece.data.len())?;
-        if self.flights.receive(piece, buffer, context) {
-            (self.ready, self.lead) = (true, false);
-        }
+        self.ready |= self.flights.on_piece(piece, buffer, context);
+        self.dial.on_slot_heard();
+        Ok(())
+    }
+
+    pub(crate) fn on_missing(
+        &mut self,
+        missing: &Missing<'_>,
+        datagram: &[u8],
+        hash: &mut P::Hash,
+        context: &mut Context,
+    ) -> Result<(), DropReason> {
+        self.authenticate(
+            datagram,
+            self.flights.check_missing(&missing.lacking).map(drop),
+            hash,
+        )?;
+        self.on_lacking(&missing.lacking, context)
+    }
+
+    /// Takes an authentic MISSING.
+    pub(crate) fn on_lacking(
+        &mut self,
+        lacking: &Lacking<'_>,
+        context: &mut Context,
+    ) -> Result<(), DropReason> {
+        let units = self.flights.check_missing(lacking)?;
+        self.binding.path.narrow_to(lacking.size);
+        self.flights
+            .on_missing(lacking.number, units, &mut self.binding.path, context);
+        self.dial.on_slot_heard();
         Ok(())
     }
 
@@ -318,32 +373,34 @@ impl<'k, P: Provider> Handshake<'k, P> {
         provider: &mut P,
         context: &mut Context,
     ) -> Option<Outgoing> {
-        if core::mem::take(&mut self.lead) {
-            return self.write_lead(out, provider, context);
+        if self.dial.has_lead() || !self.flights.is_sending() {
+            return self.write_dial(out, provider, context);
         }
-        let room = out.len().min(self.binding.mtu.into());
+        let path = &self.binding.path;
+        let size = out.len().min(path.mtu.into());
         if let Purpose::Rekey { epoch } = self.purpose {
-            let room = (room - OVERHEAD).min(MAX_DATA) - Control::REKEY_HEADER_LEN;
-            let piece = self.flights.next(buffer, room, context)?;
-            return Some(Outgoing::Control(
-                Parts::control(&Control::Rekey { epoch, piece }, out)?.len(),
-            ));
+            let room = (size - OVERHEAD).min(MAX_DATA) - Control::REKEY_HEADER_LEN;
+            let control = match self.flights.next(buffer, room, path, context)? {
+                Next::Piece(piece) => Control::Rekey { epoch, piece },
+                Next::Missing(lacking) => Control::Missing { epoch, lacking },
+            };
+            return Some(Outgoing::Control(Parts::control(&control, out)?.len()));
         }
-        let Piece {
-            number,
-            offset,
-            data,
-        } = self
-            .flights
-            .next(buffer, room - FRAG_HEADER_LEN - TAG_LEN, context)?;
-        let sid = self.binding.remote_sid;
-        let len = Fragment {
-            number,
-            offset,
-            sid,
-            data,
-        }
-        .encode(out);
+        let (room, sid) = (size - FRAG_HEADER_LEN - TAG_LEN, self.binding.remote_sid);
+        let len = match self.flights.next(buffer, room, path, context)? {
+            Next::Piece(Piece {
+                number,
+                offset,
+                data,
+            }) => Fragment {
+                number,
+                offset,
+                sid,
+                data,
+            }
+            .encode(out),
+            Next::Missing(lacking) => Missing { sid, lacking }.encode(out),
+        };
         self.fragment_key
             .as_ref()?
             .sign(provider.hash(), out.get_mut(..len)?, &[])
@@ -401,7 +458,9 @@ impl<'k, P: Provider> Handshake<'k, P> {
             self.flights.send(number, context);
         }
         // OPEN leads the first message, and CONFIRM follows the last.
-        self.lead = self.is_attempt() && matches!(step, Step::Wrote(1) | Step::Read);
+        if self.is_attempt() && matches!(step, Step::Wrote(1) | Step::Read) {
+            self.dial.send_lead();
+        }
         if let (true, Step::Credential, Some(noise)) =
             (links::<P>(Pattern::Fleet), step, self.noise())
         {

@@ -1,96 +1,188 @@
-//! When a peer is dialled, and under which of its key sets.
+//! Dialling a peer, and finding out when to dial it again.
 
-use crate::Instant;
-use crate::config::Span;
+use super::PeerLink;
 use crate::context::Context;
+use crate::handshake::Handshake;
+use crate::keys::KeySetId;
+use crate::mac::first_verified;
+use crate::node::Node;
+use crate::provider::Provider;
+use crate::storage::{HandshakeIndex, List, Storage};
+use crate::wire::{Answer, Cookie, Hello, Query};
+use crate::{DropReason, Event, Instant, RekeyPolicy, bytes};
 
-pub(super) struct Dialler {
-    /// No attempt starts before this.
-    not_before: Instant,
-    /// `close` has stopped the dialling.
-    stopped: bool,
-    suspended: bool,
-    /// Attempts that have failed in a row, up to 5.
-    failures: u8,
-    /// The key set that the next HELLO offers, modulo their number.
-    next_key_set: u8,
-}
-
-impl Dialler {
-    pub(super) const NEW: Self = Self {
-        not_before: Instant::ZERO,
-        stopped: false,
-        suspended: false,
-        failures: 0,
-        next_key_set: 0,
-    };
-
-    /// When to start an attempt that is wanted from `wanted` on.
-    pub(super) fn deadline(&self, wanted: Instant) -> Instant {
-        if self.is_stopped() {
-            Instant::NEVER
-        } else {
-            wanted.max(self.not_before)
+impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
+    /// When a new handshake is wanted, whatever is under way.
+    fn dial_wanted(&self, context: &Context) -> Instant {
+        match (self.settings.dial, &self.session) {
+            (None, _) => Instant::NEVER,
+            (Some(_), None) => Instant::ZERO,
+            (Some(address), Some(session)) => session.redial_at(address, context),
         }
     }
 
-    pub(super) fn is_stopped(&self) -> bool {
-        self.stopped || self.suspended
+    /// When to dial. Never while the peer has an attempt or a slot, so that both nodes see their
+    /// sessions come up in the same order.
+    pub(super) fn dial_deadline(&self, node: &Node<'k, P, S, R>) -> Instant {
+        match self.dial_wanted(&node.context) {
+            wanted
+                if wanted == Instant::NEVER || node.handshakes.cold_start(self.id()).is_some() =>
+            {
+                Instant::NEVER
+            }
+            wanted => self.dialler.deadline(wanted),
+        }
     }
 
-    pub(super) fn suspend(&mut self) {
-        self.suspended = true;
+    pub(super) fn start_attempt(&mut self, node: &mut Node<'k, P, S, R>) {
+        self.dialler.on_attempt(&node.context);
+        if !node.handshakes.allows_attempt(&node.context.config) {
+            return;
+        }
+        // A cold start is the way out when rekeys fail, so it takes their buffer if it must.
+        if !node.handshakes.has_room(&node.context.config) {
+            self.evict_rekey(node);
+        }
+        if let (true, Some(address), Some(keys)) = (
+            node.handshakes.has_room(&node.context.config),
+            self.settings.dial,
+            self.dialler.offered(self.keys.items()),
+        ) {
+            node.handshakes
+                .begin(Handshake::attempt(self.id(), address, keys, &node.context));
+        }
     }
 
-    pub(super) fn stop(&mut self) {
-        self.stopped = true;
+    /// The session has proved to be alive, so an attempt that doubted it ends: under a shared root any
+    /// member can forge GONE. One that has sent CONFIRM goes on, since the peer may have changed over.
+    #[cold]
+    pub(super) fn cancel_attempt(&mut self, node: &mut Node<'k, P, S, R>) {
+        if self.settings.dial.is_some()
+            && let Some((index, attempt)) = node.handshakes.cold_start(self.id())
+            && attempt.is_attempt()
+            && attempt.epoch().is_none()
+            && self.dial_wanted(&node.context) > node.context.now
+        {
+            self.end_handshake(node, index, None);
+        }
     }
 
-    pub(super) fn restart(&mut self) {
-        (self.stopped, self.failures) = (false, 0);
-        self.hurry();
+    /// Writes HELLO under this key set or else the one whose turn it is, and returns its length.
+    pub(crate) fn write_hello(
+        &mut self,
+        hash: &mut P::Hash,
+        hello: Hello,
+        key_set: Option<KeySetId>,
+        out: &mut [u8],
+    ) -> Option<usize> {
+        let keys = match key_set {
+            Some(id) => self.key_set(id)?,
+            None => {
+                let keys = self.dialler.offered(self.keys.items())?;
+                self.dialler.on_hello();
+                keys
+            }
+        };
+        let mut packet = Hello {
+            suite: keys.suite,
+            ..hello
+        }
+        .encode();
+        keys.dial_gate().sign(hash, &mut packet, &[]).ok()?;
+        Some(bytes::put(out, 0, &packet))
     }
 
-    /// The link has been configured, as it is after every sleep, and may have new keys to try.
-    pub(super) fn hurry(&mut self) {
-        (self.suspended, self.not_before) = (false, Instant::ZERO);
+    pub(crate) fn on_cookie(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        attempt: HandshakeIndex,
+        cookie: &Cookie,
+        datagram: &[u8],
+    ) -> Result<(), DropReason> {
+        let (sets, hash, context) = (self.keys.items(), node.provider.hash(), &node.context);
+        let position = node.handshakes.update(attempt, |it, _| {
+            it.on_cookie(cookie, datagram, sets, hash, context)
+        });
+        // If this attempt fails, the next begins with another key set.
+        self.dialler
+            .offer_next(position.ok_or(DropReason::UnknownSession)?? + 1);
+        Ok(())
     }
 
-    /// An attempt is starting. If it finds no buffer, the next try comes after T.
-    pub(super) fn on_attempt(&mut self, context: &Context) {
-        self.not_before = context.after(Span::Retry);
+    /// Something is being retransmitted in the session. Only a node that can dial has a use for GONE.
+    pub(super) fn ask(&mut self, context: &Context) {
+        if let (Some(session), Some(_)) = (&mut self.session, self.settings.dial) {
+            session.ask(context);
+        }
     }
 
-    /// Waits 2, 4, 8, 16 and then always 32 T after attempts that fail in a row.
-    pub(super) fn on_failure(&mut self, context: &mut Context) {
-        self.failures = self.failures.min(4) + 1;
-        self.pause(1 << self.failures, context);
+    /// A layer above is retransmitting.
+    pub(crate) fn await_answer(&mut self, context: &Context) {
+        if let Some(session) = &mut self.session {
+            session.probe(context);
+        }
+        self.ask(context);
     }
 
-    pub(super) fn on_session_up(&mut self) {
-        self.failures = 0;
+    pub(crate) fn write_query(
+        &self,
+        hash: &mut P::Hash,
+        query: &Query,
+        key_set: KeySetId,
+        out: &mut [u8],
+    ) -> Option<usize> {
+        let mut packet = query.encode();
+        self.key_set(key_set)?
+            .dial_gate()
+            .sign(hash, &mut packet, &[])
+            .ok()?;
+        Some(bytes::put(out, 0, &packet))
     }
 
-    /// The pause keeps a peer that closes every session from making this node spin.
-    pub(super) fn on_session_down(&mut self, context: &mut Context) {
-        self.pause(1, context);
+    /// Takes HERE or GONE for `attempt`, or else for the session. Neither ends anything.
+    pub(crate) fn on_answer(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        attempt: Option<HandshakeIndex>,
+        answer: &Answer,
+        datagram: &[u8],
+    ) -> Result<(), DropReason> {
+        let (id, context, &Answer { here, age, .. }) = (self.id(), &node.context, answer);
+        let asked = match (
+            attempt.and_then(|index| node.handshakes.get(index)),
+            &self.session,
+        ) {
+            (Some(attempt), _) => attempt.asked(age, context).zip(Some(attempt.binding())),
+            (None, Some(session)) => session.asked(id, age, context).zip(Some(session.binding())),
+            (None, None) => None,
+        };
+        let (query, binding) = asked.ok_or(DropReason::Duplicate)?;
+        let keys = self.key_set(binding.key_set).into_iter();
+        let tried = keys.map(|keys| {
+            keys.dial_gate()
+                .verifies(node.provider.hash(), datagram, &query.body())
+        });
+        first_verified(tried, DropReason::BadTag)?;
+        if let Some(index) = attempt {
+            node.handshakes
+                .update(index, |it, _| it.on_answer(here, age, context));
+        } else if self
+            .session
+            .as_mut()
+            .is_some_and(|it| it.on_answer(here, age, context))
+        {
+            node.emit(id, Event::SessionLost);
+        }
+        Ok(())
     }
 
-    fn pause(&mut self, retries: u32, context: &mut Context) {
-        self.not_before = self.not_before.max(context.after_jitter(retries));
-    }
-
-    /// The key set whose turn it is.
-    pub(super) fn offered<'a, K>(&self, sets: &'a [K]) -> Option<&'a K> {
-        sets.get(usize::from(self.next_key_set).checked_rem(sets.len())?)
-    }
-
-    /// Each HELLO offers the next key set.
-    pub(super) fn on_hello(&mut self) {
-        self.next_key_set = self.next_key_set.wrapping_add(1);
-    }
-
-    pub(super) fn offer_next(&mut self, position: usize) {
-        self.next_key_set = position as u8;
+    pub(super) fn on_exchange_failed(&mut self, node: &mut Node<'k, P, S, R>) {
+        if self
+            .session
+            .as_mut()
+            .is_some_and(|it| it.on_exchange_failed(&node.context))
+        {
+            node.emit(self.id(), Event::Unanswered);
+        }
     }
 }

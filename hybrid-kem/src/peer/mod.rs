@@ -1,30 +1,31 @@
 //! The link to one peer: its settings, its session, and the handshakes that lead to one.
 //!
 //! The endpoint routes to a [`PeerLink`] and lends it the [`Node`]. This file is the life of the
-//! link; `records` is its packet path, `rekey` its changes of epoch and `sleep` its suspension.
+//! link; `dial` is how it finds and finds again its peer, `records` its packet path, `rekey` its
+//! changes of epoch and `sleep` its suspension.
 
 mod dial;
+mod dialler;
 mod records;
 mod rekey;
 mod settings;
 mod sleep;
 
-use self::dial::Dialler;
+use self::dialler::Dialler;
 pub use self::settings::Peer;
 use crate::context::Context;
 use crate::event::bump;
 use crate::exchange::Tick;
-use crate::handshake::{Handshake, Purpose};
+use crate::handshake::Purpose;
 use crate::keys::KeySetId;
 use crate::node::Node;
 use crate::provider::{CipherKey, Provider, accepts};
-use crate::session::{Epochs, Session};
+use crate::session::{Epochs, PendingKind, Session};
 use crate::storage::{HandshakeIndex, IndexKeys, List, Storage};
 use crate::trust::Trust;
-use crate::wire::{Cookie, Hello};
 use crate::{
     Address, ConfigError, DownReason, DropReason, Event, Failure, Instant, KeySet, NodeId,
-    Observation, Pattern, RekeyPolicy, bytes,
+    Observation, Pattern, RekeyPolicy,
 };
 
 /// One or two replacements are a device that has reset.
@@ -82,6 +83,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
 
     pub(crate) fn session(&self) -> Option<&Session<CipherKey<P>>> {
         self.session.as_ref()
+    }
+
+    pub(crate) fn session_mut(&mut self) -> Option<&mut Session<CipherKey<P>>> {
+        self.session.as_mut()
+    }
+
+    pub(crate) fn private_roots(&self) -> impl Iterator<Item = [u8; 8]> {
+        self.keys.items().iter().filter_map(KeySet::private_root)
     }
 
     pub(crate) fn last_cookie(&self) -> Instant {
@@ -144,7 +153,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             .min(self.policy_deadline(&node.context));
         if let Some(session) = &self.session {
             keys.deadline = keys.deadline.min(session.deadline(&node.context));
-            (keys.sids, keys.transmit) = (session.sids(), session.has_control());
+            (keys.sids, keys.transmit) = (session.sids(), session.has_transmit());
         }
         keys
     }
@@ -158,9 +167,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
                 session.tick(&node.context),
             ) {
                 (Some(reason), _) => self.end_session(node, reason),
-                (None, Tick::Wait) => {}
-                (None, Tick::Resend) => bump(&mut node.stats.resends),
-                (None, Tick::Failed) => self.on_exchange_failed(node),
+                (None, Some((Tick::Resend, _))) => {
+                    bump(&mut node.stats.resends);
+                    self.ask(&node.context);
+                }
+                (None, Some((Tick::Failed, PendingKind::Request))) => self.on_rekey_failed(node),
+                (None, Some((Tick::Failed, _))) => self.on_exchange_failed(node),
+                _ => {}
             }
         }
         if self.policy_deadline(&node.context) <= now {
@@ -170,83 +183,6 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             self.start_attempt(node);
         }
         self.start_init(node);
-    }
-
-    fn on_exchange_failed(&mut self, node: &mut Node<'k, P, S, R>) {
-        if self
-            .session
-            .as_mut()
-            .is_some_and(Session::on_exchange_failed)
-        {
-            node.emit(self.id(), Event::Unanswered);
-        }
-    }
-
-    /// When to dial. Never while the peer has an attempt or a slot, so that both nodes see their
-    /// sessions come up in the same order.
-    fn dial_deadline(&self, node: &Node<'k, P, S, R>) -> Instant {
-        if self.settings.dial.is_none() || node.handshakes.cold_start(self.id()).is_some() {
-            return Instant::NEVER;
-        }
-        let wanted = self
-            .session
-            .as_ref()
-            .map_or(Instant::ZERO, |it| it.redial_at(&node.context));
-        self.dialler.deadline(wanted)
-    }
-
-    fn start_attempt(&mut self, node: &mut Node<'k, P, S, R>) {
-        self.dialler.on_attempt(&node.context);
-        if !node.handshakes.allows_attempt(&node.context.config) {
-            return;
-        }
-        // A cold start is the way out when rekeys fail, so it takes their buffer if it must.
-        if !node.handshakes.has_room(&node.context.config) {
-            self.end_rekey(node);
-        }
-        if let (true, Some(address), Some(keys)) = (
-            node.handshakes.has_room(&node.context.config),
-            self.settings.dial,
-            self.dialler.offered(self.keys.items()),
-        ) {
-            node.handshakes
-                .begin(Handshake::attempt(self.id(), address, keys, &node.context));
-        }
-    }
-
-    /// Writes HELLO under the key set whose turn it is, and returns its length.
-    pub(crate) fn write_hello(
-        &mut self,
-        hash: &mut P::Hash,
-        hello: Hello,
-        out: &mut [u8],
-    ) -> Option<usize> {
-        let keys = self.dialler.offered(self.keys.items())?;
-        self.dialler.on_hello();
-        let mut packet = Hello {
-            suite: keys.suite,
-            ..hello
-        }
-        .encode();
-        keys.dial_gate().sign(hash, &mut packet, &[]).ok()?;
-        Some(bytes::put(out, 0, &packet))
-    }
-
-    pub(crate) fn on_cookie(
-        &mut self,
-        node: &mut Node<'k, P, S, R>,
-        attempt: HandshakeIndex,
-        cookie: &Cookie,
-        datagram: &[u8],
-    ) -> Result<(), DropReason> {
-        let (sets, context) = (self.keys.items(), &node.context);
-        let position = node.handshakes.update(attempt, |it, _| {
-            it.on_cookie(cookie, datagram, sets, node.provider.hash(), context)
-        });
-        // If this attempt fails, the next begins with another key set.
-        self.dialler
-            .offer_next(position.ok_or(DropReason::UnknownSession)?? + 1);
-        Ok(())
     }
 
     /// Brings up the session of a cold start that has opened its first record, in place of any other.
@@ -293,13 +229,24 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             _ => {}
         }
         self.settings.policy.key_changed(node.context.reading());
-        node.emit(self.id(), Event::Up(binding.suite));
+        let (suite, narrowed) = (
+            binding.suite,
+            Some(binding.path.mtu).filter(|&it| it < binding.mtu),
+        );
+        node.emit(self.id(), Event::Up(suite));
+        if let Some(size) = narrowed {
+            node.emit(self.id(), Event::PathMtu(size));
+        }
         if self.displacements >= DISPLACEMENTS_REPORTED {
             node.emit(self.id(), Event::Displaced);
         }
         self.set_limits(node);
         self.end_handshakes(node, None);
         Ok(())
+    }
+
+    fn key_set(&self, id: KeySetId) -> Option<&KeySet<'k, P>> {
+        self.keys.items().get(self.position_of(id)?)
     }
 
     fn position_of(&self, key_set: KeySetId) -> Option<usize> {
@@ -334,7 +281,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
 
     pub(crate) fn end_session(&mut self, node: &mut Node<'k, P, S, R>, reason: DownReason) {
         if self.session.is_some() {
-            self.end_rekey(node);
+            self.end_rekey(node, None);
             self.session = None;
             self.dialler.on_session_down(&mut node.context);
             node.emit(self.id(), Event::Down(reason));
@@ -375,10 +322,5 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         }
         let verdict = node.trust.recheck(self.id(), binding, node.context.now);
         verdict.map_err(DownReason::Credential)
-    }
-
-    #[cfg(test)]
-    pub(crate) fn session_mut(&mut self) -> Option<&mut Session<CipherKey<P>>> {
-        self.session.as_mut()
     }
 }

@@ -4,11 +4,11 @@ use super::PeerLink;
 use crate::context::Context;
 use crate::node::Node;
 use crate::provider::{BackendError, Provider};
-use crate::session::{Parts, Which};
+use crate::session::{Binding, Parts, Which};
 use crate::storage::Storage;
-use crate::wire::{Control, Header};
+use crate::wire::{Control, Header, RecordType};
 use crate::{
-    Address, DownReason, DropReason, Instant, OVERHEAD, Observation, RekeyPolicy, SendError,
+    Address, DownReason, DropReason, Event, Instant, OVERHEAD, Observation, RekeyPolicy, SendError,
 };
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
@@ -18,6 +18,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     pub(crate) fn spend(
         &mut self,
         node: &mut Node<'k, P, S, R>,
+        kind: RecordType,
         buffer: &mut [u8],
         len: usize,
     ) -> Result<([u8; 12], bool), SendError> {
@@ -28,7 +29,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         }
         let record = buffer.get_mut(..len + OVERHEAD).and_then(Parts::of);
         let spent = session.spend(
-            false,
+            kind,
             &mut record.ok_or(SendError::BufferTooSmall)?,
             &node.context,
         );
@@ -38,10 +39,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         })?;
         node.stats.records_sent += 1;
         node.stats.bytes_sent += len as u64;
-        Ok((nonce, self.after_data(len, true, &node.context)))
+        Ok((
+            nonce,
+            self.after_data(len, kind == RecordType::Data, &node.context),
+        ))
     }
 
-    /// Returns whether a timer or an exchange changed, which the usual record does not.
+    /// Returns whether a timer or an exchange changed, which the usual record does not. `sending` is
+    /// for plain records: the message layer notices silence by itself.
     #[inline]
     fn after_data(&mut self, len: usize, sending: bool, context: &Context) -> bool {
         let reason = self
@@ -140,10 +145,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             which = Which::Current;
         }
         let session = self.session.as_mut().ok_or(DropReason::UnknownSession)?;
+        let live = header.sid == session.binding().local_sid;
         let changed = session.on_valid(which, header, from, &node.context);
+        if changed && which == Which::Current {
+            self.cancel_attempt(node);
+        }
         if header.control {
             // A session that was replaced receives only data.
-            if header.sid == session.binding().local_sid {
+            if live {
                 self.on_control(node, which, data);
             }
             return Ok(true);
@@ -172,6 +181,15 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             (Some(Control::Rekey { epoch, piece }), _) if current => {
                 self.on_rekey_fragment(node, epoch, &piece)
             }
+            (Some(Control::Missing { epoch, lacking }), _) if current => {
+                self.on_rekey_missing(node, epoch, &lacking)
+            }
+            (Some(Control::Ack(terms)), Some(session)) => session.on_terms(terms),
+            (Some(Control::Padding(len)), Some(session)) => session.on_padding(len),
+            (Some(Control::SizeAck(size)), Some(session)) => {
+                let widened = session.on_size_ack(size);
+                widened.then(|| node.emit(self.settings.id, Event::PathMtu(size)));
+            }
             (Some(Control::Close), _) => self.end_session(node, DownReason::ClosedByPeer),
             _ => {}
         }
@@ -180,14 +198,26 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         }
     }
 
-    /// Writes the session's next control record. Returns where it goes, and its length.
+    /// Writes the session's next control record or QUERY. Returns where it goes, and its length.
     pub(crate) fn write_control(
         &mut self,
         node: &mut Node<'k, P, S, R>,
         out: &mut [u8],
     ) -> Option<(Address, usize)> {
         let session = self.session.as_mut()?;
-        let (control, closing) = (session.take_control(&mut node.context)?, session.closing());
+        if let Some(query) = session.take_query(self.settings.id, &node.context) {
+            let &Binding {
+                address, key_set, ..
+            } = session.binding();
+            return Some((
+                address,
+                self.write_query(node.provider.hash(), &query, key_set, out)?,
+            ));
+        }
+        let (control, closing) = (
+            session.take_control(node.takes_messages, &mut node.context)?,
+            session.closing(),
+        );
         let sealed = self.seal_control(node, Parts::control(&control, out)?);
         if let Some(reason) = closing {
             self.end_session(node, reason);
@@ -201,7 +231,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         mut record: Parts<'_>,
     ) -> Option<(Address, usize)> {
         let session = self.session.as_mut()?;
-        match session.spend(true, &mut record, &node.context) {
+        match session.spend(RecordType::Control, &mut record, &node.context) {
             Ok(nonce) => {
                 record
                     .seal(node.provider.cipher(), session.epochs().send_key(), &nonce)

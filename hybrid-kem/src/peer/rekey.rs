@@ -7,9 +7,9 @@ use crate::handshake::{Handshake, fits};
 use crate::node::Node;
 use crate::noise::Layout;
 use crate::provider::{BackendError, Provider, narrow};
-use crate::session::{Epoch, Init};
-use crate::storage::Storage;
-use crate::wire::Piece;
+use crate::session::{Epoch, Init, Session};
+use crate::storage::{HandshakeIndex, Storage};
+use crate::wire::{Lacking, Piece};
 use crate::{DropReason, Event, Failure, RekeyPolicy, RekeyReason, SendError};
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
@@ -39,10 +39,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             (Ok(()), None) => return,
             (Err(reason), _) => return self.end_session(node, reason),
         };
-        // Under a shared root anyone can hold a slot in this peer's name. That must not keep the
-        // real peer, while it answers, from its rekey.
+        // Under a shared root anyone can hold a slot in this peer's name, and under any root the peer
+        // may have abandoned one. Neither must keep the real peer, while it answers, from its rekey.
         if let Some((index, slot)) = node.handshakes.cold_start(id)
-            && slot.is_shared_slot()
+            && (slot.is_shared_slot() || slot.is_stalled_slot(&node.context))
             && !session.is_unanswered()
             && !node.handshakes.has_room(&node.context.config)
         {
@@ -68,17 +68,104 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     }
 
     /// Frees the buffer of the rekey under way, if there is one.
-    pub(super) fn end_rekey(&mut self, node: &mut Node<'k, P, S, R>) {
-        if let Some(index) = self.session.as_ref().and_then(|it| it.rekey().handshake()) {
-            self.end_handshake(node, index, None);
+    pub(super) fn end_rekey(&mut self, node: &mut Node<'k, P, S, R>, failure: Option<Failure>) {
+        if let Some(rekey) = self.session.as_ref().map(Session::rekey)
+            && let Some(index) = rekey.handshake()
+        {
+            // A follower that has answered keeps `next`, and only loses the means to repeat RESP.
+            self.end_handshake(node, index, failure.filter(|_| !rekey.has_answered()));
         }
     }
 
-    /// A follower only frees its buffer: it never times `next` out.
+    /// Gives the rekey's buffer up for a cold start.
+    pub(crate) fn evict_rekey(&mut self, node: &mut Node<'k, P, S, R>) {
+        self.end_rekey(node, Some(Failure::Evicted));
+    }
+
     pub(crate) fn on_rekey_timeout(&mut self, node: &mut Node<'k, P, S, R>) {
-        self.end_rekey(node);
         if self.session.as_ref().is_some_and(|it| it.binding().leader) {
+            self.end_rekey(node, None);
+            self.on_rekey_failed(node);
+        } else {
+            self.end_rekey(node, Some(Failure::Stalled));
+        }
+    }
+
+    /// The leader's INIT or the follower's REQUEST has run out of time. A peer that was heard
+    /// meanwhile is there, so it is not dialled.
+    pub(super) fn on_rekey_failed(&mut self, node: &mut Node<'k, P, S, R>) {
+        if self
+            .session
+            .as_ref()
+            .is_some_and(|it| it.was_heard(&node.context))
+        {
+            node.emit(self.id(), Event::RekeyFailed(Failure::FragmentsLost));
+        } else {
+            node.emit(self.id(), Event::RekeyFailed(Failure::PeerSilent));
             self.on_exchange_failed(node);
+        }
+    }
+
+    /// The leader is retransmitting INIT, and the peer has been silent since the last time.
+    pub(crate) fn on_silent_rekey(&mut self, context: &Context) {
+        if let Some(session) = &mut self.session {
+            session.on_silent_rekey(context);
+        }
+        self.ask(context);
+    }
+
+    /// The layout of INIT and RESP, if this node receives the message with this number.
+    fn rekey_layout(&self, number: u8) -> Option<Layout> {
+        let binding = self.session.as_ref()?.binding();
+        let received = if binding.leader { 2 } else { 1 };
+        (number == received).then(|| Layout::of(narrow::<P>(binding.suite.for_rekey())))
+    }
+
+    /// The handshake that the peer's packet for `epoch` belongs to. At the follower that follows
+    /// rule 2, and may begin one; the leader has only the one that it has open (rule 3).
+    fn rekey_for(&mut self, node: &mut Node<'k, P, S, R>, epoch: u16) -> Option<HandshakeIndex> {
+        if let Some(follower) = self.session.as_mut().filter(|it| !it.binding().leader) {
+            match follower.on_init(epoch, &mut node.context) {
+                Init::Stale => return None,
+                Init::Current => {}
+                Init::Newer => self.end_rekey(node, None),
+            }
+            if self.session.as_ref()?.rekey().may_answer() {
+                self.begin_rekey(node, epoch);
+            }
+        }
+        self.session.as_ref()?.rekey().handshake_for(epoch)
+    }
+
+    pub(super) fn on_rekey_missing(
+        &mut self,
+        node: &mut Node<'k, P, S, R>,
+        epoch: u16,
+        lacking: &Lacking<'_>,
+    ) {
+        // A node lacks the message that the other one sends. The leader's MISSING may be all of a
+        // rekey that gets through a narrow path, so it opens one as a fragment does.
+        if self
+            .rekey_layout(3_u8.wrapping_sub(lacking.number))
+            .is_some()
+            && let Some(index) = self.rekey_for(node, epoch)
+            && let Some(Ok(size)) = node.handshakes.update(index, |rekey, _| {
+                rekey
+                    .on_lacking(lacking, &mut node.context)
+                    .map(|()| rekey.binding().path.mtu)
+            })
+        {
+            self.narrow_path(node, size);
+        }
+    }
+
+    pub(crate) fn narrow_path(&mut self, node: &mut Node<'k, P, S, R>, size: u16) {
+        if self
+            .session
+            .as_mut()
+            .is_some_and(|it| it.narrow_path(size, node.context.now))
+        {
+            node.emit(self.id(), Event::PathMtu(size));
         }
     }
 
@@ -88,37 +175,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         epoch: u16,
         piece: &Piece<'_>,
     ) {
-        let Some(session) = &mut self.session else {
-            return;
-        };
-        let (leader, suite) = (
-            session.binding().leader,
-            session.binding().suite.for_rekey(),
-        );
-        let layout = Layout::of(narrow::<P>(suite));
-        if piece.number != if leader { 2 } else { 1 }
-            || !fits(&layout, piece.number, piece.offset, piece.data.len())
-        {
-            return;
-        }
-        if !leader {
-            match session.on_init(epoch, &mut node.context) {
-                Init::Stale => return,
-                Init::Current => {}
-                Init::Newer => self.end_rekey(node),
-            }
-            if self
-                .session
-                .as_ref()
-                .is_some_and(|it| it.rekey().may_answer())
-            {
-                self.begin_rekey(node, epoch);
-            }
-        }
-        if let Some(index) = self
-            .session
-            .as_ref()
-            .and_then(|it| it.rekey().handshake_for(epoch))
+        let layout = self.rekey_layout(piece.number);
+        if layout.is_some_and(|layout| fits(&layout, piece.number, piece.offset, piece.data.len()))
+            && let Some(index) = self.rekey_for(node, epoch)
         {
             let context = &mut node.context;
             node.handshakes.update(index, |rekey, buffer| {

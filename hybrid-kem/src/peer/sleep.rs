@@ -3,7 +3,7 @@
 use super::PeerLink;
 use crate::node::Node;
 use crate::provider::Provider;
-use crate::session::Session;
+use crate::session::{NodeState, Session};
 use crate::storage::{List, Storage};
 use crate::{Instant, RekeyPolicy, ResumeError, Retained};
 
@@ -22,17 +22,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         self.end_handshakes(node, None);
         retained.save_policy(&mut self.settings.policy, node.context.reading());
         node.trust.calendar.suspend(node.context.now);
-        let unix_time = node.trust.calendar.read(node.context.now);
+        let state = NodeState {
+            unix_time: node.trust.calendar.read(node.context.now),
+            silence_owed: node.pacer.owed(node.context.now),
+        };
         let session = self.session.as_ref().filter(|it| it.closing().is_none());
-        let keys = session.and_then(|it| {
-            self.keys
-                .items()
-                .get(self.position_of(it.binding().key_set)?)
-        });
+        let keys = session.and_then(|it| self.key_set(it.binding().key_set));
         let stored = session.zip(keys).and_then(|(session, keys)| {
             let hash = node.provider.hash();
             retained
-                .store(hash, session, self.id(), keys, unix_time, &node.context)
+                .store(hash, session, self.id(), keys, &state, &node.context)
                 .ok()
         });
         // Nothing is sealed between these two, so the snapshot's counters are the last.
@@ -56,21 +55,27 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         node.context.restart(now);
         self.dialler.restart();
         retained.restore_policy(&mut self.settings.policy, now, slept);
-        let (id, keys, mut unix_time) = (self.id(), self.keys.items(), 0);
+        let (id, keys, mut state) = (self.id(), self.keys.items(), NodeState::default());
         let loaded = retained.load(
             &mut node.provider,
             id,
             keys,
             slept,
             &node.context,
-            &mut unix_time,
+            &mut state,
         );
         node.trust
             .calendar
-            .resume(node.context.now, unix_time, slept);
+            .resume(node.context.now, state.unix_time, slept);
+        if state.silence_owed > 0 {
+            node.pacer
+                .owe(state.silence_owed.saturating_sub(slept), node.context.now);
+        }
         let session = self.session.insert(loaded?);
         let (limit, key_age) = (
-            session.hard_limit(&node.context),
+            session
+                .hard_limit(&node.context)
+                .or_else(|| session.peer_limit(&node.context)),
             session.info(node.context.now).key_age,
         );
         if let Err(reason) = limit.map_or_else(|| self.check_session(node), Err) {
@@ -80,8 +85,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         self.settings.policy.resumed(now, key_age);
         self.set_limits(node);
         self.end_handshakes(node, None);
-        if let Some(session) = self.session.as_mut().filter(|it| it.rekey().is_due()) {
-            session.start_exchange(false, &node.context);
+        let can_dial = self.settings.dial.is_some();
+        if self
+            .session
+            .as_mut()
+            .is_some_and(|it| it.wake(can_dial, &node.context))
+        {
+            self.on_exchange_failed(node);
         }
         Ok(())
     }

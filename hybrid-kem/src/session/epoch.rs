@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::noise::Keys;
 use crate::provider::{BackendError, CipherBackend};
 use crate::time::Since;
-use crate::wire::{Control, Header};
+use crate::wire::{Control, Header, RecordType};
 use crate::{Cipher, DownReason, HEADER_LEN, Instant, OVERHEAD, RekeyReason, TAG_LEN};
 
 // The hard limits for one key; the soft ones are half. Blocks and forgeries keep AES-GCM's and
@@ -96,7 +96,7 @@ impl Epoch {
     pub(crate) fn spend(
         &mut self,
         sid: u32,
-        control: bool,
+        kind: RecordType,
         record: &mut Parts<'_>,
     ) -> Result<[u8; 12], DownReason> {
         let blocks = self.blocks + record.data.len().div_ceil(16) as u64 + 1;
@@ -105,13 +105,7 @@ impl Epoch {
         }
         let counter = self.counter;
         (self.counter, self.blocks) = (counter + 1, blocks);
-        *record.header = Header {
-            control,
-            epoch: self.number,
-            sid,
-            counter,
-        }
-        .encode();
+        *record.header = Header::encode(kind, self.number, sid, counter);
         Ok(crate::suite::nonce(self.cipher, counter))
     }
 
@@ -122,7 +116,7 @@ impl Epoch {
         sid: u32,
         record: &mut Parts<'_>,
     ) -> Option<()> {
-        let nonce = self.spend(sid, true, record).ok()?;
+        let nonce = self.spend(sid, RecordType::Control, record).ok()?;
         let key = backend.load(self.cipher, &self.keys.send).ok()?;
         record.seal(backend, &key, &nonce).ok()
     }

@@ -1,10 +1,12 @@
-//! A session that is up: its records, and the one exchange of control records that it runs at a time.
+//! A session that is up.
 //!
-//! `epochs` holds the keys, `epoch` their limits, `rekey` decides when they change, and `liveness`
-//! when to probe the peer. Nothing here touches a table, the provider's KEM or another peer.
+//! `epochs` holds the keys, `epoch` their limits, `rekey` decides when they change, `liveness` when
+//! to probe the peer, and `exchanges` sends the control records for both. Nothing here touches a
+//! table, the provider's KEM or another peer.
 
 pub(crate) mod epoch;
 mod epochs;
+mod exchanges;
 mod liveness;
 mod rekey;
 mod replay;
@@ -17,23 +19,27 @@ use core::time::Duration;
 
 pub(crate) use self::epoch::{Epoch, Parts};
 pub(crate) use self::epochs::{Epochs, Previous, Which};
+pub(crate) use self::exchanges::PendingKind;
+use self::exchanges::{Owed, Pending};
 use self::liveness::Liveness;
 pub(crate) use self::rekey::{Init, Rekey};
 pub use self::retained::Retained;
+pub(crate) use self::snapshot::NodeState;
 use crate::config::Span;
 use crate::context::Context;
-use crate::exchange::{Exchange, Tick};
 use crate::fleet::{Certified, CredentialError};
 use crate::keys::KeySetId;
+use crate::path::Path;
 use crate::provider::{BackendError, CipherBackend};
 use crate::storage::HandshakeIndex;
 use crate::time::Since;
-use crate::wire::{Control, Header};
+use crate::wire::{Header, Query, RecordType, Terms};
 use crate::{
-    Address, DownReason, DropReason, Instant, MAX_DATA, OVERHEAD, RekeyReason, SessionInfo, Suite,
+    Address, DownReason, DropReason, Instant, MAX_DATA, NodeId, OVERHEAD, RekeyReason, SessionInfo,
+    Suite,
 };
 
-/// What a handshake fixes for the life of a session.
+/// What a handshake hands to its session. Only the address and the path change afterwards.
 #[derive(Clone, Copy)]
 pub(crate) struct Binding {
     pub(crate) suite: Suite,
@@ -44,7 +50,22 @@ pub(crate) struct Binding {
     pub(crate) local_sid: u32,
     pub(crate) remote_sid: u32,
     pub(crate) mtu: u16,
+    pub(crate) path: Path,
     pub(crate) address: Address,
+}
+
+impl Binding {
+    /// The QUERY about this session or slot, at this age of it.
+    pub(crate) fn query(&self, asker: NodeId, peer: NodeId, age: u64) -> Query {
+        Query {
+            suite: self.suite,
+            sid: self.local_sid,
+            peer_sid: self.remote_sid,
+            asker,
+            peer,
+            age,
+        }
+    }
 }
 
 /// `K` is a loaded cipher key.
@@ -59,26 +80,16 @@ pub(crate) struct Session<K> {
     rekey: Rekey,
     liveness: Liveness,
     pending: Option<Pending>,
-    acks_owed: u8,
+    owed: Owed,
+    /// When the path last narrowed, or a larger size was last tried.
+    size_probed: Since,
+    /// What the peer has said of itself, once `knows_terms`.
+    terms: Terms,
+    knows_terms: bool,
+    /// The message layer has numbered records in this session.
+    claimed: bool,
     /// CLOSE is waiting to be sent, and then the session ends for this reason.
     closing: Option<DownReason>,
-}
-
-/// A control record that is retransmitted until it is answered.
-struct Pending {
-    kind: PendingKind,
-    exchange: Exchange,
-    unsent: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum PendingKind {
-    /// CONFIRM, which a valid record in the current epoch answers.
-    Confirm,
-    /// REQUEST, which a change of epoch answers.
-    Request,
-    /// CONFIRM, which any valid record answers.
-    Probe,
 }
 
 impl<K> Session<K> {
@@ -93,7 +104,11 @@ impl<K> Session<K> {
             rekey: Rekey::from_saved((0, false, None, None)),
             liveness: Liveness::new(Since::now(context.now)),
             pending: None,
-            acks_owed: 0,
+            owed: Owed::default(),
+            size_probed: Since::now(context.now),
+            terms: Terms::default(),
+            knows_terms: false,
+            claimed: false,
             closing: None,
         }
     }
@@ -123,11 +138,17 @@ impl<K> Session<K> {
     }
 
     pub(crate) fn info(&self, now: Instant) -> SessionInfo {
-        let current = self.epochs.current();
+        let (current, round_trip) = (self.epochs.current(), self.binding.path.round_trip);
         SessionInfo {
             suite: self.binding.suite,
             address: self.binding.address,
+            id: self.binding.local_sid,
             max_data: self.max_data(),
+            path_data: self
+                .max_data()
+                .min(usize::from(self.binding.path.mtu).saturating_sub(OVERHEAD)),
+            round_trip: (round_trip > 0).then(|| Duration::from_millis(round_trip.into())),
+            takes_messages: self.knows_terms.then_some(self.terms.messages),
             epoch: current.number,
             key_age: Duration::from_millis(current.derived.age(now)),
             silence: Duration::from_millis(self.liveness.heard().age(now)),
@@ -187,7 +208,10 @@ impl<K> Session<K> {
 
     /// The age at which an initiator replaces its session.
     fn redial_age(&self, context: &Context) -> u64 {
-        let age = context.config.span(Span::SessionAge);
+        let age = context
+            .config
+            .span(Span::SessionAge)
+            .min(self.terms.session_age());
         age - age / 4
     }
 
@@ -195,14 +219,14 @@ impl<K> Session<K> {
     #[inline]
     pub(crate) fn spend(
         &mut self,
-        control: bool,
+        kind: RecordType,
         record: &mut Parts<'_>,
         context: &Context,
     ) -> Result<[u8; 12], DownReason> {
         self.hard_limit(context).map_or(Ok(()), Err)?;
         self.epochs
             .current_mut()
-            .spend(self.binding.remote_sid, control, record)
+            .spend(self.binding.remote_sid, kind, record)
     }
 
     /// The checks that cost nothing, before a record's tag is computed.
@@ -216,7 +240,10 @@ impl<K> Session<K> {
         let live = header.sid == self.binding.local_sid;
         let selected = self.epochs.select(live, header.epoch, context);
         let (which, epoch) = selected.ok_or(DropReason::UnknownEpoch)?;
-        if len > if live { self.max_data() } else { MAX_DATA } {
+        if !live && header.messages {
+            // The layer numbers its records afresh in each session.
+            Err(DropReason::UnknownEpoch)
+        } else if len > if live { self.max_data() } else { MAX_DATA } {
             Err(DropReason::Oversize)
         } else if !epoch.window.is_new(header.counter) {
             Err(DropReason::Replayed)
@@ -265,11 +292,20 @@ impl<K> Session<K> {
             PendingKind::Request => false,
             PendingKind::Probe => true,
         });
-        self.liveness.on_record(context.now) | first | answered.is_some()
+        if header.messages {
+            (self.terms.messages, self.knows_terms) = (true, true);
+        }
+        self.liveness.on_record(context.now) | first | answered.is_some() | self.probe_size(context)
     }
 
-    pub(crate) fn owe_ack(&mut self) {
-        self.acks_owed = self.acks_owed.saturating_add(1);
+    /// Takes what the peer says of itself in ACK.
+    pub(crate) fn on_terms(&mut self, terms: Terms) {
+        (self.terms, self.knows_terms) = (terms, true);
+    }
+
+    /// Returns whether the session was unclaimed.
+    pub(crate) fn claim(&mut self) -> bool {
+        !core::mem::replace(&mut self.claimed, true)
     }
 
     /// The application or the policy asks for a rekey. Returns whether none was due before.
@@ -310,6 +346,9 @@ impl<K> Session<K> {
 
     pub(crate) fn rekey_began(&mut self, handshake: HandshakeIndex, epoch: u16, now: Instant) {
         self.rekey.began(handshake, epoch, now);
+        if self.binding.leader {
+            self.liveness.on_exchange_started();
+        }
     }
 
     pub(crate) fn rekey_ended(&mut self) {
@@ -333,68 +372,27 @@ impl<K> Session<K> {
         Ok(self.rekey.complete())
     }
 
-    fn runs_exchange(&self) -> bool {
-        self.pending.is_some()
-            || self.binding.leader && self.rekey.handshake().is_some()
-            || self.closing.is_some()
-    }
-
-    /// Called after data is sent, a valid record arrives or a rekey is asked for. Starts the first
-    /// exchange that applies ("The life of a session"), and returns whether it did.
-    #[inline]
-    pub(crate) fn start_exchange(&mut self, sending: bool, context: &Context) -> bool {
-        self.rekey
-            .make_due(self.epochs.current().soft_limit(self.soft_key_age, context));
-        if self.runs_exchange() {
-            return false;
+    /// When a node that dials `address` should start a new handshake while this session stays open.
+    pub(crate) fn redial_at(&self, address: Address, context: &Context) -> Instant {
+        let current = self.epochs.current();
+        let mut at = self
+            .liveness
+            .redial_at(address != self.binding.address, context);
+        if current.window.is_empty() {
+            // The peer may be heard in the previous epoch, and yet never get to this one.
+            at = at.min(context.when(current.derived, Span::LongSilence));
         }
-        if self.epochs.current().window.is_empty() {
-            self.start(PendingKind::Confirm, context);
-        } else if self.rekey.is_due() && !self.binding.leader {
-            self.start(PendingKind::Request, context);
-        } else if self.rekey.is_due() && self.rekey.init_at() == Instant::NEVER {
-            self.rekey
-                .schedule_init(self.epochs.previous_until(context), context);
-        } else if sending && self.liveness.sender_probes(context) {
-            self.start(PendingKind::Probe, context);
-        } else {
-            return false;
-        }
-        true
-    }
-
-    fn start(&mut self, kind: PendingKind, context: &Context) {
-        self.pending = Some(Pending {
-            kind,
-            exchange: Exchange::new(context),
-            unsent: true,
-        });
-        self.rekey.cancel_init();
-    }
-
-    /// Notes that an exchange failed. Returns whether it is the first since the peer was heard.
-    pub(crate) fn on_exchange_failed(&mut self) -> bool {
-        self.liveness.on_failure()
-    }
-
-    fn idle_probe_at(&self, context: &Context) -> Instant {
-        match self.runs_exchange() || !context.config.responder_probes {
-            true => Instant::NEVER,
-            false => self.liveness.idle_probe_at(context),
-        }
-    }
-
-    /// When a node that can dial should start a new handshake while this session stays open.
-    pub(crate) fn redial_at(&self, context: &Context) -> Instant {
-        if self.is_unanswered() || self.binding.initiator && self.rekey.nears_last_epoch() {
+        if !self.binding.initiator {
+            at
+        } else if self.rekey.nears_last_epoch() {
             context.now
-        } else if self.binding.initiator {
-            context.now.plus(
-                self.redial_age(context)
-                    .saturating_sub(self.born.age(context.now)),
-            )
         } else {
-            Instant::NEVER
+            at.min(
+                context.now.plus(
+                    self.redial_age(context)
+                        .saturating_sub(self.born.age(context.now)),
+                ),
+            )
         }
     }
 
@@ -411,50 +409,16 @@ impl<K> Session<K> {
             .min(self.idle_probe_at(context))
     }
 
-    /// Wipes the epochs whose time is over, and runs the exchange's timers.
-    pub(crate) fn tick(&mut self, context: &Context) -> Tick {
-        self.epochs.expire(context);
-        if self.idle_probe_at(context) <= context.now {
-            self.start(PendingKind::Probe, context);
+    /// Why the peer, by the ages that it has stated, has ended the session or is about to. Its clock
+    /// started a little before ours, and may run faster.
+    pub(crate) fn peer_limit(&self, context: &Context) -> Option<DownReason> {
+        let near = |since: Since, limit: u64| since.age(context.now) >= limit - limit / 16;
+        if near(self.born, self.terms.session_age()) {
+            Some(DownReason::SessionExpired)
+        } else {
+            near(self.epochs.current().derived, self.terms.key_age())
+                .then_some(DownReason::KeyExpired)
         }
-        let Some(pending) = &mut self.pending else {
-            return Tick::Wait;
-        };
-        let tick = pending.exchange.tick(context.now);
-        match tick {
-            Tick::Wait => {}
-            Tick::Resend => pending.unsent = true,
-            Tick::Failed => self.pending = None,
-        }
-        tick
-    }
-
-    pub(crate) fn has_control(&self) -> bool {
-        self.closing.is_some()
-            || self.acks_owed > 0
-            || self.pending.as_ref().is_some_and(|it| it.unsent)
-    }
-
-    /// The next control record to send.
-    pub(crate) fn take_control(&mut self, context: &mut Context) -> Option<Control<'static>> {
-        if self.closing.is_some() {
-            return Some(Control::Close);
-        } else if self.acks_owed > 0 {
-            self.acks_owed -= 1;
-            return Some(Control::Ack);
-        }
-        let pending = self.pending.as_mut().filter(|pending| pending.unsent)?;
-        pending.unsent = false;
-        pending.exchange.sent(context);
-        Some(match pending.kind {
-            PendingKind::Request => Control::Request,
-            PendingKind::Confirm | PendingKind::Probe => Control::Confirm,
-        })
-    }
-
-    /// Whether the node may sleep without cutting an exchange short or putting a rekey off.
-    pub(crate) fn is_idle(&self) -> bool {
-        !self.runs_exchange() && !self.has_control() && self.rekey.init_at() == Instant::NEVER
     }
 }
 

@@ -131,6 +131,10 @@ impl Rekey {
         self.handshake.is_none() && !self.answered
     }
 
+    pub(crate) fn has_answered(&self) -> bool {
+        self.answered
+    }
+
     pub(super) fn note_answered(&mut self) {
         self.answered = true;
     }

@@ -103,6 +103,13 @@ impl<'m> Retained<'m> {
         self.flush();
     }
 
+    /// The message layer's part of the memory. The link's snapshot counts it as zeros, so the layer
+    /// writes it after the link has suspended, and zeroes it before the link resumes.
+    pub(crate) fn layer(&mut self) -> &mut [u8; 320] {
+        const END: usize = Retained::LEN - crate::TAG_LEN;
+        &mut self.memory[END - 320..END].as_chunks_mut().0[0]
+    }
+
     /// Makes what was written reach the RAM. The next to read it is another boot, which the compiler
     /// cannot see.
     pub(crate) fn flush(&mut self) {

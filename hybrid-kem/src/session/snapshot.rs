@@ -1,5 +1,6 @@
 //! A session at rest in retained RAM. `docs/protocol.md` gives the layout.
 
+use super::liveness::Silence;
 use super::replay::ReplayWindow;
 use super::{Binding, Epoch, Epochs, Liveness, Rekey, Retained, Session};
 use crate::bytes::{self, Reader};
@@ -7,6 +8,7 @@ use crate::context::Context;
 use crate::fleet::{Certified, Claims};
 use crate::keys::{KeySet, KeySetId};
 use crate::noise::Keys;
+use crate::path::Path;
 use crate::provider::{BackendError, CipherKey, Provider};
 use crate::time::Since;
 use crate::{
@@ -24,6 +26,15 @@ const REASONS: [RekeyReason; 6] = [
     RekeyReason::Congestion,
 ];
 
+/// What a snapshot keeps of the node, beside the session. Both are in milliseconds.
+#[derive(Default)]
+pub(crate) struct NodeState {
+    /// The calendar at suspension, or zero.
+    pub(crate) unix_time: u64,
+    /// The silence that the duty cycle still asked for.
+    pub(crate) silence_owed: u64,
+}
+
 impl Retained<'_> {
     /// Writes `session`, which the caller then destroys before anything else can use it.
     pub(crate) fn store<P: Provider>(
@@ -32,7 +43,7 @@ impl Retained<'_> {
         session: &Session<CipherKey<P>>,
         peer: NodeId,
         keys: &KeySet<'_, P>,
-        unix_time: u64,
+        node: &NodeState,
         context: &Context,
     ) -> Result<(), BackendError> {
         let mut out = Writer {
@@ -69,7 +80,32 @@ impl Retained<'_> {
         out.optional(last_init, Writer::age);
         out.epoch(session.epochs.current());
         out.optional(session.epochs.next(), Writer::epoch);
-        out.put(&[&unix_time.to_be_bytes()]);
+        let (silence, answers_queries) = session.liveness.to_saved();
+        let (terms, path) = (&session.terms, &binding.path);
+        let flags = [
+            silence.unanswered,
+            silence.gone,
+            answers_queries,
+            session.knows_terms,
+            terms.messages,
+            session.claimed,
+        ];
+        out.put(&[
+            &node.unix_time.to_be_bytes(),
+            &node.silence_owed.to_be_bytes(),
+            &[
+                flags
+                    .iter()
+                    .rfold(0, |bits, &flag| bits << 1 | u8::from(flag)),
+                silence.records,
+                silence.wakes,
+            ],
+            &terms.ages[0].to_be_bytes(),
+            &terms.ages[1].to_be_bytes(),
+            &path.mtu.to_be_bytes(),
+            &path.round_trip.to_be_bytes(),
+        ]);
+        out.age(session.size_probed);
         // The previous epoch is left out, or its receive key would outlive its time by the whole sleep.
         keys.gate
             .sign(hash, self.memory, LABEL)
@@ -79,7 +115,7 @@ impl Retained<'_> {
     }
 
     /// Reads the session as it stands `slept` milliseconds later. The caller erases the snapshot
-    /// before using it. `unix_time` gets the calendar at suspension, if the snapshot has it.
+    /// before using it. `node` is filled in if the snapshot is of version 2.
     pub(crate) fn load<P: Provider>(
         &self,
         provider: &mut P,
@@ -87,7 +123,7 @@ impl Retained<'_> {
         keys: &[KeySet<'_, P>],
         slept: u64,
         context: &Context,
-        unix_time: &mut u64,
+        node: &mut NodeState,
     ) -> Result<Session<CipherKey<P>>, ResumeError> {
         let mut input = Parser {
             reader: Reader(self.memory),
@@ -132,6 +168,7 @@ impl Retained<'_> {
                 local_sid,
                 remote_sid,
                 mtu,
+                path: Path::new(mtu),
                 address,
             };
             let (born, heard, last_init) =
@@ -143,15 +180,30 @@ impl Retained<'_> {
             };
             let mut session = Session::new(&binding, epochs, context);
             let due = REASONS.get(usize::from(due).wrapping_sub(1)).copied();
-            (session.born, session.liveness) = (born, Liveness::new(heard));
+            session.born = born;
             session.rekey = Rekey::from_saved((top, answered != 0, due, last_init));
             session
                 .epochs
                 .set_next(input.optional(|input| input.epoch(cipher))?);
             // Version 1 goes on with the previous epoch, whose time is over.
+            let mut liveness = (Silence::default(), false);
             if version > 1 {
-                *unix_time = input.reader.u64()?;
+                let reader = &mut input.reader;
+                (node.unix_time, node.silence_owed) = (reader.u64()?, reader.u64()?);
+                let &[flags, records, wakes] = reader.array()?;
+                let (silence, flag) = (&mut liveness.0, |bit: u8| flags >> bit & 1 != 0);
+                (silence.records, silence.wakes) = (records, wakes);
+                (silence.unanswered, silence.gone, liveness.1) = (flag(0), flag(1), flag(2));
+                (session.knows_terms, session.terms.messages, session.claimed) =
+                    (flag(3), flag(4), flag(5));
+                session.terms.ages = [reader.u32()?, reader.u32()?];
+                session.binding.path.narrow_to(reader.u16()?);
+                if let round_trip @ 1.. = reader.u32()? {
+                    session.binding.path.sample(round_trip.into(), context);
+                }
+                session.size_probed = input.age()?;
             }
+            session.liveness = Liveness::from_saved(heard, liveness, context);
             Some(Ok(session))
         };
         read().unwrap_or(Err(ResumeError::Damaged))

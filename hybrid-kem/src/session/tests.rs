@@ -3,9 +3,11 @@
 use super::epoch::MAX_FORGERIES;
 use super::*;
 use crate::Cipher;
+use crate::exchange::Tick;
 use crate::noise::Keys;
 use crate::provider::ChaCha;
 use crate::storage::RowIndex;
+use crate::wire::Control;
 
 const LIVE: u32 = 1;
 const REPLACED: u32 = 2;
@@ -36,6 +38,7 @@ fn session(previous_sid: u32) -> Session<<ChaCha as CipherBackend>::Key> {
         local_sid: LIVE,
         remote_sid: 0,
         mtu: 1200,
+        path: Path::new(1200),
         address: Address::None,
     };
     let load = |number| Epochs::load(&mut ChaCha, &epoch(number)).unwrap();
@@ -50,6 +53,7 @@ fn session(previous_sid: u32) -> Session<<ChaCha as CipherBackend>::Key> {
 fn header(sid: u32, epoch: u16) -> Header {
     Header {
         control: false,
+        messages: false,
         epoch,
         sid,
         counter: 1,
@@ -92,7 +96,7 @@ fn a_valid_record_reports_each_timer_that_it_changes() {
         let [unanswered, first, probing] = [1, 2, 4].map(|bit| case & bit != 0);
         let mut session = session(LIVE);
         if unanswered {
-            session.on_exchange_failed();
+            session.on_exchange_failed(&at(0));
         }
         if !first {
             session.current_mut().window.mark(0);
@@ -116,8 +120,8 @@ fn a_peer_in_the_replaced_session_is_reminded_at_most_eight_times_an_interval() 
             Address::None,
             &at(now),
         );
-        let control = session.take_control(&mut at(now));
-        assert_eq!(matches!(control, Some(Control::Ack)), reminded, "{now}");
+        let control = session.take_control(false, &mut at(now));
+        assert_eq!(matches!(control, Some(Control::Ack(_))), reminded, "{now}");
     }
 }
 
@@ -127,7 +131,10 @@ fn a_piece_of_init_prolongs_a_request_and_no_other_exchange() {
         let mut session = session(LIVE);
         session.start(kind, &at(0));
         session.on_init(6, &mut at(1));
-        assert_eq!(session.tick(&at(30_000)) == Tick::Wait, prolonged);
+        assert_eq!(
+            session.tick(&at(30_000)).unwrap().0 == Tick::Wait,
+            prolonged
+        );
     }
 }
 

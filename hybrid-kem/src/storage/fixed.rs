@@ -1,7 +1,7 @@
 //! Storage inside the endpoint.
 
 use super::sealed::Containers;
-use super::{IndexKeys, List, Queue, RowIndex, Scratch, Table};
+use super::{IndexKeys, List, Queue, Roots, RowIndex, Scratch, Table};
 use crate::provider::sizes::Buffer;
 use crate::vault::Vault;
 use crate::{Instant, NodeId};
@@ -25,6 +25,17 @@ impl<const PEERS: usize, const HANDSHAKES: usize, const KEYS: usize> Containers
     type Keys<T> = heapless::Vec<T, KEYS>;
     type Events<T> = heapless::Deque<T, 8>;
     type Cookies<T> = heapless::Deque<T, HANDSHAKES>;
+    type Roots = ();
+}
+
+impl Roots for () {
+    const EMPTY: Self = ();
+
+    fn holder(&self, _: [u8; 8], scan: impl FnOnce() -> Option<NodeId>) -> Option<NodeId> {
+        scan()
+    }
+
+    fn set_holder(&mut self, _: [u8; 8], _: Option<NodeId>) {}
 }
 
 #[allow(unreachable_pub, reason = "named only through the sealed trait")]

@@ -5,7 +5,7 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque, btree_map};
 use alloc::vec::Vec;
 
 use super::sealed::Containers;
-use super::{IndexKeys, List, Queue, RowIndex, Scratch, Table};
+use super::{IndexKeys, List, Queue, Roots, RowIndex, Scratch, Table};
 use crate::provider::sizes::Buffer;
 use crate::vault::Vault;
 use crate::{Instant, NodeId};
@@ -26,6 +26,22 @@ impl Containers for Growing {
     type Keys<T> = Vec<T>;
     type Events<T> = VecDeque<T>;
     type Cookies<T> = VecDeque<T>;
+    type Roots = BTreeMap<[u8; 8], NodeId>;
+}
+
+impl Roots for BTreeMap<[u8; 8], NodeId> {
+    const EMPTY: Self = Self::new();
+
+    fn holder(&self, root: [u8; 8], _: impl FnOnce() -> Option<NodeId>) -> Option<NodeId> {
+        self.get(&root).copied()
+    }
+
+    fn set_holder(&mut self, root: [u8; 8], holder: Option<NodeId>) {
+        match holder {
+            Some(id) => self.insert(root, id),
+            None => self.remove(&root),
+        };
+    }
 }
 
 #[allow(unreachable_pub, reason = "named only through the sealed trait")]

@@ -10,7 +10,9 @@ mod growing;
 pub use self::fixed::Fixed;
 #[cfg(feature = "alloc")]
 pub use self::growing::Growing;
-pub(crate) use self::sealed::{HandshakeIndex, IndexKeys, List, PeerIndex, Queue, RowIndex, Table};
+pub(crate) use self::sealed::{
+    HandshakeIndex, IndexKeys, List, PeerIndex, Queue, Roots, RowIndex, Table,
+};
 
 use crate::provider::sizes::Buffer;
 
@@ -32,6 +34,7 @@ mod sealed {
         type Keys<T>: List<T>;
         type Events<T>: Queue<T>;
         type Cookies<T>: Queue<T>;
+        type Roots: Roots;
     }
 
     /// What a row can be found by, apart from its peer's id.
@@ -111,6 +114,15 @@ mod sealed {
         fn first_work(&self) -> Option<I>;
         /// How many rows this address holds as slots.
         fn slots_of(&self, host: u64) -> u32;
+    }
+
+    /// Finds the peer that has a private root, by the root's fingerprint.
+    pub trait Roots {
+        const EMPTY: Self;
+
+        /// Small storage keeps no index, and calls `scan`.
+        fn holder(&self, root: [u8; 8], scan: impl FnOnce() -> Option<NodeId>) -> Option<NodeId>;
+        fn set_holder(&mut self, root: [u8; 8], holder: Option<NodeId>);
     }
 
     pub trait List<T> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use hybrid_kem::wire::{Fragment, Header, Hello, Packet, message_len};
+use hybrid_kem::wire::{Fragment, Header, Hello, Lacking, Packet, message_len};
 use hybrid_kem::{DropReason, OVERHEAD};
 
 use super::capture::Route;
@@ -34,6 +34,8 @@ struct Attempt {
     hellos: usize,
     cookie: bool,
     open: bool,
+    /// The responder said at some point that it had no such slot or session.
+    gone: bool,
     /// For each Noise message: the length of the data seen in each unit.
     messages: [BTreeMap<usize, usize>; 4],
     /// By the side that received them.
@@ -103,6 +105,32 @@ impl Story {
             }
             Packet::Fragment(fragment) => self.fragment(&fragment),
             Packet::Record(header) => self.record(&header, datagram.len() - OVERHEAD),
+            Packet::Query(query) => format!(
+                "QUERY    {} asks whether {} still has session {:08x}",
+                query.asker, query.peer, query.peer_sid
+            ),
+            Packet::Answer(answer) if answer.here => {
+                format!("HERE     answers session {:08x}", answer.sid)
+            }
+            Packet::Answer(answer) => {
+                if let Some((attempt, _)) = self.find(answer.sid) {
+                    attempt.gone = true;
+                }
+                format!("GONE     answers session {:08x}", answer.sid)
+            }
+            Packet::Missing(missing) => {
+                let Lacking {
+                    number,
+                    size,
+                    bitmap,
+                    ..
+                } = missing.lacking;
+                let units: u32 = bitmap.iter().map(|byte| byte.count_ones()).sum();
+                format!(
+                    "MISSING  {units} units of message {number}, in datagrams up to {size}, to session {:08x}",
+                    missing.sid
+                )
+            }
             _ => return Err(DropReason::UnknownType),
         })
     }
@@ -122,6 +150,7 @@ impl Story {
                 hellos: 0,
                 cookie: false,
                 open: false,
+                gone: false,
                 messages: Default::default(),
                 records: [0; 2],
                 epoch: 0,
@@ -166,11 +195,13 @@ impl Story {
             attempt.records[side as usize] += 1;
             attempt.epoch = attempt.epoch.max(epoch);
         }
-        // What a control record says is encrypted, but only a rekey's are long.
+        // What a control record says is encrypted, but its length narrows that down.
         let kind = match (header.control, len) {
+            _ if header.messages => format!("MESSAGES {len} bytes of frames"),
             (false, _) => format!("DATA     {len} bytes"),
             (true, ..=1) => "CONTROL  confirm, ack, rekey request or close".into(),
-            (true, _) => "CONTROL  rekey fragment".into(),
+            (true, ..=13) => "CONTROL  ack, or what is missing of a rekey".into(),
+            (true, _) => "CONTROL  rekey fragment or size probe".into(),
         };
         format!("{kind}, epoch {epoch}, counter {counter}, to session {sid:08x}")
     }
@@ -235,6 +266,12 @@ impl fmt::Display for Story {
                 write!(f, ", {from} > {to}")?;
             }
             writeln!(f, "\n    {}", attempt.outcome())?;
+            if attempt.gone {
+                writeln!(
+                    f,
+                    "    the responder answered GONE: it had restarted, ended the session, or missed OPEN"
+                )?;
+            }
         }
         for (sid, count) in &self.strays {
             writeln!(

@@ -2,6 +2,11 @@
 //!
 //! Nothing that this module returns has been authenticated. `docs/protocol.md` gives the layouts.
 
+mod control;
+mod recovery;
+
+pub(crate) use self::control::{Control, Terms};
+pub use self::recovery::{Answer, Lacking, Missing, Query};
 use crate::bytes::{Reader, join, put};
 use crate::{DropReason, HEADER_LEN, MIN_MTU, NodeId, Suite, TAG_LEN};
 
@@ -9,8 +14,13 @@ const HELLO: u8 = 0x01;
 const COOKIE: u8 = 0x02;
 const OPEN: u8 = 0x03;
 const FRAG: u8 = 0x04;
-const DATA: u8 = 0x10;
-const CONTROL: u8 = 0x11;
+const QUERY: u8 = 0x05;
+const HERE: u8 = 0x06;
+const GONE: u8 = 0x07;
+const MISSING: u8 = 0x08;
+const DATA: u8 = RecordType::Data as u8;
+const CONTROL: u8 = RecordType::Control as u8;
+const FRAMES: u8 = RecordType::Frames as u8;
 
 /// The length of HELLO and of COOKIE, which is no longer so that a node amplifies nothing.
 pub(crate) const HELLO_LEN: usize = 48;
@@ -29,8 +39,23 @@ pub enum Packet<'a> {
     Open(Open),
     /// A piece of a handshake message.
     Fragment(Fragment<'a>),
-    /// A data or control record.
+    /// A record of data, of messages or of the protocol's own.
     Record(Header),
+    /// A node asks whether its peer still has their session or slot.
+    Query(Query),
+    /// HERE or GONE.
+    Answer(Answer),
+    /// A node names the pieces of a handshake message that it lacks.
+    Missing(Missing<'a>),
+}
+
+/// A record's first byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RecordType {
+    Data = 0x10,
+    Control = 0x11,
+    /// The message layer's frames.
+    Frames = 0x12,
 }
 
 /// The body of HELLO, which OPEN repeats.
@@ -97,6 +122,8 @@ pub struct Fragment<'a> {
 pub struct Header {
     /// Whether the record belongs to the protocol rather than the application.
     pub control: bool,
+    /// Whether the record belongs to the message layer.
+    pub messages: bool,
     /// The epoch whose key protects it.
     pub epoch: u16,
     /// The receiver's session id.
@@ -122,11 +149,20 @@ impl<'a> Packet<'a> {
             .split_last_chunk::<TAG_LEN>()
             .map(|(fields, _)| Reader(fields));
         match (kind, fields) {
-            (DATA | CONTROL, Some(mut fields)) => Header::read(kind, &mut fields)
+            (DATA..=FRAMES, Some(mut fields)) => Header::read(kind, &mut fields)
                 .map(Self::Record)
                 .ok_or(DropReason::Malformed),
             (HELLO..=FRAG, Some(fields)) => Self::handshake(kind, fields),
-            (HELLO..=FRAG | DATA | CONTROL, None) => Err(DropReason::Malformed),
+            (QUERY, Some(fields)) => Query::read(fields)
+                .map(Self::Query)
+                .ok_or(DropReason::Malformed),
+            (HERE | GONE, Some(fields)) => Answer::read(kind, fields)
+                .map(Self::Answer)
+                .ok_or(DropReason::Malformed),
+            (MISSING, Some(fields)) => Missing::read(fields)
+                .map(Self::Missing)
+                .ok_or(DropReason::Malformed),
+            (HELLO..=MISSING | DATA..=FRAMES, None) => Err(DropReason::Malformed),
             _ => Err(DropReason::UnknownType),
         }
     }
@@ -264,6 +300,7 @@ impl Header {
         };
         Some(Self {
             control: kind == CONTROL,
+            messages: kind == FRAMES,
             epoch: u16::from_be_bytes([e0, e1]),
             sid: u32::from_be_bytes([s0, s1, s2, s3]),
             counter: u32::from_be_bytes([c0, c1, c2, c3]),
@@ -271,12 +308,12 @@ impl Header {
     }
 
     #[inline]
-    pub(crate) fn encode(&self) -> [u8; HEADER_LEN] {
+    pub(crate) fn encode(kind: RecordType, epoch: u16, sid: u32, counter: u32) -> [u8; HEADER_LEN] {
         join![
-            [if self.control { CONTROL } else { DATA }, 0],
-            self.epoch.to_be_bytes(),
-            self.sid.to_be_bytes(),
-            self.counter.to_be_bytes()
+            [kind as u8, 0],
+            epoch.to_be_bytes(),
+            sid.to_be_bytes(),
+            counter.to_be_bytes()
         ]
     }
 }
@@ -287,59 +324,4 @@ pub(crate) struct Piece<'a> {
     pub(crate) number: u8,
     pub(crate) offset: u16,
     pub(crate) data: &'a [u8],
-}
-
-/// The plaintext of a control record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Control<'a> {
-    Request,
-    /// INIT (message 1) or RESP (message 2) of the rekey that makes `epoch`.
-    Rekey {
-        epoch: u16,
-        piece: Piece<'a>,
-    },
-    Confirm,
-    Ack,
-    Close,
-}
-
-impl<'a> Control<'a> {
-    pub(crate) const REKEY_HEADER_LEN: usize = 4;
-
-    pub(crate) fn parse(plaintext: &'a [u8]) -> Option<Self> {
-        Some(match *plaintext {
-            [0x01] => Self::Request,
-            [kind @ (0x02 | 0x03), g0, g1, unit, ref data @ ..] => Self::Rekey {
-                epoch: u16::from_be_bytes([g0, g1]),
-                piece: Piece {
-                    number: kind - 1,
-                    offset: 32 * u16::from(unit),
-                    data,
-                },
-            },
-            [0x04] => Self::Confirm,
-            [0x05] => Self::Ack,
-            [0x06] => Self::Close,
-            _ => return None,
-        })
-    }
-
-    /// Writes the plaintext and returns its length.
-    pub(crate) fn encode(&self, out: &mut [u8]) -> usize {
-        let kind = match *self {
-            Self::Request => 0x01,
-            Self::Rekey { epoch, piece } => {
-                let header: [u8; Control::REKEY_HEADER_LEN] = join![
-                    [piece.number + 1],
-                    epoch.to_be_bytes(),
-                    [(piece.offset / 32) as u8]
-                ];
-                return put(out, 0, &header) + put(out, header.len(), piece.data);
-            }
-            Self::Confirm => 0x04,
-            Self::Ack => 0x05,
-            Self::Close => 0x06,
-        };
-        put(out, 0, &[kind])
-    }
 }
