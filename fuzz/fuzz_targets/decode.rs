@@ -4,10 +4,10 @@
 
 #[path = "../../tools/pqlink/src/decode/mod.rs"]
 mod decode;
-#[path = "../../tools/pqlink/src/entropy"]
-mod entropy {
-    pub(crate) mod capture;
-}
+#[path = "../../tools/pqlink/src/hexdump.rs"]
+mod hexdump;
+#[path = "../../tools/pqlink/src/input.rs"]
+mod input;
 #[path = "../../tools/pqlink/src/text.rs"]
 mod text;
 

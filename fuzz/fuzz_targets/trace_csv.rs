@@ -1,6 +1,15 @@
 //! A series that is accepted is in order, and reads the same with Windows line ends.
 #![no_main]
+#![allow(dead_code)]
 
+#[path = "../../tools/pqlink/src/ask.rs"]
+mod ask;
+#[path = "../../tools/pqlink/src/input.rs"]
+mod input;
+#[path = "../../tools/pqlink/src/table.rs"]
+mod table;
+#[path = "../../tools/pqlink/src/text.rs"]
+mod text;
 #[path = "../../tools/pqlink/src/policy/trace/mod.rs"]
 mod trace;
 

@@ -3,12 +3,15 @@
 //! Results go to standard output; progress and warnings to standard error. The exit status is 0
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
+mod ask;
 mod ca;
 mod completions;
 mod decode;
 mod demo;
 mod entropy;
 mod gateway;
+mod hexdump;
+mod input;
 mod keyfile;
 mod keygen;
 mod link;
@@ -16,6 +19,7 @@ mod policy;
 mod random;
 mod report;
 mod spelled;
+mod table;
 mod text;
 
 use std::io;

@@ -147,6 +147,21 @@ fn reports_keep_names_as_text_and_spare_the_capture() {
     assert_eq!(std::fs::read(&capture).unwrap(), noise(0, 20_000));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn too_little_memory_is_refused() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(&noise(0, 4_000_000)).unwrap();
+    for verb in ["assess", "sts"] {
+        let script = format!("ulimit -v 300000 && exec \"$0\" entropy {verb} \"$1\"");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_pqlink")]);
+        let output = shell.arg(file.path()).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{verb}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("too little memory"));
+    }
+}
+
 /// Each answer file of this kind, and the folder that holds its data.
 fn answers(folder: &str, suffix: &str) -> (PathBuf, Vec<Value>) {
     let dir = test_data::path(folder);

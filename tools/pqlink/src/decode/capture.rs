@@ -7,6 +7,12 @@ use etherparse::{EtherType, LaxNetSlice, LaxSlicedPacket, TransportSlice};
 use pcap_parser::{Block, EPB_MAGIC, IDB_MAGIC, Linktype, SHB_MAGIC, SPB_MAGIC};
 
 const PCAPNG: [u8; 4] = SHB_MAGIC.to_le_bytes();
+/// The packet block of early pcapng drafts, which is counted but not read.
+const OBSOLETE_PACKET: u32 = 2;
+const PPPOE_SESSION: EtherType = EtherType(0x8864);
+/// The link types of PPP and of PPPoE.
+const PPP: Linktype = Linktype(9);
+const PPP_ETHER: Linktype = Linktype(51);
 
 /// The source, and then the destination.
 pub(super) type Route = [SocketAddr; 2];
@@ -30,7 +36,8 @@ pub(super) fn is_capture(bytes: &[u8]) -> bool {
 
 /// Shows `visit` each UDP datagram, and returns the warnings.
 pub(super) fn read(bytes: &[u8], visit: Visit<'_>) -> Result<Vec<String>> {
-    let (mut number, mut fragments, mut unknown) = (0, 0, None);
+    let (mut number, mut fragments, mut others) = (0, 0, 0);
+    let (mut unknown, mut unknown_link) = (0, 0);
     let mut take = |link: Linktype, seconds, data: &[u8]| {
         number += 1;
         match unwrap(link, data) {
@@ -44,8 +51,8 @@ pub(super) fn read(bytes: &[u8], visit: Visit<'_>) -> Result<Vec<String>> {
                 });
             }
             Contents::IpFragment => fragments += 1,
-            Contents::UnknownLink => unknown = Some(link.0),
-            Contents::Other => {}
+            Contents::UnknownLink => (unknown, unknown_link) = (unknown + 1, link.0),
+            Contents::Other => others += 1,
         }
         Ok(())
     };
@@ -53,12 +60,25 @@ pub(super) fn read(bytes: &[u8], visit: Visit<'_>) -> Result<Vec<String>> {
         true => read_pcapng(bytes, &mut take)?,
         false => read_pcap(bytes, &mut take)?,
     };
-    let warnings = [
-        (unread > 0).then(|| format!("the file is cut short or damaged after frame {number}")),
-        (fragments > 0).then(|| format!("skipped {fragments} IP fragments; if they are pqlink's, lower its MTU")),
-        unknown.map(|link| format!("skipped the frames of link type {link}, which is not Ethernet, IP, loopback or Linux cooked")),
-    ];
-    Ok(warnings.into_iter().flatten().collect())
+    let mut warnings = super::counted([
+        (
+            fragments,
+            "IP fragments; if they are pqlink's, lower its MTU",
+        ),
+        (
+            unknown,
+            &format!(
+                "frames of link type {unknown_link}, which is not Ethernet, PPP, IP, loopback or Linux cooked"
+            ),
+        ),
+        (others, "frames that hold no UDP datagram"),
+    ]);
+    if unread > 0 {
+        warnings.push(format!(
+            "the file is cut short or damaged after frame {number}"
+        ));
+    }
+    Ok(warnings)
 }
 
 type Take<'a> = &'a mut dyn FnMut(Linktype, Option<f64>, &[u8]) -> Result<()>;
@@ -111,6 +131,11 @@ fn read_pcapng(mut rest: &[u8], take: Take<'_>) -> Result<usize> {
                 (it.if_id, Some(ticks), it.data, it.caplen)
             }
             Block::SimplePacket(it) => (0, None, it.data, it.origlen),
+            Block::Unknown(it)
+                if [OBSOLETE_PACKET, OBSOLETE_PACKET.swap_bytes()].contains(&it.block_type) =>
+            {
+                (0, None, &[][..], 0)
+            }
             _ => continue,
         };
         let Some(&(link, rate)) = interfaces.get(interface as usize) else {
@@ -163,8 +188,15 @@ pub(super) fn unwrap(link: Linktype, frame: &[u8]) -> Contents {
         Linktype::NULL | Linktype::LOOP => ip(4),
         Linktype::LINUX_SLL => cooked(14, 16),
         Linktype::LINUX_SLL2 => cooked(0, 20),
+        PPP => ppp(frame.strip_prefix(&[0xff, 0x03]).unwrap_or(frame)),
+        PPP_ETHER => pppoe(frame),
         _ => return Contents::UnknownLink,
     };
+    // `etherparse` has already stepped over any VLAN tags.
+    let packet = packet.and_then(|packet| match packet.ether_payload() {
+        Some(inner) if inner.ether_type == PPPOE_SESSION => pppoe(inner.payload),
+        _ => Some(packet),
+    });
     let Some(packet) = packet else {
         return Contents::Other;
     };
@@ -199,5 +231,18 @@ pub(super) fn unwrap(link: Linktype, frame: &[u8]) -> Contents {
             Contents::IpFragment
         }
         _ => Contents::Other,
+    }
+}
+
+/// RFC 2516 section 4: six bytes of header come before the PPP frame.
+fn pppoe(packet: &[u8]) -> Option<LaxSlicedPacket<'_>> {
+    ppp(packet.get(6..)?)
+}
+
+/// Protocols 0x0021 and 0x0057 are IPv4 and IPv6. RFC 1661 section 6.5 lets the zero be left out.
+fn ppp(frame: &[u8]) -> Option<LaxSlicedPacket<'_>> {
+    match frame {
+        [0, 0x21 | 0x57, ip @ ..] | [0x21 | 0x57, ip @ ..] => LaxSlicedPacket::from_ip(ip).ok(),
+        _ => None,
     }
 }

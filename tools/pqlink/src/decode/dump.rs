@@ -1,12 +1,12 @@
 //! Datagrams as text: one to a line, as firmware logs them, or in rows behind offsets, as `xxd`,
 //! `hexdump`, `od`, Wireshark and `tcpdump -X` print them. There, offset 0 begins a datagram.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use hybrid_kem::wire::Packet;
 use pcap_parser::Linktype;
 
 use super::capture::{Contents, Frame, Visit, unwrap};
-use crate::entropy::capture::dump::{Style, recognise};
+use crate::hexdump;
 
 /// The shortest datagram is a FRAG with one byte of data. Shorter runs of digits are times,
 /// lengths and ids.
@@ -14,11 +14,21 @@ const SHORTEST: usize = 25;
 
 /// Shows `visit` each datagram, and returns the warnings.
 pub(super) fn read(text: &str, visit: Visit<'_>) -> Result<Vec<String>> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let mut warnings = Vec::new();
-    let datagrams = match recognise(&text) {
-        Some(style) => rows(&text, style)?,
-        None => wrapped(&text).unwrap_or_else(|| lines(&text, &mut warnings)),
+    let mut skipped = Vec::new();
+    let datagrams = match hexdump::read(text)? {
+        Some(dump) => {
+            // There the offsets count on through each direction, and hide where datagrams end.
+            let title = text.lines().position(|it| it.starts_with("Follow: "));
+            if let Some(line) = dump.uneven.or(title.map(|index| index + 1)) {
+                bail!(
+                    "line {line}: the rows run on from one datagram into the next, as when \
+                     Wireshark follows a stream; save the capture itself, or follow it as `raw`"
+                );
+            }
+            skipped = dump.skipped;
+            dump.blocks
+        }
+        None => wrapped(text).unwrap_or_else(|| lines(text, &mut skipped)),
     };
     ensure!(
         !datagrams.is_empty(),
@@ -40,38 +50,10 @@ pub(super) fn read(text: &str, visit: Visit<'_>) -> Result<Vec<String>> {
             payload: &payload,
         })?;
     }
-    Ok(warnings)
-}
-
-fn rows(text: &str, style: Style) -> Result<Vec<(usize, Vec<u8>)>> {
-    let mut datagrams: Vec<(usize, Vec<u8>)> = Vec::new();
-    for (line, number) in text.lines().zip(1..) {
-        ensure!(
-            line.trim() != "*",
-            "line {number}: `*` hides rows; dump with -v"
-        );
-        match (style.row(line), datagrams.last_mut()) {
-            (None, _) => {}
-            (Some((0, bytes)), _) => datagrams.push((number, bytes)),
-            // A closing offset shows whether the last 16-bit word was padded.
-            (Some((offset, bytes)), Some((_, datagram)))
-                if bytes.is_empty() && datagram.len().checked_sub(1) == Some(offset) =>
-            {
-                datagram.pop();
-            }
-            (Some((_, bytes)), _) if bytes.is_empty() => {}
-            (Some((offset, bytes)), last) => {
-                let datagram = last.map(|last| &mut last.1).filter(|it| it.len() == offset);
-                ensure!(
-                    datagram.is_some(),
-                    "line {number}: the offset does not follow from the row before; \
-                     a row is missing or damaged"
-                );
-                datagram.into_iter().for_each(|it| it.extend(&bytes));
-            }
-        }
-    }
-    Ok(datagrams)
+    let count = skipped.len();
+    let warning =
+        |first| format!("skipped {count} lines that hold no datagram, the first at line {first}");
+    Ok(skipped.first().map(warning).into_iter().collect())
 }
 
 /// `xxd -p` breaks its lines after 30 bytes, so there only a shorter line ends a datagram.
@@ -94,19 +76,17 @@ fn wrapped(text: &str) -> Option<Vec<(usize, Vec<u8>)>> {
     broken.then_some(datagrams)
 }
 
-fn lines(text: &str, warnings: &mut Vec<String>) -> Vec<(usize, Vec<u8>)> {
-    let (mut datagrams, mut skipped) = (Vec::new(), Vec::new());
+fn lines(text: &str, skipped: &mut Vec<usize>) -> Vec<(usize, Vec<u8>)> {
+    let mut datagrams = Vec::new();
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         match longest_run(line) {
-            _ if line.is_empty() || line.starts_with('#') => {}
-            bytes if bytes.len() >= SHORTEST => datagrams.push((number, bytes)),
+            _ if line.is_empty() => {}
+            bytes if bytes.len() >= SHORTEST && !line.starts_with('#') => {
+                datagrams.push((number, bytes))
+            }
             _ => skipped.push(number),
         }
     }
-    warnings.extend(skipped.first().map(|first| {
-        let count = skipped.len();
-        format!("skipped {count} lines that hold no whole datagram, the first at line {first}")
-    }));
     datagrams
 }
 

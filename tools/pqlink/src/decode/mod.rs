@@ -60,11 +60,13 @@ pub(crate) fn decode(
     summary: bool,
     out: &mut dyn Write,
 ) -> Result<Vec<String>> {
-    let (mut story, mut origin, mut foreign) = (Story::default(), None, 0);
+    let (mut story, mut origin) = (Story::default(), None);
+    let (mut elsewhere, mut foreign, mut dropped) = (0, 0, 0);
     let mut visit = |frame: Frame<'_>| {
         let ports = frame.route.map(|route| route.map(|end| end.port()));
         let chosen = port.zip(ports).map(|(port, ports)| ports.contains(&port));
         if chosen == Some(false) {
+            elsewhere += 1;
             return Ok(());
         }
         for datagram in story::separate(frame.payload) {
@@ -75,7 +77,10 @@ pub(crate) fn decode(
                     foreign += 1;
                     continue;
                 }
-                Err(reason) => format!("?        {reason}"),
+                Err(reason) => {
+                    dropped += 1;
+                    format!("?        {reason}")
+                }
             };
             if !summary {
                 write!(out, "{:>5}  ", frame.number)?;
@@ -92,18 +97,35 @@ pub(crate) fn decode(
     };
     let mut warnings = match capture::is_capture(bytes) {
         true => capture::read(bytes, &mut visit)?,
-        false => dump::read(&io::read_to_string(crate::text::decode(bytes))?, &mut visit)?,
+        false => {
+            let text = crate::input::log(bytes).context("it is not a pcap or pcapng file")?;
+            dump::read(&text, &mut visit)?
+        }
     };
-    if foreign > 0 {
-        warnings.push(format!(
-            "skipped {foreign} UDP datagrams that are not pqlink's; --port shows them"
-        ));
-    }
+    warnings.extend(counted([
+        (elsewhere, "UDP datagrams on other ports"),
+        (
+            foreign,
+            "UDP datagrams that are not pqlink's; --port shows them",
+        ),
+        (
+            if summary { dropped } else { 0 },
+            "datagrams that a node would drop; they are shown without --summary",
+        ),
+    ]));
     if !summary {
         writeln!(out)?;
     }
     write!(out, "{story}")?;
     Ok(warnings)
+}
+
+/// A warning for each kind of thing that was skipped.
+fn counted<const N: usize>(kinds: [(usize, &str); N]) -> Vec<String> {
+    let kinds = kinds.iter().filter(|(count, _)| *count > 0);
+    kinds
+        .map(|(count, what)| format!("skipped {count} {what}"))
+        .collect()
 }
 
 #[cfg(test)]

@@ -53,8 +53,16 @@ fn ethernet(datagram: &[u8]) -> Vec<u8> {
 }
 
 fn pcap(datagrams: &[Vec<u8>], word: fn(u32) -> [u8; 4], snap: usize) -> Vec<u8> {
+    pcap_of(datagrams.iter().map(|it| ethernet(it)), word, snap)
+}
+
+fn pcap_of(
+    frames: impl Iterator<Item = Vec<u8>>,
+    word: fn(u32) -> [u8; 4],
+    snap: usize,
+) -> Vec<u8> {
     let mut file = [0xa1b2_c3d4, 0, 0, 0, snap as u32, 1].map(word).concat();
-    for (n, frame) in (0..).zip(datagrams.iter().map(|it| ethernet(it))) {
+    for (n, frame) in (0..).zip(frames) {
         let kept = &frame[..frame.len().min(snap)];
         file.extend(
             [n, 500_000, kept.len() as u32, frame.len() as u32]
@@ -186,9 +194,58 @@ fn every_kind_of_dump_gives_the_same_summary() {
             report.contains(UP) && !report.contains('?'),
             "{text}\n{report}"
         );
-        assert!(warnings.is_empty(), "{warnings:?}");
+        let titles = text.matches("IP a > b").count();
+        let expected = format!("skipped {titles} lines that hold no datagram, the first at line 1");
+        assert_eq!(warnings, Vec::from_iter((titles > 0).then_some(expected)));
     }
     let damaged = lines(&datagrams, rows).replacen("\t0x0010", "lost", 2);
     let error = super::decode(damaged.as_bytes(), None, true, &mut Vec::new());
     assert!(error.unwrap_err().to_string().contains("a row is missing"));
+}
+
+#[test]
+fn vlan_tags_and_pppoe_are_unwrapped_and_other_frames_are_counted() {
+    const VLAN: &[u8] = &[0x81, 0, 0, 7];
+    const SERVICE_VLAN: &[u8] = &[0x88, 0xa8, 0, 9];
+    const PPPOE: &[u8] = &[0x88, 0x64, 0x11, 0, 0, 1, 0, 0, 0, 0x21];
+    const IPV4: &[u8] = &[8, 0];
+    const ARP: &[u8] = &[8, 6];
+    let datagrams = handshake();
+    let (expected, _) = decode(pcap(&datagrams, u32::to_le_bytes, 65_535));
+    for layers in [
+        &[VLAN, IPV4][..],
+        &[SERVICE_VLAN, VLAN, IPV4],
+        &[PPPOE],
+        &[VLAN, PPPOE],
+    ] {
+        let wrap = |datagram: &Vec<u8>, layers: &[u8]| {
+            let frame = ethernet(datagram);
+            [&frame[..12], layers, &frame[14..]].concat()
+        };
+        let frames = datagrams.iter().map(|it| wrap(it, &layers.concat()));
+        let others = datagrams[..2].iter().map(|it| wrap(it, ARP));
+        let (report, warnings) = decode(pcap_of(frames.chain(others), u32::to_le_bytes, 65_535));
+        assert_eq!(report, expected);
+        assert_eq!(warnings, ["skipped 2 frames that hold no UDP datagram"]);
+    }
+    let file = pcap(&datagrams, u32::to_le_bytes, 128);
+    let warnings = super::decode(&file, Some(53), true, &mut Vec::new()).unwrap();
+    assert_eq!(warnings, ["skipped 9 UDP datagrams on other ports"]);
+}
+
+#[test]
+fn what_hides_its_datagrams_is_refused_by_name() {
+    let (mut stream, mut offset) = (String::new(), 0);
+    for row in handshake().iter().flat_map(|it| it.chunks(16)) {
+        let bytes = Vec::from_iter(row.chunks(1).map(hex::encode)).join(" ");
+        writeln!(stream, "{offset:08X}  {bytes}").unwrap();
+        offset += row.len();
+    }
+    for (file, name) in [
+        (stream.as_bytes(), "follows a stream"),
+        (b"\x1f\x8b\x08\0\0\0", "gzip"),
+    ] {
+        let error = super::decode(file, None, true, &mut Vec::new()).unwrap_err();
+        assert!(format!("{error:#}").contains(name), "{error:#}");
+    }
 }

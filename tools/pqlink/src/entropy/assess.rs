@@ -8,10 +8,13 @@ use serde_json::{Map, Value, json};
 use trng_pool::Claim;
 use trng_pool_assess::non_iid::{self, Assessment, Estimate, Restart};
 
-use super::capture::{self, Bytes, Capture};
+use super::capture::{self, Capture};
 use super::claim;
-use super::io::{self, Output, Progress, Results};
+use super::io::{self, Output, Progress, Results, Want};
 use crate::report::{BarChart, LineChart, Page};
+
+/// The most memory that the estimators need.
+const BYTES_A_BIT: usize = 16;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,7 +27,7 @@ pub(crate) struct Args {
     /// The bits a sample that your model of the source predicts; the claim never exceeds it
     #[arg(long, value_name = "H")]
     model_entropy: Option<f64>,
-    /// Assess only the first N samples
+    /// Read and assess only the first N samples; the file may be a device
     #[arg(long, value_name = "N")]
     samples: Option<usize>,
     #[command(flatten)]
@@ -34,16 +37,15 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let capture = io::load(&args.file, &args.capture, Bytes::OneSample)?;
+    let wanted = args.samples.unwrap_or(usize::MAX);
+    let capture = io::load(&args.file, &args.capture, Want::Samples(wanted))?;
     let bits = capture.bits;
     let model = args.model_entropy.unwrap_or(bits.into());
     ensure!(
         model > 0.0 && model <= bits.into(),
         "--model-entropy must be above 0 and at most {bits}, the bits in a sample"
     );
-    let count = capture
-        .sample_count()
-        .min(args.samples.unwrap_or(usize::MAX));
+    let count = capture.sample_count().min(wanted);
     let most = non_iid::MAX_BITS / usize::from(bits);
     ensure!(
         count <= most,
@@ -54,6 +56,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         .map(|path| load_restarts(path, args, bits))
         .transpose()?;
 
+    io::start_threads()?;
+    let largest = count.max(restarts.as_ref().map_or(0, Vec::len));
+    io::need_memory(largest * (1 + BYTES_A_BIT * usize::from(bits)))?;
     let samples: Vec<u8> = capture.samples().take(count).collect();
     let progress = Progress::new("steps");
     let assessment = non_iid::assess(&samples, bits, |done, total| progress.show(done, total))
@@ -89,7 +94,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn load_restarts(path: &Path, args: &Args, bits: u8) -> Result<Vec<u8>> {
-    let capture = io::load(path, &args.capture, Bytes::OneSample)?;
+    let capture = io::load(path, &args.capture, Want::Samples(usize::MAX))?;
     let (found, needed) = (capture.sample_count(), non_iid::RESTARTS.pow(2));
     ensure!(
         found == needed,

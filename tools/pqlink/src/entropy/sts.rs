@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use serde_json::{Map, Value, json};
 use trng_pool_assess::sts::{self, Constants, PValues, Row, Suite, Test};
 
-use super::capture::{self, Bytes, Capture};
-use super::io::{self, Output, Progress, Results};
+use super::capture::{self, Capture};
+use super::io::{self, Output, Progress, Results, Want};
 use crate::report::{BarChart, Page};
 
 /// The length at which every test is sound.
@@ -40,8 +40,10 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
-    let capture = io::load(&args.file, &args.capture, Bytes::EightBits)?;
-    let (count, length) = divide(capture.bit_count(), args)?;
+    let capture = io::load(&args.file, &args.capture, Want::Bits)?;
+    let (count, length) = divide(bit_count(&capture), args)?;
+    let threads = io::start_threads()?.min(count);
+    io::need_memory(memory(length.min(sts::MAX_LENGTH), threads) + count * 4096)?;
     let constants = match args.corrected {
         true => Constants::Corrected,
         false => Constants::Nist,
@@ -55,7 +57,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 
     let (progress, done) = (Progress::new("sequences"), AtomicUsize::new(0));
     let test = |index| {
-        let p_values = suite.run(&capture.sequence(index * length, length));
+        let p_values = suite.run(&sequence(&capture, index * length, length));
         progress.show(done.fetch_add(1, Ordering::Relaxed) + 1, count);
         p_values
     };
@@ -69,6 +71,46 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         sequences,
         warnings,
     })
+}
+
+/// The most bytes that the spectral test needs, in each thread and once more for its tables.
+fn memory(length: usize, threads: usize) -> usize {
+    let mut rest = length;
+    for factor in [2, 3, 5] {
+        while rest.is_multiple_of(factor) {
+            rest /= factor;
+        }
+    }
+    // A length with other prime factors may be transformed by way of a much longer one.
+    (1 + threads) * length * if rest == 1 { 32 } else { 128 }
+}
+
+fn bit_count(capture: &Capture) -> usize {
+    capture.sample_count() * usize::from(capture.bits)
+}
+
+/// Up to `length` of the samples' bits, most significant first, from bit `start`.
+fn sequence(capture: &Capture, start: usize, length: usize) -> Vec<bool> {
+    let width = usize::from(capture.bits_in_byte());
+    let lead = start % width;
+    let mut bits = Vec::with_capacity(length + 16);
+    let bytes = capture.bytes.iter().skip(start / width);
+    for byte in bytes.take((lead + length).div_ceil(width)) {
+        bits.extend((0..width).rev().map(|shift| byte >> shift & 1 == 1));
+    }
+    bits.drain(..lead.min(bits.len()));
+    bits.truncate(length);
+    bits
+}
+
+/// The period in bits, if the capture is one stretch of whole bytes over and over.
+fn period(capture: &Capture) -> Option<usize> {
+    // If there is a period, it is where the first half next occurs.
+    let bytes = &capture.bytes;
+    let half = &bytes[..bytes.len() / 2];
+    let period = 1 + memchr::memmem::find(bytes.get(1..)?, half)?;
+    let repeats = half.len() >= 64 && bytes.starts_with(&bytes[period..]);
+    repeats.then_some(period * usize::from(capture.bits_in_byte()))
 }
 
 /// The number of sequences and their length.
@@ -97,7 +139,7 @@ fn divide(bits: usize, args: &Args) -> Result<(usize, usize)> {
 
 fn explain(capture: &Capture, count: usize, length: usize) -> Vec<String> {
     let mut warnings = Vec::new();
-    let unused = capture.bit_count() - count * length;
+    let unused = bit_count(capture) - count * length;
     if unused > 0 {
         warnings.push(format!("the last {unused} bits are not tested"));
     }
@@ -109,7 +151,7 @@ fn explain(capture: &Capture, count: usize, length: usize) -> Vec<String> {
             unsound.join(", ")
         ));
     }
-    match capture.period() {
+    match period(capture) {
         Some(_)
             if capture
                 .samples()
@@ -317,5 +359,20 @@ impl Results for Findings<'_> {
 
     fn passed(&self) -> bool {
         !self.rows.iter().any(|row| row.failed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sequence_may_start_inside_a_byte() {
+        let mut options = capture::Options::default();
+        let packed = Capture::parse(&[0xc1, 0x02], &options, true).unwrap();
+        assert_eq!(sequence(&packed, 6, 3), [false, true, false]);
+        options.bits = Some(3);
+        let narrow = Capture::parse(&[5, 1], &options, true).unwrap();
+        assert_eq!(sequence(&narrow, 1, 9), [false, true, false, false, true]);
     }
 }

@@ -86,7 +86,7 @@ pub(crate) fn load(preset_or_file: &Path) -> Result<Settings> {
         format!("policy {name} is neither a preset ({presets}) nor a readable file")
     })?;
     let read = || {
-        let text = io::read_to_string(crate::text::decode(file).take(MAX_SETTINGS as u64 + 1))?;
+        let text = crate::text::string(crate::text::decode(file).take(MAX_SETTINGS as u64 + 1))?;
         ensure!(text.len() <= MAX_SETTINGS, "longer than the limit of 1 MiB");
         ensure!(!text.trim().is_empty(), "the file is empty");
         Settings::parse(&text)

@@ -1,243 +1,231 @@
 //! Noise captures as people save them.
 //!
-//! Each format is first turned into bytes, in the order written; the options then say how samples
-//! lie in those bytes. A misread capture gives a plausible but wrong estimate, so whatever could be
-//! read in two ways is refused, with the option that settles it.
+//! Each format is first turned into numbers, in the order written; the options then say how samples
+//! lie in those. A misread capture gives a plausible but wrong estimate, so whatever could be read
+//! in two ways is refused, with the option that settles it.
 
-pub(crate) mod dump;
-mod ila;
+mod binary;
 mod lines;
+mod log;
 mod numbers;
+mod table;
 #[cfg(test)]
 mod tests;
-
-use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 
+use crate::ask::ask;
+use crate::{hexdump, input};
+
+const CHOOSE: &str = "choose one, or give --one-series if all are of one source";
+
 /// How to read a capture.
 #[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Reading the capture")]
+#[command(next_help_heading = "Reading the capture", args_override_self = true)]
 pub(crate) struct Options {
     /// The file's format [default: recognised from its content]
-    #[arg(long, value_enum)]
+    #[arg(long)]
     pub(crate) format: Option<Format>,
     /// Bits in a sample, 1 to 8
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=8))]
     pub(crate) bits: Option<u8>,
     /// Each byte holds several samples (of 1 bit, or --bits), the first at this end
-    #[arg(long, value_enum, value_name = "ORDER", visible_alias = "bit-order")]
+    #[arg(long, value_name = "ORDER", visible_alias = "bit-order")]
     pub(crate) packed: Option<BitOrder>,
     /// Each number or word is one sample: keep its low --bits bits
     #[arg(long, requires = "bits", conflicts_with = "packed")]
     pub(crate) low_bits: bool,
     /// The numbers are words of this width, most significant byte first
-    #[arg(long, value_enum, value_name = "N")]
-    pub(crate) word_bits: Option<Word>,
+    #[arg(long = "word-bits", value_name = "N", value_parser = word_bytes)]
+    pub(crate) word: Option<usize>,
     /// Reverse the bytes of each word
-    #[arg(long, requires = "word_bits")]
+    #[arg(long, requires = "word")]
     pub(crate) swap_bytes: bool,
-    /// In a log, read the lines whose label contains this
+    /// Read only the lines that contain this
     #[arg(long, value_name = "TEXT")]
     pub(crate) prefix: Option<String>,
-    /// The ILA probe or table column that holds the samples, or which number of each line, from 1
+    /// The probe, column or label of the samples; or which number of each line, from 1
     #[arg(long, value_name = "NAME")]
     pub(crate) column: Option<String>,
-    /// Read the ILA rows where this probe is not zero; may be repeated; `none` reads all
+    /// Read the ILA rows where this probe is set, or clear for NAME=0; may be repeated; `none` reads all
     #[arg(long, value_name = "NAME")]
     pub(crate) valid: Vec<String>,
-    /// The radix of an ILA export that does not state it
+    /// Each number is one word in this base, unless an ILA export states another
     #[arg(long, value_parser = clap::value_parser!(u32).range(2..=16))]
     pub(crate) radix: Option<u32>,
+    /// Take every number as a sample of one source, even if they look like several
+    #[arg(long)]
+    pub(crate) one_series: bool,
+}
+
+impl Options {
+    pub(crate) fn is_text(&self, file: &[u8]) -> bool {
+        self.format
+            .map_or_else(|| binary::is_text(file), |it| it != Format::Binary)
+    }
+}
+
+fn word_bytes(bits: &str) -> Result<usize, &'static str> {
+    let power = ["8", "16", "32", "64"].iter().position(|it| *it == bits);
+    Ok(1 << power.ok_or("expected 8, 16, 32 or 64")?)
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Format {
-    /// Raw bytes
     Binary,
-    /// The characters 0 and 1
     Bits,
-    /// Hex digits or 0x numbers
     Hex,
-    /// Decimal numbers
     Decimal,
-    /// The output of xxd, hexdump or od
     Dump,
-    /// A Vivado ILA export
     Ila,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum BitOrder {
-    /// Most significant first
     Msb,
-    /// Least significant first
     Lsb,
 }
 
-/// The discriminant is the size in bytes.
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Word {
-    #[value(name = "8")]
-    Byte = 1,
-    #[value(name = "16")]
-    Half = 2,
-    #[value(name = "32")]
-    Single = 4,
-    #[value(name = "64")]
-    Double = 8,
-}
-
-/// What a byte is when neither the file nor the options say.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Bytes {
-    OneSample,
-    EightBits,
-}
-
+#[derive(Default)]
 pub(crate) struct Capture {
-    /// One sample each or, if `packed`, several with the first at the top.
-    bytes: Vec<u8>,
-    packed: bool,
+    /// Words of `word` bytes while the file is read. Then one sample each or, if `packed`,
+    /// several with the first at the top.
+    pub(crate) bytes: Vec<u8>,
+    word: usize,
+    pub(crate) packed: bool,
+    /// The bits in a sample; zero until the format or the options fix them.
     pub(crate) bits: u8,
     /// How the file was read, to follow "read as".
     pub(crate) reading: String,
     pub(crate) warnings: Vec<String>,
 }
 
-/// A file's numbers, before they are cut into samples.
-struct Parsed {
-    bytes: Vec<u8>,
-    /// The bytes in each number.
-    word: usize,
-    /// The bits in each number, if the format fixes them.
-    width: Option<u32>,
-    form: String,
-    warnings: Vec<String>,
-}
-
-impl Parsed {
-    fn new(form: impl Into<String>, bytes: Vec<u8>) -> Self {
-        Self {
-            bytes,
-            word: 1,
-            width: None,
-            form: form.into(),
-            warnings: Vec::new(),
-        }
-    }
-
-    fn push_word(&mut self, value: u128) {
-        self.bytes.extend(&value.to_be_bytes()[16 - self.word..]);
-    }
-
-    fn skipped(&mut self, lines: Tally) {
-        if lines.count > 0 {
-            let Tally { count, first } = lines;
-            let warning = format!("skipped {count} line(s) without samples; first: line {first}");
-            self.warnings.push(warning);
-        }
-    }
-}
-
-/// How often something occurs, and the line on which it first does.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    count: usize,
-    first: usize,
-}
-
-impl Tally {
-    fn add(&mut self, line: usize) {
-        if self.count == 0 {
-            self.first = line;
-        }
-        self.count += 1;
-    }
-}
-
 impl Capture {
-    pub(crate) fn parse(file: Vec<u8>, options: &Options, default: Bytes) -> Result<Self> {
+    /// If `packed_by_default`, a byte is eight bits unless the file or the options say otherwise.
+    pub(crate) fn parse(file: &[u8], options: &Options, packed_by_default: bool) -> Result<Self> {
         ensure!(!file.is_empty(), "it is empty");
-        let parsed = match text_of(&file, options.format) {
-            Some(text) => parse_text(&lines::tidy(text), options)?,
-            None => {
-                refuse_archives(&file, options)?;
-                Parsed::new("binary", file)
-            }
+        let word = options.word.unwrap_or(1);
+        let mut capture = Self {
+            word,
+            ..Self::default()
         };
-        let capture = Self::lay_out(parsed, options, default)?;
+        if options.is_text(file) {
+            capture.read_text(&lines::space_out(input::log(file)?), options)?;
+        } else {
+            (capture.bytes, capture.reading) = (file.to_vec(), "binary".into());
+        }
         ensure!(!capture.bytes.is_empty(), "it holds no samples");
+        if options.format != Some(Format::Binary) {
+            input::refuse_containers(&capture.bytes)?;
+        }
+        if capture.reading == "binary" && options.format.is_none() {
+            binary::refuse_damage(file)?;
+        }
+        let is_stated = options.one_series || (options.word.is_some() && !options.low_bits);
+        capture.split_words(options)?;
+        if !is_stated && !packed_by_default && options.format != Some(Format::Binary) {
+            binary::refuse_lanes(&capture.bytes)?;
+        }
+        capture.split_bytes(options, packed_by_default)?;
         Ok(capture)
     }
 
-    fn lay_out(mut parsed: Parsed, options: &Options, default: Bytes) -> Result<Self> {
-        parsed.take_words(options)?;
-        let Parsed {
-            mut bytes,
-            width,
-            form,
-            mut warnings,
-            ..
-        } = parsed;
-        let used = 8 - bytes.iter().fold(1, |all, byte| all | byte).leading_zeros() as u8;
-        let narrow = width.filter(|&width| width < 8).map(|width| width as u8);
-        let stated = options.bits.or(narrow);
-        let order = match (options.packed, narrow) {
-            (Some(BitOrder::Lsb), Some(_)) => bail!("--packed does not apply to {form}"),
-            (None, None) if stated.is_none() && default == Bytes::EightBits => {
-                if used < 8 {
-                    warnings.push(format!(
-                        "no byte uses more than {used} bit(s); if each is one sample, pass --bits {used}"
-                    ));
-                }
-                Some(BitOrder::Msb)
-            }
-            (order, narrow) => order.filter(|_| narrow.is_none()),
-        };
-        let (bits, layout) = if let Some(order) = order {
-            let bits = stated.unwrap_or(1);
-            ensure!(8 % bits == 0, "--packed needs --bits 1, 2, 4 or 8");
-            let mut end = "most";
-            if order == BitOrder::Lsb {
-                end = "least";
-                for byte in &mut bytes {
-                    let fields = (0..8).step_by(bits.into());
-                    let fields = fields.map(|shift| *byte >> shift & mask(bits));
-                    *byte = fields.fold(0, |all: u8, field| all.rotate_left(bits.into()) | field);
-                }
-            }
-            (bits, format!(", packed {end} significant first"))
+    fn read_text(&mut self, text: &str, options: &Options) -> Result<()> {
+        let allows = |format| options.format.is_none_or(|chosen| chosen == format);
+        // The bytes of a dump are hex too, and its offsets must never be taken for samples.
+        let may_be_dump = (allows(Format::Dump) || allows(Format::Hex)) && options.column.is_none();
+        if table::is_table(text, options) {
+            table::read(text, options, self)
+        } else if may_be_dump && let Some(dump) = hexdump::read(text)? {
+            let (starts, blocks): (Vec<_>, Vec<_>) = dump.blocks.into_iter().unzip();
+            (self.bytes, self.reading) = (blocks.concat(), "a dump".into());
+            self.account(&dump.skipped, &starts[1..]);
+            Ok(())
         } else {
-            let bits = stated.unwrap_or(used);
             ensure!(
-                used <= bits,
-                "its values need {used} bits, not {bits}; add --low-bits to drop the upper bits, \
-                 or --packed msb or --packed lsb if each byte holds several samples"
+                options.format != Some(Format::Dump),
+                "no offset fits the row before it"
             );
-            let layout = width.map_or(", one sample a byte", |_| "");
-            (bits, layout.to_owned())
-        };
-        Ok(Self {
-            bytes,
-            packed: order.is_some(),
-            bits,
-            reading: form + &layout,
-            warnings,
-        })
+            log::read(text, options, self)
+        }
     }
 
-    fn bits_in_byte(&self) -> u8 {
+    /// Accounts for the lines without samples, and for the lines at which the samples go on.
+    fn account(&mut self, skipped: &[usize], joints: &[usize]) {
+        let joined = "part(s) were joined on as if consecutive";
+        for (lines, what) in [
+            (skipped, "line(s) without samples were skipped"),
+            (joints, joined),
+        ] {
+            let warning = |first| format!("{} {what}; first: line {first}", lines.len());
+            self.warnings.extend(lines.first().map(warning));
+        }
+    }
+
+    /// Applies the options on words, after which each byte stands alone.
+    fn split_words(&mut self, options: &Options) -> Result<()> {
+        let (word, size) = (self.word, 8 * self.word);
+        ensure!(
+            self.bytes.len().is_multiple_of(word),
+            "it ends inside a {size}-bit word"
+        );
+        if options.swap_bytes {
+            self.bytes.chunks_mut(word).for_each(<[u8]>::reverse);
+            self.reading += &format!(", {size}-bit words with their bytes reversed");
+        } else if word > 1 {
+            self.reading += &format!(", {size}-bit words from the top byte down");
+        }
+        if let Some(bits) = options.bits.filter(|_| options.low_bits) {
+            let low_bytes = self.bytes.iter().skip(word - 1).step_by(word);
+            self.bytes = low_bytes.map(|byte| byte & mask(bits)).collect();
+            self.reading += &format!(", the low {bits} bit(s) of each");
+        }
+        Ok(())
+    }
+
+    fn split_bytes(&mut self, options: &Options, packed_by_default: bool) -> Result<()> {
+        let used = 8 - self
+            .bytes
+            .iter()
+            .fold(1, |all, it| all | it)
+            .leading_zeros() as u8;
+        let narrow = Some(self.bits).filter(|bits| (1..8).contains(bits));
+        let stated = options.bits.or(narrow);
+        let is_reversed = options.packed == Some(BitOrder::Lsb);
+        ensure!(narrow.is_none() || !is_reversed, "it is not packed");
+        self.packed = narrow.is_none()
+            && (options.packed.is_some() || (packed_by_default && stated.is_none()));
+        self.bits = stated.unwrap_or(if self.packed { 1 } else { used });
+        let bits = self.bits;
+        if !self.packed {
+            let cause = format!("its values need {used} bits, not {bits}");
+            ensure!(used <= bits, ask(cause, ["--low-bits", "--packed ORDER"]));
+            return Ok(());
+        }
+        ensure!(8 % bits == 0, "--packed needs --bits 1, 2, 4 or 8");
+        if used < 8 && options.packed.is_none() && self.bytes.iter().any(|&it| it != self.bytes[0])
+        {
+            let cause = format!("no byte uses more than {used} bit(s), so each may be one sample");
+            bail!(ask(cause, [&format!("--bits {used}"), "--packed ORDER"]));
+        }
+        let end = if is_reversed { "least" } else { "most" };
+        self.reading += &format!(", packed {end} significant first");
+        for byte in self.bytes.iter_mut().filter(|_| is_reversed) {
+            let fields = (0..8)
+                .step_by(bits.into())
+                .map(|at| *byte >> at & mask(bits));
+            *byte = fields.fold(0, |all: u8, field| all.rotate_left(bits.into()) | field);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn bits_in_byte(&self) -> u8 {
         if self.packed { 8 } else { self.bits }
     }
 
-    pub(crate) fn bit_count(&self) -> usize {
-        self.bytes.len() * usize::from(self.bits_in_byte())
-    }
-
     pub(crate) fn sample_count(&self) -> usize {
-        self.bit_count() / usize::from(self.bits)
+        self.bytes.len() * usize::from(self.bits_in_byte() / self.bits)
     }
 
     pub(crate) fn samples(&self) -> impl Iterator<Item = u8> {
@@ -246,144 +234,8 @@ impl Capture {
             shifts.map(move |shift| byte >> shift & mask(self.bits))
         })
     }
-
-    /// The period in bits, if the capture is one stretch of whole bytes over and over.
-    pub(crate) fn period(&self) -> Option<usize> {
-        // If there is a period, it is where the first half next occurs.
-        let half = &self.bytes[..self.bytes.len() / 2];
-        let period = 1 + memchr::memmem::find(self.bytes.get(1..)?, half)?;
-        let repeats = half.len() >= 64 && self.bytes.starts_with(&self.bytes[period..]);
-        repeats.then_some(period * usize::from(self.bits_in_byte()))
-    }
-
-    /// Up to `length` of the samples' bits, most significant first, from bit `start`.
-    pub(crate) fn sequence(&self, start: usize, length: usize) -> Vec<bool> {
-        let width = usize::from(self.bits_in_byte());
-        let lead = start % width;
-        let mut bits = Vec::with_capacity(length + 16);
-        let bytes = self.bytes.iter().skip(start / width);
-        for byte in bytes.take((lead + length).div_ceil(width)) {
-            bits.extend((0..width).rev().map(|shift| byte >> shift & 1 == 1));
-        }
-        bits.drain(..lead.min(bits.len()));
-        bits.truncate(length);
-        bits
-    }
-}
-
-impl Parsed {
-    /// Applies the options on words, after which each byte stands alone.
-    fn take_words(&mut self, options: &Options) -> Result<()> {
-        let word = options.word_bits.map_or(self.word, |word| word as usize);
-        let size = 8 * word;
-        ensure!(
-            self.width.is_none() || word == self.word,
-            "--word-bits {size} does not suit {}",
-            self.form
-        );
-        ensure!(
-            self.bytes.len().is_multiple_of(word),
-            "its {} bytes are not a whole number of {size}-bit words",
-            self.bytes.len()
-        );
-        if word > 1 {
-            self.form += &format!(", {size}-bit words");
-            self.form += if options.swap_bytes {
-                self.bytes.chunks_mut(word).for_each(<[u8]>::reverse);
-                " with their bytes reversed"
-            } else {
-                " from the top byte down"
-            };
-        }
-        if let Some(bits) = options.bits.filter(|_| options.low_bits) {
-            let low_bytes = self.bytes.iter().skip(word - 1).step_by(word);
-            self.bytes = low_bytes.map(|byte| byte & mask(bits)).collect();
-            self.form += &format!(", the low {bits} bit(s) of each");
-            self.width = Some(bits.into());
-        } else if word > 1 {
-            if let Some(width) = self.width.take().filter(|width| width % 8 != 0) {
-                bail!("its values are {width} bits wide; choose a sample with --bits N --low-bits");
-            }
-        } else if self.bytes.len() >= 64 && self.bytes.iter().any(|&byte| byte > 1) {
-            let idle = |lane: usize| self.bytes[lane..].iter().step_by(4).all(|&byte| byte == 0);
-            if (0..4).any(idle) {
-                let warning = "every fourth byte is zero; if each sample fills a word, pass \
-                    --word-bits, --bits and --low-bits (and --swap-bytes if little-endian)";
-                self.warnings.push(warning.to_owned());
-            }
-        }
-        Ok(())
-    }
 }
 
 fn mask(bits: u8) -> u8 {
     u8::MAX >> (8 - bits)
-}
-
-/// The file's text, unless it is binary.
-fn text_of(file: &[u8], format: Option<Format>) -> Option<Cow<'_, str>> {
-    use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
-    if format == Some(Format::Binary) {
-        return None;
-    }
-    // A byte-order mark cannot settle this alone, because noise can begin with one.
-    let head = &file[..file.len().min(1 << 16)];
-    let mut encodings = [UTF_8, UTF_16LE, UTF_16BE].into_iter();
-    let encoding = encodings.find(|encoding| is_text(&encoding.decode(head).0));
-    Some(encoding.or(format.map(|_| UTF_8))?.decode(file).0)
-}
-
-/// Clean text, or mostly digits with some line noise.
-fn is_text(head: &str) -> bool {
-    let count = |wanted: fn(char) -> bool| head.chars().filter(|&c| wanted(c)).count();
-    let all = count(|_| true);
-    let printable = count(|c| c.is_ascii_graphic() || c.is_whitespace());
-    let noise = count(|c| c == '\u{fffd}' || (c.is_control() && !c.is_whitespace()));
-    let digits = count(|c| c.is_ascii_digit() || c == ' ');
-    let visible = head.contains(|c: char| c.is_ascii_graphic());
-    (visible || noise == 0)
-        && printable * 10 >= all * 8
-        && (noise * 1000 <= all || digits * 10 >= all * 3)
-}
-
-/// Compressed data looks like excellent noise.
-fn refuse_archives(file: &[u8], options: &Options) -> Result<()> {
-    const SIGNATURES: [(&[u8], &str); 5] = [
-        (
-            b"PK\x03\x04",
-            "a zip archive, such as an .ila or .xlsx file",
-        ),
-        (b"\x1f\x8b\x08", "gzip data"),
-        (b"\xfd7zXZ\0", "xz data"),
-        (b"\x28\xb5\x2f\xfd", "zstd data"),
-        (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
-    ];
-    let found = SIGNATURES.iter().find(|kind| file.starts_with(kind.0));
-    match (found, options.format) {
-        (Some((_, kind)), None) => {
-            bail!("it looks like {kind}; unpack or export it, or pass --format binary")
-        }
-        _ => Ok(()),
-    }
-}
-
-fn parse_text(text: &str, options: &Options) -> Result<Parsed> {
-    let allows = |format| options.format.is_none_or(|chosen| chosen == format);
-    if allows(Format::Ila)
-        && let Some(header) = ila::find_header(text)
-    {
-        return ila::parse(text, header, options);
-    }
-    // The bytes of a dump are hex too, and its offsets must never be taken for samples.
-    if (allows(Format::Dump) || allows(Format::Hex))
-        && options.column.is_none()
-        && let Some(style) = dump::recognise(text)
-    {
-        return dump::parse(text, style);
-    }
-    match options.format {
-        Some(Format::Ila) => bail!("no line begins with `Sample in Buffer`, as an ILA export does"),
-        Some(Format::Dump) => bail!("no two lines begin with offsets that fit the bytes between"),
-        _ => lines::parse(text, options),
-    }
 }

@@ -1,253 +1,225 @@
 //! Decides whether a list of numbers is bits, hex or decimal, and turns it into bytes.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::BTreeSet;
 
-use super::{Format, Options, Parsed, Tally};
+use anyhow::{Result, bail, ensure};
 
-#[derive(Clone, Copy)]
-pub(super) struct Number<'a> {
-    /// Hex digits, at least one.
-    digits: &'a str,
-    prefixed: bool,
-    negative: bool,
+use super::{Capture, Format, Options};
+use crate::ask::ask;
+
+/// The digits of a number, without a sign, `0x` or C's suffixes.
+pub(super) fn digits(word: &str) -> Option<&str> {
+    let digits = match word.as_bytes() {
+        [b'0', b'x' | b'X', ..] => word[2..].trim_end_matches(['u', 'U', 'l', 'L']),
+        [b'-' | b'+', b'0'..=b'9', ..] => &word[1..],
+        _ => word,
+    };
+    Some(digits).filter(|it| !it.is_empty() && it.bytes().all(|c| c.is_ascii_hexdigit()))
 }
 
-impl<'a> Number<'a> {
-    pub(super) fn parse(token: &'a str) -> Option<Self> {
-        let (digits, prefixed, negative) = match token.as_bytes() {
-            [b'0', b'x' | b'X', ..] => {
-                let digits = token[2..].trim_end_matches(['u', 'U', 'l', 'L']);
-                (digits, true, false)
-            }
-            [sign @ (b'-' | b'+'), b'0'..=b'9', ..] => (&token[1..], false, *sign == b'-'),
-            _ => (token, false, false),
-        };
-        let valid = !digits.is_empty() && digits.bytes().all(|c| c.is_ascii_hexdigit());
-        valid.then_some(Self {
-            digits,
-            prefixed,
-            negative,
-        })
-    }
+/// The value of a number with a decimal point, as NumPy and spreadsheets write even whole ones.
+pub(super) fn float(word: &str) -> Option<f64> {
+    word.contains('.').then(|| word.parse().ok())?
 }
 
-/// Numbers with their lines, which can be walked more than once.
-pub(super) trait Numbers<'a>: Iterator<Item = (Number<'a>, usize)> + Clone {}
-impl<'a, T: Iterator<Item = (Number<'a>, usize)> + Clone> Numbers<'a> for T {}
+fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split_ascii_whitespace()
+}
 
-/// The numbers of each sort.
-#[derive(Default)]
-struct Survey {
+type Sort = fn(&str) -> bool;
+const PREFIXED: Sort = |it| it.contains(['x', 'X']);
+const LETTERS: Sort = |it| it.bytes().any(|c| c > b'9') && float(it).is_none();
+const BITS: Sort = |it| it.bytes().all(|c| matches!(c, b'0' | b'1'));
+const PADDED: Sort = |it| it.len() > 1 && it.starts_with('0');
+/// In hex, these are bytes below 0x10.
+const SMALL: Sort = |it| it.len().is_multiple_of(2) && it.bytes().step_by(2).all(|c| c == b'0');
+
+/// Numbers alone, each on the line that it had in the file.
+struct List<'a> {
+    text: &'a str,
     count: usize,
-    prefixed: Tally,
-    /// Without `0x`, other than the bare zero that `%#x` prints.
-    bare: Tally,
-    negative: Tally,
-    with_letters: Tally,
-    not_bits: Tally,
-    /// Those that are not bytes below 0x10 in hex.
-    not_small_bytes: Tally,
-    /// Of all but the last, which may have been cut short: those of an odd length, the longest,
-    /// and the shortest length.
-    odd: Tally,
-    longest: Tally,
-    most_digits: usize,
-    fewest_digits: usize,
+    /// The lengths of all but the last, which may have been cut short.
+    lengths: BTreeSet<usize>,
 }
 
-impl Survey {
-    fn new<'a>(numbers: impl Numbers<'a>) -> Self {
-        let mut survey = Self::default();
-        let mut numbers = numbers.peekable();
-        while let Some((number, line)) = numbers.next() {
-            let (digits, length) = (number.digits.as_bytes(), number.digits.len());
-            let highest = digits.iter().copied().fold(0, u8::max);
-            let small = length % 2 == 0 && digits.iter().step_by(2).all(|&c| c == b'0');
-            if length > survey.most_digits {
-                (survey.most_digits, survey.longest) = (length, Tally::default());
-            }
-            let more = numbers.peek().is_some();
-            if survey.count == 0 || (more && length < survey.fewest_digits) {
-                survey.fewest_digits = length;
-            }
-            survey.count += 1;
-            for (tally, applies) in [
-                (&mut survey.prefixed, number.prefixed),
-                (&mut survey.bare, !number.prefixed && digits != b"0"),
-                (&mut survey.negative, number.negative),
-                (&mut survey.with_letters, highest > b'9'),
-                (&mut survey.not_bits, highest > b'1' || number.negative),
-                (&mut survey.not_small_bytes, !small),
-                (&mut survey.odd, more && length % 2 == 1),
-                (&mut survey.longest, length == survey.most_digits),
-            ] {
-                if applies {
-                    tally.add(line);
-                }
-            }
+impl List<'_> {
+    fn all(&self, sort: Sort) -> bool {
+        words(self.text).all(sort)
+    }
+
+    /// Whether some are of this sort. Very few are strays, which must not decide for the `rest`.
+    fn some(&self, sort: impl Fn(&str) -> bool, rest: &str) -> Result<bool> {
+        let count = words(self.text).filter(|it| sort(it)).take(4).count();
+        if (1..4).contains(&count) && count * 20 <= self.count {
+            refuse(self.text, &sort, rest)?;
         }
-        survey
-    }
-
-    fn is_uniform(&self) -> bool {
-        self.fewest_digits == self.most_digits
-    }
-
-    /// Whether so few numbers are of a sort that they are more likely strays than samples.
-    fn is_rare(&self, sort: Tally) -> bool {
-        sort.count > 0 && sort.count <= 3 && sort.count * 20 <= self.count
+        Ok(count > 0)
     }
 
     fn format(&self) -> Result<Format> {
-        let stray = |sort: Tally, what: &str| {
+        let (text, is_uniform) = (self.text, self.lengths.len() == 1);
+        let longest = self.lengths.last().copied().unwrap_or(0);
+        let is_padded = words(text).any(PADDED);
+        if self.some(PREFIXED, "without 0x")? {
+            refuse(text, &|it| it != "0" && !PREFIXED(it), "hex with 0x")?;
+            Ok(Format::Hex)
+        } else if !self.some(|it| !BITS(it), "only 0 and 1")? {
+            let is_plain = is_uniform && (!(2..=64).contains(&longest) || self.count < 32);
+            let cause = "no number has a leading zero, so each may stand alone";
+            let options = ["--radix 2", "--format decimal"].into_iter();
             ensure!(
-                !self.is_rare(sort),
-                "nearly all of it is {what}, but line {} is not; mend or delete that line, \
-                 or pass --format",
-                sort.first
+                is_plain || is_padded,
+                ask(cause, options.take(1 + usize::from(longest <= 3)))
             );
-            Ok(())
-        };
-        if self.prefixed.count > 0 {
-            stray(self.prefixed, "without 0x")?;
-            let line = self.bare.first;
-            ensure!(
-                self.bare.count == 0,
-                "line {line} has a number without 0x; mend or delete it, or pass --format hex"
-            );
-            return Ok(Format::Hex);
-        }
-        if self.not_bits.count == 0 {
-            return Ok(Format::Bits);
-        }
-        stray(self.not_bits, "0 and 1")?;
-        stray(self.with_letters, "decimal")?;
-        if self.with_letters.count > 0 || self.not_small_bytes.count == 0 {
-            return Ok(Format::Hex);
-        }
-        let padded = self.longest.count == self.count && self.most_digits.is_multiple_of(2);
-        ensure!(
-            self.negative.count > 0 || (!padded && self.most_digits <= 20),
-            "its digits could be hex or decimal; pass --format hex or --format decimal"
-        );
-        Ok(Format::Decimal)
-    }
-}
-
-pub(super) fn parse<'a>(numbers: impl Numbers<'a>, options: &Options) -> Result<Parsed> {
-    let survey = Survey::new(numbers.clone());
-    let refuse = |sorts: &[Tally], what: &str| match sorts.iter().find(|sort| sort.count > 0) {
-        Some(sort) => bail!("line {} is not {what}", sort.first),
-        None => Ok(()),
-    };
-    match options.format.map_or_else(|| survey.format(), Ok)? {
-        Format::Bits => {
-            refuse(&[survey.not_bits, survey.prefixed], "only 0 and 1")?;
-            bits(numbers, &survey, options)
-        }
-        Format::Decimal => {
-            refuse(&[survey.with_letters, survey.prefixed], "decimal")?;
-            words(numbers, 10, options)
-        }
-        _ => {
-            refuse(&[survey.negative], "hex")?;
-            hex(numbers, &survey, options)
-        }
-    }
-}
-
-fn digits<'a>(numbers: impl Numbers<'a>) -> Vec<u8> {
-    let mut digits = Vec::new();
-    // In ASCII a hex letter has bit 6 set, and its low bits are nine short of its value.
-    let value = |c: u8| (c & 15) + 9 * (c >> 6);
-    numbers.for_each(|(number, _)| digits.extend(number.digits.bytes().map(value)));
-    digits
-}
-
-fn bits<'a>(numbers: impl Numbers<'a>, survey: &Survey, options: &Options) -> Result<Parsed> {
-    let mut parsed = Parsed::new("text of 0 and 1", digits(numbers));
-    let width = options.bits.unwrap_or(1);
-    if width > 1 {
-        ensure!(
-            parsed.bytes.len().is_multiple_of(width.into()),
-            "its {} bits are not a whole number of {width}-bit samples",
-            parsed.bytes.len()
-        );
-        let sample = |bits: &[u8]| bits.iter().fold(0, |sample, bit| sample << 1 | bit);
-        parsed.bytes = parsed.bytes.chunks(width.into()).map(sample).collect();
-        parsed.form += &format!(", {width} to a sample, most significant first");
-    }
-    parsed.width = Some(width.into());
-    if options.format.is_none() && survey.not_small_bytes.count == 0 && parsed.bytes.contains(&1) {
-        let warning = "every other digit is 0; if these are the bytes 00 and 01, pass --format hex";
-        parsed.warnings.push(warning.to_owned());
-    }
-    Ok(parsed)
-}
-
-fn hex<'a>(numbers: impl Numbers<'a>, survey: &Survey, options: &Options) -> Result<Parsed> {
-    if survey.most_digits <= 16 {
-        let (odd, prefixed) = (survey.odd.count > 0, survey.prefixed.count > 0);
-        ensure!(
-            prefixed || survey.most_digits <= 2 || !survey.is_rare(survey.longest),
-            "line {} has a longer number than the rest; mend or delete it",
-            survey.longest.first
-        );
-        // An odd length means that `%x` dropped leading zeros, so each number stands alone.
-        if prefixed || odd {
-            return words(numbers, 16, options);
-        }
-    }
-    ensure!(
-        survey.odd.count == 0 || survey.is_uniform(),
-        "line {} has an odd number of hex digits: one was lost, or `%x` dropped leading zeros",
-        survey.odd.first
-    );
-    let digits = digits(numbers);
-    let (pairs, rest) = digits.as_chunks();
-    let bytes = pairs.iter().map(|[high, low]| high << 4 | low);
-    let mut parsed = Parsed::new("hex", bytes.collect());
-    if !rest.is_empty() {
-        let warning = "the last byte has only one hex digit, and was left out";
-        parsed.warnings.push(warning.to_owned());
-    }
-    Ok(parsed)
-}
-
-/// Reads each number as one word. Negative numbers are taken in two's complement.
-fn words<'a>(numbers: impl Numbers<'a>, radix: u32, options: &Options) -> Result<Parsed> {
-    let values = numbers.map(|(number, line)| {
-        let magnitude = u64::from_str_radix(number.digits, radix).ok();
-        let magnitude = magnitude.with_context(|| format!("line {line}: a number exceeds 64 bits"));
-        let sign = if number.negative { -1 } else { 1 };
-        magnitude.map(|magnitude| (sign * i128::from(magnitude), line))
-    });
-    let (mut width, mut widest_line, mut signed) = (0, 0, false);
-    for value in values.clone() {
-        let (value, line) = value?;
-        let needed = 128 - value.max(!value).leading_zeros();
-        (width, widest_line) = if needed > width {
-            (needed, line)
+            let doubt = || ask("every other digit is 0", ["--format hex", "--format bits"]);
+            ensure!(!self.all(SMALL) || !text.contains('1'), doubt());
+            Ok(Format::Bits)
+        } else if self.some(LETTERS, "decimal")? || self.all(SMALL) {
+            Ok(Format::Hex)
+        } else if is_uniform && is_padded && longest % 3 == 0 && !text.contains(['8', '9', '.']) {
+            bail!(ask("its digits could be octal", ["--radix BASE"]))
+        } else if (longest > 20 || (is_uniform && longest % 2 == 0)) && !text.contains(['-', '.']) {
+            bail!(ask(
+                "its digits could be hex or decimal",
+                ["--format hex", "--format decimal"]
+            ))
         } else {
-            (width, widest_line)
-        };
-        signed |= value < 0;
+            Ok(Format::Decimal)
+        }
     }
-    width += u32::from(signed);
-    let fitting = width.div_ceil(8).next_power_of_two() as usize;
-    let word = options.word_bits.map_or(fitting, |word| word as usize);
-    let evident = word == 1 || (radix == 16 && width as usize == 8 * word);
-    ensure!(
-        word >= fitting && (evident || options.word_bits.is_some() || options.low_bits),
-        "line {widest_line} has a {width}-bit number, and a sample has at most 8 bits; pass \
-         --bits N --low-bits to keep the low bits of each, or --word-bits {} to read whole words",
-        8 * fitting
-    );
-    let form = if radix == 16 { "hex" } else { "decimal" };
-    let mut parsed = Parsed::new(format!("{form} numbers"), Vec::new());
-    parsed.word = word;
-    for value in values {
-        parsed.push_word(value?.0 as u128);
+
+    fn read_hex(&self, options: &Options, capture: &mut Capture) -> Result<()> {
+        let (text, is_uniform) = (self.text, self.lengths.len() == 1);
+        let longest = self.lengths.last().copied().unwrap_or(0);
+        refuse(text, &|it| it.contains(['-', '+', '.']), "hex")?;
+        if (3..=16).contains(&longest) && !PREFIXED(text) {
+            self.some(|it| it.len() == longest, "shorter")?;
+        }
+        // An odd length means that `%x` dropped leading zeros, so each number stands alone.
+        let is_odd = self.lengths.iter().any(|it| it % 2 == 1);
+        let is_bare = is_odd && (is_uniform || !words(text).any(PADDED));
+        let is_told = options.low_bits && options.word.is_none();
+        if PREFIXED(text) || (longest <= 16 && (is_bare || is_told)) {
+            return read_words(text, 16, None, options, capture);
+        } else if is_odd && !is_uniform {
+            refuse(text, &|it| it.len() % 2 == 1, "whole bytes of hex")?;
+        }
+        capture.reading.insert_str(0, "hex");
+        read_digits(text, 4, 2, capture)
     }
-    Ok(parsed)
+}
+
+/// Reads `text`, which is numbers alone, each on the line that it had in the file.
+pub(super) fn read(text: &str, options: &Options, capture: &mut Capture) -> Result<()> {
+    let count = words(text).count();
+    let mut lengths = BTreeSet::new();
+    lengths.extend(words(text).take(count.max(2) - 1).map(str::len));
+    let list = List {
+        text,
+        count,
+        lengths,
+    };
+    if let Some(radix) = options.radix {
+        return read_words(text, radix, None, options, capture);
+    } else if list.all(|it| it.len() > 2 && it.strip_prefix("0b").is_some_and(BITS)) {
+        return read_words(&text.replace("0b", ""), 2, None, options, capture);
+    }
+    match options.format.map_or_else(|| list.format(), Ok)? {
+        Format::Decimal => read_words(text, 10, None, options, capture),
+        Format::Bits => {
+            refuse(text, &|it| !BITS(it), "only 0 and 1")?;
+            capture.bits = options.bits.unwrap_or(1);
+            capture.reading.insert_str(0, "text of 0 and 1");
+            read_digits(text, 1, capture.bits.into(), capture)
+        }
+        _ => list.read_hex(options, capture),
+    }
+}
+
+fn refuse(list: &str, sort: &dyn Fn(&str) -> bool, rest: &str) -> Result<()> {
+    match list.lines().position(|line| words(line).any(sort)) {
+        Some(at) => bail!(
+            "line {} is unlike the rest, which is {rest}; mend or delete it",
+            at + 1
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Joins each `count` digits of `width` bits into a byte.
+fn read_digits(list: &str, width: u32, count: usize, capture: &mut Capture) -> Result<()> {
+    let digits = Vec::from_iter(list.chars().filter_map(|c| Some(c.to_digit(16)? as u8)));
+    let join = |digits: &[u8]| digits.iter().fold(0, |all, digit| all << width | digit);
+    capture.bytes = digits.chunks_exact(count).map(join).collect();
+    let warning = "the last sample is cut short, and was left out";
+    capture
+        .warnings
+        .extend((digits.len() % count > 0).then(|| warning.into()));
+    Ok(())
+}
+
+/// Reads each number as one word, of `width` bits if the format says so. A negative number is taken
+/// in two's complement.
+pub(super) fn read_words(
+    list: &str,
+    radix: u32,
+    width: Option<u32>,
+    options: &Options,
+    capture: &mut Capture,
+) -> Result<()> {
+    let value = |word: &str| {
+        let whole = float(word).filter(|it| it.fract() == 0.0 && it.abs() < 1e15);
+        let digits = digits(word).filter(|_| radix == 16 || !word.contains('x'));
+        let size = digits.and_then(|it| u128::from_str_radix(it, radix).ok());
+        let size = size.or(whole.map(|it| it.abs() as u128))?;
+        Some(if word.starts_with('-') && size > 0 {
+            (size.wrapping_neg(), size - 1)
+        } else {
+            (size, size)
+        })
+    };
+    refuse(
+        list,
+        &|it| value(it).is_none(),
+        &format!("whole numbers in base {radix}"),
+    )?;
+    let size = |word: &str| value(word).map_or(0, |it| 128 - it.1.leading_zeros());
+    let most = words(list).map(size).fold(1, u32::max);
+    let needed = width.unwrap_or(most + u32::from(list.contains('-')));
+    let fitting = width
+        .map_or(needed.next_power_of_two(), |it| it)
+        .div_ceil(8) as usize;
+    capture.word = options.word.unwrap_or(fitting).min(16);
+    let limit = width.unwrap_or(128).min(8 * capture.word as u32);
+    refuse(
+        list,
+        &|it| size(it) > limit,
+        &format!("at most {limit} bits"),
+    )?;
+    let is_full = needed == 8 * fitting as u32 && (radix != 10 || width.is_some());
+    if needed > 8 && !is_full && !options.low_bits && options.word.is_none() {
+        let line = 1 + list
+            .lines()
+            .take_while(|it| words(it).all(|it| size(it) < most))
+            .count();
+        let cause =
+            format!("line {line} has a {needed}-bit number, and a sample has at most 8 bits");
+        let whole = (needed == 8 * fitting as u32).then(|| format!("--word-bits {needed}"));
+        bail!(ask(
+            cause,
+            whole.into_iter().chain(["--bits N --low-bits".into()])
+        ));
+    }
+    capture.bits = width.filter(|&it| it < 8).unwrap_or(0) as u8;
+    capture
+        .reading
+        .insert_str(0, &format!("numbers in base {radix}"));
+    for (value, _) in words(list).filter_map(value) {
+        let value = value & (u128::MAX >> (128 - limit));
+        capture.bytes.try_reserve(16)?;
+        capture
+            .bytes
+            .extend(&value.to_be_bytes()[16 - capture.word..]);
+    }
+    Ok(())
 }

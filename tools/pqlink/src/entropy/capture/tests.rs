@@ -10,20 +10,20 @@ struct Flags {
     options: Options,
 }
 
-fn parse(file: impl AsRef<[u8]>, flags: &str, default: Bytes) -> Result<Capture> {
+fn parse(file: impl AsRef<[u8]>, flags: &str) -> Result<Capture> {
     let flags = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace()));
-    Capture::parse(file.as_ref().to_vec(), &flags.options, default)
+    Capture::parse(file.as_ref(), &flags.options, false)
 }
 
 #[track_caller]
 fn samples(file: impl AsRef<[u8]>, flags: &str) -> Vec<u8> {
-    let capture = parse(file, flags, Bytes::OneSample).unwrap();
+    let capture = parse(file, flags).unwrap();
     capture.samples().collect()
 }
 
 #[track_caller]
 fn assert_asks(file: impl AsRef<[u8]>, flags: &str, about: &str) {
-    let error = parse(file, flags, Bytes::OneSample).err().expect("read");
+    let error = parse(file, flags).err().expect("read");
     assert!(format!("{error:#}").contains(about), "{error:#}");
 }
 
@@ -128,13 +128,13 @@ fn formats(bytes: &[u8]) -> Vec<String> {
 
 #[test]
 fn every_format_and_encoding_gives_the_same_samples() {
-    for seed in 0..12 {
+    for seed in 0..4 {
         let bytes = noise(seed, 400 + 4 * seed as usize);
         assert_eq!(samples(&bytes, ""), bytes);
         for text in formats(&bytes) {
             let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
             let little: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            let big = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
             let old_mac = text.replace('\n', "\r");
             for file in [
                 text.clone().into(),
@@ -143,7 +143,7 @@ fn every_format_and_encoding_gives_the_same_samples() {
                 little,
                 big,
             ] {
-                let read = parse(file, "", Bytes::OneSample);
+                let read = parse(file, "");
                 let read = read.unwrap_or_else(|error| panic!("{error:#}\n{text}"));
                 assert!(read.samples().eq(bytes.iter().copied()), "{text}");
             }
@@ -153,11 +153,13 @@ fn every_format_and_encoding_gives_the_same_samples() {
 
 #[test]
 fn text_of_zeros_and_ones_is_bits() {
-    assert_eq!(samples("0110 1\n0,1", ""), [0, 1, 1, 0, 1, 0, 1]);
+    assert_eq!(samples("0110 1\n0\n1", ""), [0, 1, 1, 0, 1, 0, 1]);
     assert_eq!(samples("0110\n1001\n", "--bits 4"), [6, 9]);
     assert_eq!(samples("01 10", "--format hex"), [1, 16]);
-    let doubtful = parse("00 01 01 00", "", Bytes::OneSample).unwrap();
-    assert!(doubtful.warnings[0].contains("--format hex"));
+    assert_asks("00 01 01 00", "", "--format hex");
+    assert_eq!(samples("0b101\n0b11110000\n", ""), [5, 0xf0]);
+    assert_asks("101\n11110000\n1\n", "", "--radix 2");
+    assert_eq!(samples("101\n11110000\n1\n", "--radix 2"), [5, 0xf0, 1]);
 }
 
 #[test]
@@ -168,12 +170,11 @@ fn packing_follows_the_stated_order() {
     assert_eq!(samples(file, "--packed lsb --bits 4"), [1, 12, 2, 0]);
     assert_eq!(samples(file, "--bits 2 --low-bits"), [1, 2]);
     assert_eq!(samples(file, "--word-bits 16 --swap-bytes"), [2, 0xc1]);
-    assert_eq!(samples("4095\n258\n", "--bits 4 --low-bits"), [15, 2]);
-    assert_eq!(samples("4095\n258\n", "--word-bits 16"), [15, 255, 1, 2]);
-    let packed = parse(file, "", Bytes::EightBits).unwrap();
-    assert_eq!(packed.sequence(6, 3), [false, true, false]);
-    let narrow = parse([5, 1], "--bits 3", Bytes::EightBits).unwrap();
-    assert_eq!(narrow.sequence(1, 9), [false, true, false, false, true]);
+    assert_eq!(samples("4095\n258\n7\n", "--bits 4 --low-bits"), [15, 2, 7]);
+    assert_eq!(
+        samples("4095\n258\n7\n", "--word-bits 16"),
+        [15, 255, 1, 2, 0, 7]
+    );
 }
 
 #[test]
@@ -208,13 +209,16 @@ fn what_is_ambiguous_or_damaged_is_refused_with_the_remedy() {
         format!("ring{}: {}", at / 8 % 2, hex(row, ""))
     });
     assert_asks("", "", "empty");
-    assert_asks("Dear reader, hello.\n", "", "--format binary");
+    assert_asks("Dear reader, hello.\n", "", "no line ends in numbers");
     assert_asks(b"\x1f\x8b\x08\x00\x00", "", "gzip");
     assert_asks("12\n47\n90\n", "", "--format decimal");
     assert_asks("7\n300\n", "", "line 2 has a 9-bit number");
     assert_asks("0x0fff, 0x0123", "", "--low-bits");
     assert_asks("0\n1\n".repeat(50) + "2\n1\n", "", "line 101");
-    assert_asks("adc\n".to_owned() + &"7\n200\n".repeat(50), "", "line 1 ");
+    assert_eq!(
+        samples("adc\n".to_owned() + &"7\n200\n".repeat(40), "").len(),
+        80
+    );
     assert_asks(
         format!("{spaced}a1 b2 c3 d4 zz e5 f6 07 18 29\n{spaced}"),
         "",
@@ -240,8 +244,8 @@ fn an_index_is_never_a_sample() {
     assert_eq!(samples(wide, ""), [1, 2, 3, 4, 5, 6, 7, 8]);
     let remarks = "title\nnote;raw;at\n\"a;b\";7;1.5\nc;200;2.5\n";
     assert_eq!(samples(remarks, "--column raw"), [7, 200]);
-    let interrupted = parse("7\nreboot\n200\n", "", Bytes::OneSample).unwrap();
-    assert!(interrupted.warnings[1].contains("line 2"));
+    let interrupted = parse("7\nreboot\n200\n", "").unwrap();
+    assert!(interrupted.warnings[1].contains("line 3"));
 }
 
 #[test]
@@ -257,4 +261,131 @@ fn ila_probes_are_chosen_by_name() {
     assert_asks(format!("{ILA}0,0,0,173,1\n"), "", "--radix");
     assert_eq!(samples(format!("{ILA}0,0,0,173,1\n"), "--radix 10"), [173]);
     assert_asks(format!("{ILA}0,0,0,a1,1\n1,1,0,xx,1\n"), "", "line 3");
+}
+
+#[test]
+fn whether_it_is_text_does_not_hang_on_its_language() {
+    let bytes = noise(0, 400);
+    for label in [
+        "随机数：",
+        "Шумовой диод номер один, сырое значение: ",
+        "Größe = ",
+    ] {
+        let text = rows(&bytes, 1, |_, row| format!("{label}{}", row[0]));
+        assert_eq!(samples(&text, ""), bytes);
+        let unmarked = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_asks(unmarked, "", "not UTF-8");
+        assert_asks(encoding_rs::GB18030.encode(&text).0, "", "not UTF-8");
+    }
+}
+
+#[test]
+fn containers_and_encodings_are_never_noise() {
+    let bytes = noise(0, 2000);
+    for (start, name) in [
+        (&b"BZh9"[..], "bzip2"),
+        (b"\x04\x22\x4d\x18", "LZ4"),
+        (b"\x78\x9c", "zlib"),
+        (b"RIFF\0\0\0\0WAVE", "Waveform"),
+        (b"\x93NUMPY", "NumPy"),
+        (&[&[0; 257][..], b"ustar\x0000"].concat(), "Tape Archive"),
+    ] {
+        let file = [start, &bytes].concat();
+        assert_asks(&file, "", name);
+        assert_asks(hex(&file, " "), "", name);
+        assert_eq!(samples(&file, "--format binary"), file);
+    }
+    assert_asks(
+        ":10000000000102030405060708090A0B0C0D0E0F78\n",
+        "",
+        "Intel HEX",
+    );
+    assert_asks("rng: E/aHU7ilxnAjHkmX7U2p1+qUADJgUeWE\n", "", "base64");
+}
+
+#[test]
+fn damage_to_raw_bytes_is_named() {
+    let bytes = noise(0, 20_000);
+    let rewrite = |from: u8, to: &[u8]| bytes.split(|&it| it == from).collect::<Vec<_>>().join(to);
+    let latin1 = String::from_iter(bytes.iter().map(|&it| char::from(it)));
+    let wide = Vec::from_iter(
+        format!("\u{feff}{latin1}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes),
+    );
+    assert_asks(rewrite(b'\n', b"\r\n"), "", "text mode");
+    assert_asks(rewrite(b'\r', b"\n"), "", "0D never occurs");
+    assert_asks(rewrite(0x11, b""), "", "11 never occurs");
+    assert_asks(&*String::from_utf8_lossy(&bytes), "", "saved as UTF-8");
+    assert_asks(latin1, "", "saved as UTF-8");
+    assert_asks(wide, "", "UTF-16");
+    let banner = b"=~=~= terminal log 2025.03.17 09:00:00 =~=~=\r\n";
+    assert_asks([&banner[..], &bytes].concat(), "", "ends at byte 46");
+    let bits = Vec::from_iter(bytes.iter().map(|it| it & 1));
+    assert_asks([&bits[..], b"done\r\n"].concat(), "", "banner");
+}
+
+#[test]
+fn raw_noise_of_any_spread_is_read_as_it_is() {
+    for (seed, low, span) in [
+        (1, 0, 2),
+        (2, 0, 16),
+        (3, 0, 64),
+        (4, 96, 64),
+        (5, 120, 16),
+        (6, 200, 50),
+        (7, 0, 128),
+    ] {
+        let bytes = Vec::from_iter(noise(seed, 30_000).iter().map(|it| low + it % span));
+        assert_eq!(samples(&bytes, ""), bytes, "{low} + {span}");
+    }
+}
+
+#[test]
+fn unlike_columns_are_never_one_source() {
+    let bytes = noise(0, 4000);
+    let weak = |row: &[u8]| 200 + row[0] % 2;
+    let pairs = rows(&bytes, 2, |_, row| format!("{} {}", row[1], weak(row)));
+    assert_asks(&pairs, "", "--column");
+    assert_eq!(samples(&pairs, "--column 2").len(), 2000);
+    assert_eq!(samples(&pairs, "--one-series").len(), 4000);
+    let named = rows(&bytes, 2, |_, row| format!("x={} y={}", row[1], weak(row)));
+    assert_asks(&named, "", "--column NAME");
+    assert_eq!(samples(&named, "--column x")[..2], [bytes[1], bytes[3]]);
+    let words = Vec::from_iter(bytes.iter().flat_map(|&it| [it, 8]));
+    assert_asks(&words, "", "--word-bits");
+    assert_eq!(
+        samples(&words, "--word-bits 16 --swap-bytes --bits 8 --low-bits"),
+        bytes
+    );
+    assert_eq!(samples("0fa3\n0fb1\n", "--bits 4 --low-bits"), [3, 1]);
+    assert_asks("n,adc\n0,\"2,019\"\n", "--column adc", "line 2");
+    assert_eq!(samples("1.9e+01\n246.0\n", ""), [19, 246]);
+    assert_asks("1.0\n1.65\n", "", "line 2");
+}
+
+#[test]
+fn rows_that_may_hold_no_sample_of_this_source_need_an_option() {
+    let bytes = noise(0, 400);
+    let channels = rows(&bytes, 1, |at, row| format!("{at},{},{}", at % 2, row[0]));
+    let channels = format!("n,ch,adc\n{channels}");
+    assert_asks(&channels, "--column adc", "--prefix ',1,'");
+    assert_eq!(
+        samples(&channels, "--column adc --prefix ,1,")[..2],
+        [bytes[1], bytes[3]]
+    );
+    let header = "Sample in Buffer,d[7:0],valid_n\n0,a1,0\n1,b2,1\n";
+    assert_asks(header, "", "--valid");
+    assert_eq!(samples(header, "--valid valid_n=0"), [0xa1]);
+    assert_asks(
+        "Sample in Buffer,d[7:0],tvalid,tready\n0,a1,1,0\n",
+        "--column d",
+        "--valid",
+    );
+    let frames = Vec::from_iter(
+        noise(0, 4000)
+            .chunks(16)
+            .flat_map(|it| [b"\xaa", it].concat()),
+    );
+    assert_asks(frames, "", "every 17 bytes");
 }

@@ -1,38 +1,42 @@
 //! Traffic series in CSV, as monitoring tools and spreadsheets export them.
 //!
-//! The text is read once, in constant memory, and every fault is found before anything is printed.
+//! The first rows decide how the file is read. What they leave open is refused with the option
+//! that settles it, and every fault is found before anything is printed.
 
 mod cells;
-mod layout;
+mod columns;
+mod series;
 mod spool;
-mod survey;
+#[cfg(test)]
+mod tests;
+mod time;
 
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
 
-use cells::{Clock, is_missing, quantity};
-use layout::{Layout, Role, cell};
-use spool::{Entry, Spool};
-use survey::{Choice, HOUR, Steps};
-
-/// The layout is judged from this many bytes, and no row may be longer.
-const MAX_ROW: u64 = 1 << 18;
-
-/// No cell counts more than this: an exabyte.
-const MAX_VALUE: f64 = 1e18;
+use crate::table::{Record, Table};
+use cells::{Unit, is_number};
+use columns::Column;
+use spool::Spool;
+use time::Clock;
 
 /// How to read the file. Columns are given by name, or by number from 1.
 #[derive(clap::Args, Default)]
-#[command(next_help_heading = "Reading the file")]
+#[command(next_help_heading = "Reading the file", args_override_self = true)]
 pub(crate) struct Options {
-    /// The column of times [default: found by name or content]
-    #[arg(long, value_name = "COLUMN")]
-    time: Option<String>,
+    /// The column of times, or those of its parts [default: found by name or content]
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    time: Vec<String>,
+    /// A strftime format such as '%d-%m %H:%M', a number's unit such as ms, or `spreadsheet`
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<String>,
     /// The columns of bytes, which are added up [default: found by name]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     bytes: Vec<String>,
+    /// The unit of every column of bytes, or of each in turn, such as B, MiB or kbit/s
+    #[arg(long, value_name = "UNITS", value_delimiter = ',')]
+    unit: Vec<Unit>,
     /// The columns of frames with a bad checksum [default: found by name]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     crc_errors: Vec<String>,
@@ -45,27 +49,24 @@ pub(crate) struct Options {
     /// The columns of records that failed authentication [default: found by name]
     #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
     bad_tags: Vec<String>,
-    /// The columns hold running totals, not each row's own count
+    /// The columns hold running totals
     #[arg(long)]
     cumulative: bool,
+    /// These columns hold each row's own count, however steadily they rise
+    #[arg(long, value_name = "COLUMNS", value_delimiter = ',')]
+    per_row: Vec<String>,
+    /// Read only the rows of this series; may be repeated
+    #[arg(long, value_name = "COLUMN=VALUE")]
+    series: Vec<String>,
+    /// Add up the rows of all series
+    #[arg(long, conflicts_with = "cumulative")]
+    merge: bool,
     /// How to read a date such as 01/02/2024 [default: as the file shows]
-    #[arg(long, value_name = "ORDER")]
-    dates: Option<DateOrder>,
+    #[arg(long, value_name = "ORDER", value_parser = ["month-first", "day-first"])]
+    dates: Option<String>,
     /// How to read a number such as 1,234 [default: as the file shows]
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<DecimalMark>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum DateOrder {
-    MonthFirst,
-    DayFirst,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum DecimalMark {
-    Point,
-    Comma,
+    #[arg(long, value_name = "MARK", value_parser = ["point", "comma"])]
+    decimal: Option<String>,
 }
 
 /// What was counted in the step that ends at `time`.
@@ -80,305 +81,156 @@ pub(crate) struct Row {
 
 /// A file that has been read and found sound.
 pub(crate) struct Trace {
+    /// Each row's time, and then a value for each column.
     spool: Spool,
-    date_order: usize,
-    decimal_mark: usize,
+    columns: Vec<Column>,
     newest_first: bool,
-    cumulative: bool,
     /// The rows of data, with those whose values are missing.
     pub(crate) row_count: u64,
     /// The usual time between rows, in milliseconds; at least 1.
     pub(crate) step: u64,
-    /// How the file was understood, and what in it looks wrong.
+    /// How the file was understood, and what in it was left out.
     pub(crate) notes: Vec<String>,
 }
 
 impl Trace {
     /// Reads UTF-8 text.
-    pub(crate) fn read(mut text: impl Read, options: &Options) -> Result<Self> {
-        let mut head = Vec::new();
-        text.by_ref().take(MAX_ROW).read_to_end(&mut head)?;
-        ensure!(
-            !head.starts_with(b"PK\x03\x04"),
-            "this is a workbook or an archive; save it as CSV"
-        );
-        ensure!(!head.trim_ascii().is_empty(), "the file is empty");
-        let layout = Layout::of(&head, options)?;
-
-        let mut parser = Parser::new(&layout, options)?;
-        let mut reader =
-            layout::reader(layout.delimiter, &head, head.as_slice().chain(text).take(0));
-        let (mut record, mut preamble) = (StringRecord::new(), layout.preamble);
-        for number in 1.. {
-            reader.get_mut().set_limit(MAX_ROW);
-            let line = reader.position().line();
-            let more = reader.read_record(&mut record);
-            ensure!(
-                reader.get_ref().limit() > 0,
-                "line {line}: a row is longer than the limit of 256 KiB; is a quote left open?"
-            );
-            if !more? {
-                break;
-            }
-            if preamble > 0 {
-                preamble -= usize::from(layout::width(&record) > 0);
-            } else {
-                // The reader passes over empty lines, and counts none that ends in a return alone.
-                let line = line.max(reader.position().line() - 1).max(number);
-                parser.take(&record, line)?;
-            }
+    pub(crate) fn read(text: impl Read, options: &Options) -> Result<Self> {
+        let (mut table, records) = Table::open(text, is_data, time::names_time)?;
+        let mut wanted = Vec::new();
+        for series in &options.series {
+            let (name, value) = series.split_once('=').context("expected COLUMN=VALUE")?;
+            wanted.push((table.column(name)?, value));
         }
-        parser.finish()
+        let is_wanted = |row: &Record| wanted.iter().all(|it| row.cell(it.0) == it.1);
+        table.sample.retain(is_wanted);
+        ensure!(!table.sample.is_empty(), "no row is of that --series");
+        let clock = Clock::find(&table, options)?;
+        let mut skipped = table.titles.len();
+        let mut trace = Self::plan(&mut table, &clock, options)?;
+
+        let (mut footer, mut previous, mut strays, mut gaps) = (None, None, 0, 0);
+        for record in records {
+            let row = record?;
+            let (line, time) = (row.line, clock.read(&row));
+            let is_remark = time.is_err() && (row.is_comment() || row.cells == table.header);
+            if is_remark || !is_wanted(&row) {
+                skipped += 1;
+                continue;
+            }
+            // A row with a word for its time is a summary, but only at the end of the file.
+            let is_word = row.cells.len() == 1 || !clock.text(&row).starts_with(char::is_numeric);
+            if time.is_err() && is_word {
+                (footer, skipped) = (footer.or(time.err()), skipped + 1);
+                continue;
+            }
+            let time = footer.take().map_or(time, Err)?;
+            table.check_width(&row)?;
+            // The end of summer time repeats an hour, and a collector may deliver a row late.
+            let before = previous.replace(time).unwrap_or(time);
+            if time != before && (time < before) != trace.newest_first {
+                strays += 1;
+                let is_rare = strays <= 1 + trace.row_count.max(table.sample.len() as u64) / 100;
+                if !is_rare || time.abs_diff(before) > trace.step.max(time::HOUR) {
+                    bail!("line {line}: the rows are out of order, or another series begins");
+                }
+            }
+            gaps += trace.push(time, &row)?;
+        }
+        trace.spool.flush()?;
+        trace.note(
+            skipped as u64,
+            "titles, comments, summaries or other series' rows are skipped",
+        );
+        trace.note(gaps, "values are missing");
+        trace.note(
+            strays,
+            "rows step back in time, and count at the latest seen",
+        );
+        Ok(trace)
+    }
+
+    /// Decides from the table's sample how its rows are read.
+    fn plan(table: &mut Table, clock: &Clock, options: &Options) -> Result<Self> {
+        // A remark below the data can state a unit as well as one above it.
+        let remarks = table.sample.extract_if(.., |row| clock.read(row).is_err());
+        table.titles.extend(remarks);
+        let (step, newest_first, is_shared) = clock.pace(&table.sample)?;
+        if newest_first {
+            table.sample.reverse();
+        }
+        let (mut columns, unused) = columns::find(table, &clock.columns, options)?;
+        for &index in &unused {
+            series::check(table, index, clock, options)?;
+        }
+        for column in &mut columns {
+            column.survey(table, is_shared, options)?;
+        }
+        let mut reading = format!("reading {} as the time", table.list(&clock.columns));
+        reading.extend(columns.iter().map(|column| format!(", {column}")));
+        if !unused.is_empty() {
+            reading += &format!("; ignoring {}", table.list(&unused));
+        }
+        let spool = Spool::new(1 + columns.len()).context("cannot make a temporary file")?;
+        Ok(Self {
+            spool,
+            columns,
+            newest_first,
+            row_count: 0,
+            step,
+            notes: vec![reading],
+        })
+    }
+
+    /// Stores a row, and returns how many of its values are missing.
+    fn push(&mut self, time: u64, row: &Record) -> Result<u64> {
+        let mut values = vec![time as f64];
+        for column in &self.columns {
+            values.push(column.read(row)?.unwrap_or(f64::NAN));
+        }
+        self.row_count += 1;
+        let missing = values.iter().filter(|it| it.is_nan()).count();
+        if missing < self.columns.len() {
+            self.spool.push(&values)?;
+        }
+        Ok(missing as u64)
+    }
+
+    fn note(&mut self, count: u64, what: &str) {
+        if count > 0 {
+            self.notes.push(format!("note: {count} {what}"));
+        }
     }
 
     /// The rows that have values, oldest first.
     pub(crate) fn rows(&self) -> impl Iterator<Item = Result<Row>> {
-        let (mut time, mut totals) = (0, None::<[f64; 6]>);
-        self.spool.read(self.newest_first).map(move |entry| {
-            let entry = entry.context("cannot read the temporary file")?;
-            time = entry.times[self.date_order].max(time);
-            let mut values = entry.values[self.decimal_mark];
-            if self.cumulative {
-                let before = totals.replace(values).unwrap_or(values);
-                for (value, before) in values.iter_mut().zip(before) {
-                    // A total that fell was reset, and has counted from zero since.
-                    *value -= if *value >= before { before } else { 0.0 };
-                }
+        let (mut time, mut totals) = (0, vec![None; self.columns.len()]);
+        self.spool.read(self.newest_first).map(move |values| {
+            let (values, mut sums) = (values?, [0.0; 5]);
+            time = time.max(values[0] as u64);
+            for ((column, total), &value) in self.columns.iter().zip(&mut totals).zip(&values[1..])
+            {
+                sums[column.role] += column.count(value, total, self.step);
             }
-            let [bytes, rate, errors @ ..] = values;
-            let bytes = (bytes + rate * self.step as f64 / 1000.0).round() as u64;
+            let [bytes, errors @ ..] = sums.map(|sum| sum.round() as u64);
             Ok(Row {
                 time,
                 bytes,
-                errors: errors.map(|count| count.round() as u64),
+                errors,
             })
         })
     }
 }
 
-struct Parser<'a> {
-    layout: &'a Layout,
-    options: &'a Options,
-    spool: spool::Writer,
-    clock: Clock,
-    dates: Choice,
-    decimals: Choice,
-    steps: [Steps; 2],
-    rows: u64,
-    rows_with_gaps: u64,
-    /// The last row's bytes, and how often they have fallen and risen.
-    bytes: f64,
-    changes: [u64; 2],
-    /// The first time, if it is a number.
-    first_number: Option<f64>,
-    /// A row with no time. At the end it is a footer; before more data it is a fault.
-    footer: Option<String>,
+/// Whether a row holds a number and a time, even a time in a form that is not known.
+fn is_data(row: &Record) -> bool {
+    let is_clock = |it: &str| it.contains(':') && it.contains(char::is_numeric);
+    let is_timelike =
+        |it: &str| it.starts_with(char::is_numeric) || is_clock(it) || time::is_date(it);
+    let mut values = row
+        .cells
+        .iter()
+        .filter(|it| is_number(it) || is_timelike(it));
+    let has_number = row.cells.iter().any(|cell| is_number(cell));
+    has_number && values.nth(1).is_some() && !row.cell(0).starts_with("# ")
 }
-
-impl<'a> Parser<'a> {
-    fn new(layout: &'a Layout, options: &'a Options) -> Result<Self> {
-        Ok(Self {
-            layout,
-            options,
-            spool: spool::Writer::new().context("cannot create a temporary file")?,
-            clock: Clock::default(),
-            dates: Choice::default(),
-            decimals: Choice::default(),
-            steps: Default::default(),
-            rows: 0,
-            rows_with_gaps: 0,
-            bytes: 0.0,
-            changes: [0; 2],
-            first_number: None,
-            footer: None,
-        })
-    }
-
-    fn take(&mut self, record: &StringRecord, line: u64) -> Result<()> {
-        let layout = self.layout;
-        let width = layout::width(record);
-        let mut time = cell(record, layout.time);
-        let is_header = !time.is_empty() && time == cell(&layout.header, layout.time);
-        if width == 0 || is_header || layout::is_comment(record) {
-            return Ok(());
-        }
-        let joined = layout
-            .time_of_day
-            .map(|index| format!("{time} {}", cell(record, index)));
-        time = joined.as_deref().unwrap_or(time);
-        let place = || format!("line {line}: {time:.40?}");
-        let times = self.clock.read(time);
-        if times == [None; 2] {
-            let fault = format!(
-                "{} in {} is not a time; write Unix seconds in full, or a date such as \
-                 2024-03-01 17:36:00 with an optional offset such as +01:00",
-                place(),
-                layout.label(layout.time),
-            );
-            ensure!(
-                self.rows > 0 && !(time.starts_with(|c: char| c.is_ascii_digit()) && width > 1),
-                fault
-            );
-            self.footer.get_or_insert(fault);
-            return Ok(());
-        }
-        if let Some(fault) = self.footer.take() {
-            bail!(fault);
-        }
-        ensure!(
-            width <= layout.width,
-            "line {line} has {width} cells, but the table has {} columns",
-            layout.width
-        );
-        self.dates.note(&times, place);
-        if self.rows == 0 {
-            self.first_number = quantity(time).0.into_iter().flatten().next();
-        }
-        self.rows += 1;
-
-        let mut entry = Entry {
-            times: times.map(Option::unwrap_or_default),
-            ..Entry::default()
-        };
-        for (steps, time) in self.steps.iter_mut().zip(entry.times) {
-            steps.note(time, line);
-        }
-        let missing = self.values(record, line, &mut entry)?;
-        self.rows_with_gaps += u64::from(missing > 0);
-        // A running total that lacks one of its parts would look like a reset.
-        if missing == layout.columns.len() || missing > 0 && self.options.cumulative {
-            return Ok(());
-        }
-        let bytes = entry.values[0][0].max(entry.values[1][0]);
-        if bytes != self.bytes {
-            self.changes[usize::from(bytes > self.bytes)] += 1;
-        }
-        self.bytes = bytes;
-        self.spool
-            .push(&entry)
-            .context("cannot write the temporary file")
-    }
-
-    /// Adds the row's numbers to `entry`, and returns how many are missing.
-    fn values(&mut self, record: &StringRecord, line: u64, entry: &mut Entry) -> Result<usize> {
-        let mut missing = 0;
-        for &(index, role) in &self.layout.columns {
-            let text = cell(record, index);
-            if is_missing(text) {
-                missing += 1;
-                continue;
-            }
-            let place = || format!("line {line}: {text:.40?} in {}", self.layout.label(index));
-            let (readings, unit) = quantity(text);
-            ensure!(
-                readings != [None; 2],
-                "{} is not a count, a number from 0 up",
-                place()
-            );
-            self.decimals.note(&readings, place);
-            let (slot, scale) = match role {
-                Role::Bytes(usual) => {
-                    let unit = unit.unwrap_or(usual);
-                    (usize::from(unit.per_second || usual.per_second), unit.bytes)
-                }
-                Role::Errors(kind) => (2 + kind, 1.0),
-            };
-            ensure!(
-                slot != 1 || !self.options.cumulative,
-                "{} is a rate, not a running total",
-                place()
-            );
-            let least = readings.into_iter().flatten().fold(f64::MAX, f64::min);
-            ensure!(
-                least * scale <= MAX_VALUE,
-                "{} is above the limit of {MAX_VALUE:e}",
-                place()
-            );
-            for (values, reading) in entry.values.iter_mut().zip(readings) {
-                values[slot] += reading.unwrap_or_default() * scale;
-            }
-        }
-        Ok(missing)
-    }
-
-    fn finish(self) -> Result<Trace> {
-        // Read the wrong way round, every midnight is a jump of a month.
-        let likely = (0..2).find(|&order| {
-            self.steps[order].longest() < 24 * HOUR
-                && self.steps[1 - order].longest() > 27 * 24 * HOUR
-        });
-        let chose = self.options.dates.map(|order| order as usize);
-        let date_order = self.dates.settle(
-            chose,
-            likely,
-            "give --dates day-first or --dates month-first",
-        )?;
-        // Where the comma is the decimal mark, it is not also the delimiter.
-        let likely = (self.layout.delimiter == b',').then_some(0);
-        let chose = self.options.decimal.map(|mark| mark as usize);
-        let decimal_mark =
-            self.decimals
-                .settle(chose, likely, "give --decimal point or --decimal comma")?;
-
-        let steps = &self.steps[date_order];
-        let step = steps
-            .median()
-            .context("it takes two rows with different times to make a series")?;
-        ensure!(
-            step <= 31 * 24 * HOUR,
-            "the rows are further apart than the limit of 31 days"
-        );
-        ensure!(
-            step >= 1000
-                || !self
-                    .first_number
-                    .is_some_and(|days| (30_000.0..60_000.0).contains(&days)),
-            "the times look like a spreadsheet's day numbers; format the column as dates and save again"
-        );
-        let newest_first = steps.directions[1].steps > steps.directions[0].steps;
-        let strays = &steps.directions[usize::from(!newest_first)];
-        // The end of summer time repeats an hour, and a collector may deliver the odd row late.
-        ensure!(
-            strays.longest <= HOUR.max(step) && strays.steps <= 1 + self.rows / 100,
-            "line {}: the rows are out of order; sort them by time",
-            strays.line
-        );
-
-        let mut notes = vec![self.layout.to_string()];
-        if strays.steps > 0 {
-            notes.push(format!(
-                "warning: line {}: time steps back; such rows count at the latest time seen",
-                strays.line
-            ));
-        }
-        if self.rows_with_gaps > 0 {
-            notes.push(format!(
-                "warning: values are missing from {} rows",
-                self.rows_with_gaps
-            ));
-        }
-        let (with_time, against) = (
-            self.changes[usize::from(!newest_first)],
-            self.changes[usize::from(newest_first)],
-        );
-        if !self.options.cumulative && with_time > 10 + 20 * against {
-            notes.push("warning: the bytes hardly ever fall; if they are running totals, give --cumulative".into());
-        }
-        Ok(Trace {
-            spool: self
-                .spool
-                .finish()
-                .context("cannot write the temporary file")?,
-            date_order,
-            decimal_mark,
-            newest_first,
-            cumulative: self.options.cumulative,
-            row_count: self.rows,
-            step,
-            notes,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests;

@@ -2,14 +2,80 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Parsed, Tally};
-
 /// The most bytes that `*` lines may stand for. Noise does not repeat, and a short file must not
 /// be able to fill the memory.
 const MAX_REPEATED: usize = 1 << 24;
 
+#[derive(Default)]
+pub(crate) struct Dump {
+    /// The bytes from each offset 0 to the next, with the line on which they start.
+    pub(crate) blocks: Vec<(usize, Vec<u8>)>,
+    /// The lines that are not rows.
+    pub(crate) skipped: Vec<usize>,
+    /// The first row that goes on after a short row, or after one that is indented differently.
+    pub(crate) uneven: Option<usize>,
+}
+
+/// Checks the offsets and expands `*`, if `text` is a dump at all.
+pub(crate) fn read(text: &str) -> Result<Option<Dump>> {
+    let Some(style) = recognise(text) else {
+        return Ok(None);
+    };
+    let (mut dump, mut starred, mut repeated) = (Dump::default(), false, 0usize);
+    // The previous row's offset, length and indentation.
+    let (mut start, mut length, mut margin) = (0, 0, 0);
+    for (line, number) in text.lines().zip(1..) {
+        let Some((offset, row)) = style.row(line) else {
+            match line.trim() {
+                "" => {}
+                "*" => starred = true,
+                _ => dump.skipped.push(number),
+            }
+            continue;
+        };
+        let indent = line.len() - line.trim_start().len();
+        let step = offset.checked_sub(start);
+        match (dump.blocks.last_mut(), step) {
+            (Some((_, bytes)), Some(step)) if starred && length > 0 && step > length => {
+                repeated = repeated.saturating_add(step);
+                ensure!(
+                    repeated <= MAX_REPEATED,
+                    "line {number}: `*` stands for over {MAX_REPEATED} bytes; the source is stuck"
+                );
+                let last = bytes[bytes.len() - length..].to_vec();
+                bytes.extend(last.iter().cycle().take(step - length));
+            }
+            // The closing offset shows that the last word was padded.
+            (Some((_, bytes)), Some(step))
+                if style.swapped() && row.is_empty() && (1..length).contains(&step) =>
+            {
+                bytes.truncate(bytes.len() - (length - step));
+            }
+            (Some(_), _) if offset > 0 || starred => {
+                ensure!(
+                    step == Some(length),
+                    "line {number}: the offset does not follow from the {length} bytes of the \
+                     row before; a row is missing or damaged"
+                );
+                // Pasting often drops the indentation of the first row alone.
+                let is_even = length == style.stride && (indent == margin || start == 0);
+                dump.uneven = dump
+                    .uneven
+                    .or((!is_even && !row.is_empty()).then_some(number));
+            }
+            _ => dump.blocks.push((number, Vec::new())),
+        }
+        (start, length, margin, starred) = (offset, row.len(), indent, false);
+        if let Some((_, bytes)) = dump.blocks.last_mut() {
+            bytes.extend(row);
+        }
+    }
+    ensure!(!starred, "it ends in `*`, so its length is unknown");
+    Ok(Some(dump))
+}
+
 #[derive(Clone, Copy)]
-pub(crate) struct Style {
+struct Style {
     offset_digits: usize,
     offset_radix: u32,
     colon: bool,
@@ -27,7 +93,7 @@ impl Style {
     }
 
     /// The offset and bytes of a line in this style.
-    pub(crate) fn row(self, line: &str) -> Option<(usize, Vec<u8>)> {
+    fn row(self, line: &str) -> Option<(usize, Vec<u8>)> {
         let (offset, colon, rest) = split_offset(line)?;
         let offset_fits = offset.len() >= self.offset_digits && colon == self.colon;
         let offset = usize::from_str_radix(offset, self.offset_radix).ok();
@@ -65,7 +131,7 @@ fn split_offset(line: &str) -> Option<(&str, bool, &str)> {
 }
 
 /// Finds a row near the top whose length is the step to the next row's offset.
-pub(crate) fn recognise(text: &str) -> Option<Style> {
+fn recognise(text: &str) -> Option<Style> {
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let head: Vec<_> = lines.take(500).collect();
     head.windows(2).find_map(|pair| {
@@ -95,63 +161,4 @@ pub(crate) fn recognise(text: &str) -> Option<Style> {
         });
         styles.min_by_key(|style| std::cmp::Reverse(style.stride))
     })
-}
-
-pub(super) fn parse(text: &str, style: Style) -> Result<Parsed> {
-    let form = match style.swapped() {
-        true => "a dump of little-endian words",
-        false => "a dump",
-    };
-    let mut parsed = Parsed::new(form, Vec::new());
-    let (mut skipped, mut restarts) = (Tally::default(), Tally::default());
-    // The previous row's offset and length.
-    let mut previous: Option<(usize, usize)> = None;
-    let (mut starred, mut repeated) = (false, 0usize);
-    for (line, number) in text.lines().map(str::trim).zip(1..) {
-        let Some((offset, bytes)) = style.row(line) else {
-            match line {
-                "" => {}
-                "*" => starred = true,
-                _ => skipped.add(number),
-            }
-            continue;
-        };
-        match previous {
-            Some(_) if offset == 0 && !starred => restarts.add(number),
-            Some((start, length)) => {
-                let step = offset.saturating_sub(start);
-                if starred && length > 0 && step > length {
-                    repeated = repeated.saturating_add(step);
-                    ensure!(
-                        repeated <= MAX_REPEATED,
-                        "line {number}: `*` stands for over {MAX_REPEATED} repeated bytes; \
-                         the source is stuck"
-                    );
-                    let row = parsed.bytes[parsed.bytes.len() - length..].to_vec();
-                    parsed.bytes.extend(row.iter().cycle().take(step - length));
-                } else if style.swapped() && bytes.is_empty() && (1..length).contains(&step) {
-                    // The closing offset shows that the last word was padded.
-                    parsed.bytes.truncate(parsed.bytes.len() - (length - step));
-                } else {
-                    ensure!(
-                        offset >= start && step == length,
-                        "line {number}: the offset does not follow from the {length} bytes of the \
-                         row before; a row is missing or damaged"
-                    );
-                }
-            }
-            None => {}
-        }
-        (previous, starred) = (Some((offset, bytes.len())), false);
-        parsed.bytes.extend(bytes);
-    }
-    ensure!(!starred, "it ends in `*`, so its length is unknown");
-    parsed.skipped(skipped);
-    if restarts.count > 0 {
-        parsed.warnings.push(format!(
-            "the offsets start again at line {}; the parts were joined as if consecutive",
-            restarts.first
-        ));
-    }
-    Ok(parsed)
 }
