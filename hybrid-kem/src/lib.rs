@@ -72,6 +72,7 @@ extern crate std;
 
 pub mod adapter;
 pub mod fleet;
+pub mod messages;
 pub mod provider;
 #[cfg(feature = "sim")]
 pub mod sim;

@@ -62,7 +62,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// Takes a reading of the caller's clock.
     #[inline]
-    pub(super) fn advance(&mut self, now: Instant) {
+    pub(crate) fn advance(&mut self, now: Instant) {
         if self.node.context.advance(now) {
             self.tick_policies();
         }

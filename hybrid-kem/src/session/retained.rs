@@ -83,6 +83,14 @@ impl<'m> Retained<'m> {
         self
     }
 
+    /// Writes other retained memory through the same cache.
+    pub(crate) fn flush_beside(&self, memory: &[u8]) {
+        if let Some(flush) = self.flush.filter(|_| !memory.is_empty()) {
+            zeroize::optimization_barrier(memory);
+            flush(memory);
+        }
+    }
+
     pub(crate) fn save_policy(&mut self, policy: &mut impl RekeyPolicy, now: Instant) {
         if let Some(block) = self.policy.as_deref_mut() {
             policy.save(now, block);

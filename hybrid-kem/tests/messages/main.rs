@@ -1,0 +1,8 @@
+//! The message layer on real links, in virtual time.
+
+mod calls;
+mod harness;
+mod hub;
+mod paths;
+mod sleep;
+mod store;
