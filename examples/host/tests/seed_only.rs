@@ -60,3 +60,8 @@ fn dial_in_vain(longest: usize) {
 fn dialling_an_absent_gateway_does_not_spend_the_pool() {
     dial_in_vain(0);
 }
+
+#[test]
+fn nor_does_dialling_one_that_answers_hello_and_never_finishes() {
+    dial_in_vain(48);
+}

@@ -1,7 +1,5 @@
 //! The responder's side before there is a peer to route to: cookies, slots, and answers to QUERY.
 
-use hybrid_kem_crypto::HmacKey;
-
 use super::Endpoint;
 use crate::config::Span;
 use crate::handshake::{Handshake, Purpose};
@@ -10,7 +8,6 @@ use crate::noise::Noise;
 use crate::path::Path;
 use crate::peer::{PeerLink, key_sets};
 use crate::provider::Provider;
-use crate::secret::Secret;
 use crate::session::{Binding, Session};
 use crate::storage::{Queue, Storage, Table};
 use crate::wire::{Cookie, HELLO_LEN, Hello, Open, Query};
@@ -18,36 +15,9 @@ use crate::{
     Address, DropReason, Failure, Instant, KeySet, NodeId, Pattern, RekeyPolicy, Suite, bytes,
 };
 
-/// Drawn once a boot. It keys the cookies and, in counter mode, gives bits that need no generator.
-pub(super) struct BootSecret {
-    key: HmacKey,
-    draws: u64,
-}
-
 /// A COOKIE, HERE or GONE that waits to be sent, with its length. The address is encoded, so that no padding carries bytes from
 /// the stack in here.
 pub(super) type Reply = ([u8; Address::ENCODED_LEN], u8, [u8; HELLO_LEN]);
-
-impl BootSecret {
-    pub(super) fn new(secret: &Secret) -> Self {
-        Self {
-            key: HmacKey::new(secret),
-            draws: 0,
-        }
-    }
-
-    /// Bits for a session id or a nonce, never for a key. The input is shorter than a cookie's.
-    pub(super) fn draw(&mut self) -> [u8; 16] {
-        let bits = self.key.mac(&[&self.draws.to_be_bytes()]).as_chunks().0[0];
-        self.draws = self.draws.wrapping_add(1);
-        bits
-    }
-
-    /// Timers show their jitter to an observer, so its seed has an input of its own.
-    pub(super) fn jitter_seed(&self) -> u32 {
-        u32::from_be_bytes(self.key.mac(&[]).as_chunks().0[0])
-    }
-}
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// The key sets whose gates could open for a packet from `sender` to `receiver`, and the hash to try them with.
@@ -90,16 +60,12 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             initiator_sid: hello.sid,
             responder_sid: sid,
             t: clock as u32,
-            cookie: secret
-                .key
-                .mac(&[
-                    &hello.body(),
-                    &sid.to_be_bytes(),
-                    &clock.to_be_bytes(),
-                    &from.encode(),
-                ])
-                .as_chunks()
-                .0[0],
+            cookie: secret.cookie(&[
+                &hello.body(),
+                &sid.to_be_bytes(),
+                &clock.to_be_bytes(),
+                &from.encode(),
+            ]),
         })
     }
 
@@ -113,8 +79,12 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             self.candidates(hello.suite, [hello.initiator, hello.responder])?;
         let tried = candidates.map(|keys| keys.gate.verifies(hash, datagram, &[]).map(|()| keys));
         let gate = first_verified(tried, DropReason::WrongKey)?.gate.clone();
-        let bits = self.secret.as_mut().ok_or(DropReason::NotReady)?.draw();
-        let sid = self.unused_sid(u32::from_be_bytes(bits.as_chunks().0[0]));
+        let sid = self
+            .secret
+            .as_mut()
+            .ok_or(DropReason::NotReady)?
+            .session_id();
+        let sid = self.unused_sid(sid);
         let mut packet = self
             .cookie(hello, sid, self.node.context.now, from)?
             .encode();

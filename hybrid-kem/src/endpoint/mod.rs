@@ -6,6 +6,7 @@
 
 mod accept;
 mod layer;
+mod random;
 mod records;
 mod setup;
 #[cfg(test)]
@@ -16,7 +17,8 @@ mod work;
 
 use core::fmt;
 
-use self::accept::{BootSecret, Reply};
+use self::accept::Reply;
+use self::random::{BootSecret, DialRandom};
 pub use self::records::{Offload, OpenTicket};
 pub use self::work::Work;
 use crate::context::Context;
@@ -54,7 +56,7 @@ pub struct Endpoint<'k, P: Provider, S: Storage, R = ()> {
     peers: S::Peers<PeerLink<'k, P, S, R>>,
     /// `None` until `work` has drawn it.
     secret: Option<BootSecret>,
-    has_dialled: bool,
+    dial_random: DialRandom,
     replies: S::Cookies<Reply>,
     /// Who has each private root.
     roots: S::Roots,
@@ -91,7 +93,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             node: Node::new(provider),
             peers: Table::EMPTY,
             secret: None,
-            has_dialled: false,
+            dial_random: DialRandom::NEW,
             replies: Queue::EMPTY,
             roots: Roots::EMPTY,
             unsent: false,

@@ -221,6 +221,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
                     peer.come_up(node, index)?;
                     peer.on_verdict(node, Which::Current, from, header, Ok(()), record.data)
                 });
+                self.dial_random.on_session_up();
                 outcome.unwrap_or(Err(DropReason::TableFull))
             }
             Err(error) => {

@@ -5,7 +5,7 @@ use core::fmt;
 use rand_core::TryCryptoRng;
 
 use super::Endpoint;
-use super::accept::BootSecret;
+use super::random::BootSecret;
 use crate::node::Node;
 use crate::noise::{Noise, Seed, Step};
 use crate::provider::{HandshakeBuffer, Provider};
@@ -144,18 +144,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         while let Some((index, handshake)) = self.node.handshakes.first_work() {
             if !handshake.is_fresh() {
                 if handshake.noise().is_some_and(Noise::needs_seed) {
-                    rng.try_fill_bytes(&mut **seed.insert(Seed::ZERO))?;
+                    let seed = &mut **seed.insert(Seed::ZERO);
+                    match handshake.is_attempt() {
+                        true => self.dial_random.fill(rng, seed)?,
+                        false => rng.try_fill_bytes(seed)?,
+                    }
                 }
                 return Ok(Some(index));
             }
-            // Only a boot's first attempt takes from the generator. A pool that has no live source
-            // serves a limited number of requests, and dialling an absent peer must not spend them.
             let mut random = [0; 12];
-            match &mut self.secret {
-                Some(secret) if self.has_dialled => random = secret.draw().as_chunks().0[0],
-                _ => rng.try_fill_bytes(&mut random)?,
-            }
-            self.has_dialled = true;
+            self.dial_random.fill(rng, &mut random)?;
             let [a, b, c, d, nonce @ ..] = random;
             let sid = self.unused_sid(u32::from_be_bytes([a, b, c, d]));
             self.node
