@@ -162,7 +162,9 @@ impl Flights {
             return true;
         }
         if !self.opener {
-            self.written = 0;
+            if core::mem::take(&mut self.written) != 0 {
+                self.quiet_until = Instant::ZERO;
+            }
             if ends_flight && self.may_answer(context) {
                 self.report = self.awaited;
             }
@@ -199,13 +201,12 @@ impl Flights {
         if !self.opener {
             self.exchange.prolong(context);
             if number == self.written {
-                self.lacking = units;
-            }
-            if may_answer {
-                // Even beside the reply's fragments there goes a MISSING, which is empty. It is
-                // small, so it shows the opener a path that drops only large datagrams.
-                self.report = number - 1;
-                self.cursor = (number == self.written).then_some(0);
+                // An empty MISSING follows the reply's fragments, even if those have only just gone.
+                // It is small, so it shows the opener a path that drops only large datagrams.
+                (self.lacking, self.report) = (units, number - 1);
+                self.cursor = self.cursor.or(may_answer.then_some(0));
+            } else if may_answer {
+                self.report = self.awaited;
             }
             return;
         }
@@ -289,7 +290,7 @@ impl Flights {
                 self.exchange.sent(context);
             }
             // An opener's first flight draws a MISSING at once, and that should be heeded.
-            if !self.opener || self.selective && report == 0 {
+            if !self.opener && context.now >= self.quiet_until || self.selective && report == 0 {
                 self.quiet_until = context.now.plus(context.config.span(Span::Retry) / 2);
             }
         }

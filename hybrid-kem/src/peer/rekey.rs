@@ -87,22 +87,28 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             self.end_rekey(node, None);
             self.on_rekey_failed(node);
         } else {
-            self.end_rekey(node, Some(Failure::Stalled));
+            self.end_rekey(node, Some(self.likely_cause(&node.context)));
         }
     }
 
     /// The leader's INIT or the follower's REQUEST has run out of time. A peer that was heard
     /// meanwhile is there, so it is not dialled.
     pub(super) fn on_rekey_failed(&mut self, node: &mut Node<'k, P, S, R>) {
-        if self
+        let cause = self.likely_cause(&node.context);
+        node.emit(self.id(), Event::RekeyFailed(cause));
+        if cause == Failure::PeerSilent {
+            self.on_exchange_failed(node);
+        }
+    }
+
+    fn likely_cause(&self, context: &Context) -> Failure {
+        match self
             .session
             .as_ref()
-            .is_some_and(|it| it.was_heard(&node.context))
+            .is_some_and(|it| it.was_heard(context))
         {
-            node.emit(self.id(), Event::RekeyFailed(Failure::FragmentsLost));
-        } else {
-            node.emit(self.id(), Event::RekeyFailed(Failure::PeerSilent));
-            self.on_exchange_failed(node);
+            true => Failure::FragmentsLost,
+            false => Failure::PeerSilent,
         }
     }
 
@@ -128,7 +134,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             match follower.on_init(epoch, &mut node.context) {
                 Init::Stale => return None,
                 Init::Current => {}
-                Init::Newer => self.end_rekey(node, None),
+                Init::Newer { answered } => {
+                    self.end_rekey(node, (!answered).then_some(Failure::FragmentsLost))
+                }
             }
             if self.session.as_ref()?.rekey().may_answer() {
                 self.begin_rekey(node, epoch);

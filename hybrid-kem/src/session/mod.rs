@@ -333,10 +333,10 @@ impl<K> Session<K> {
     /// Judges a fragment of INIT at the follower. One that counts also prolongs its REQUEST.
     pub(crate) fn on_init(&mut self, epoch: u16, context: &mut Context) -> Init {
         let init = self.rekey.on_init(epoch, self.epochs.current().number);
-        if let Init::Newer = init {
+        if let Init::Newer { .. } = init {
             self.epochs.set_next(None);
         }
-        if let (Init::Current | Init::Newer, Some(pending)) = (&init, &mut self.pending)
+        if let (Init::Current | Init::Newer { .. }, Some(pending)) = (&init, &mut self.pending)
             && pending.kind == PendingKind::Request
         {
             pending.exchange.progress(context);

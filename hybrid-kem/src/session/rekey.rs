@@ -34,8 +34,9 @@ pub(crate) enum Init {
     Stale,
     /// It is for `top`.
     Current,
-    /// It is for a new `top`, so `next` and any handshake under way are obsolete.
-    Newer,
+    /// It is for a new `top`, so `next` and any handshake under way are obsolete. `answered`
+    /// is whether the last `top` was.
+    Newer { answered: bool },
 }
 
 impl Rekey {
@@ -121,8 +122,10 @@ impl Rekey {
         } else if epoch == self.top {
             Init::Current
         } else {
-            (self.top, self.answered) = (epoch, false);
-            Init::Newer
+            self.top = epoch;
+            Init::Newer {
+                answered: core::mem::take(&mut self.answered),
+            }
         }
     }
 

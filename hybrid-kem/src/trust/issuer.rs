@@ -103,3 +103,39 @@ impl fmt::Debug for RefusedList<'_> {
             .finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand_chacha::ChaCha8Rng;
+    use rand_core::SeedableRng;
+
+    use super::*;
+    use crate::fleet::IssuerKey;
+    use crate::provider::SoftwareFleet;
+
+    /// Safe Rust cannot write to a slot that the link holds, but a flash controller or C can.
+    #[test]
+    fn a_list_that_is_erased_or_overwritten_denies_everyone_until_it_is_restored() {
+        let (key, provider) = (
+            IssuerKey::from_seed(&[1; 32]),
+            &mut SoftwareFleet::default(),
+        );
+        let [older, sound] = [4, 5].map(|version| {
+            let mut list = [0; RevocationList::encoded_len(1, 0)];
+            let rng = &mut ChaCha8Rng::seed_from_u64(0);
+            key.revoke(version, 0, &[7], &[], &mut list, rng).unwrap();
+            list
+        });
+        for damaged in [[0xff; _], [0; _], older] {
+            let mut issuer = Issuer::new(key.public_key().into());
+            issuer.replace_list(5, Stored::Shared((&damaged).into()));
+            assert_eq!(issuer.list().err(), Some(CredentialError::DamagedList));
+            let mut check =
+                |bytes| issuer.check_list(provider, &RevocationList::parse(bytes).unwrap(), bytes);
+            assert_eq!(
+                (check(&older), check(&sound)),
+                (Err(RevocationError::NotNewer), Ok(()))
+            );
+        }
+    }
+}

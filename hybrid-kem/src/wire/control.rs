@@ -40,7 +40,7 @@ impl Terms {
     pub(crate) fn new(messages: bool, ages: [u64; 2]) -> Self {
         Self {
             messages,
-            ages: ages.map(|age| u32::try_from(age >> 10).unwrap_or(u32::MAX)),
+            ages: ages.map(|age| u32::try_from(age.div_ceil(1024)).unwrap_or(u32::MAX)),
         }
     }
 
