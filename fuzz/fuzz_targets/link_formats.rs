@@ -12,6 +12,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Ok(Packet::Hello(_) | Packet::Cookie(_)) => assert_eq!(input.len(), 48),
         Ok(Packet::Open(_)) => assert_eq!(input.len(), 56),
         Ok(Packet::Fragment(fragment)) => assert_eq!(input.len(), 24 + fragment.data.len()),
+        Ok(Packet::Query(_)) => assert_eq!(input.len(), 50),
+        Ok(Packet::Answer(_)) => assert_eq!(input.len(), 29),
+        Ok(Packet::Missing(it)) => assert_eq!(input.len(), 24 + it.lacking.bitmap.len()),
         Ok(_) => assert!(input.len() >= 28 && input[1] == 0),
         Err(_) => {}
     }

@@ -10,6 +10,9 @@ use crate::toy::{self, Key, WATCH};
 
 const HELLO: u8 = 0x01;
 const COOKIE: u8 = 0x02;
+const QUERY: u8 = 0x05;
+const HERE: u8 = 0x06;
+const GONE: u8 = 0x07;
 
 pub(crate) fn mac(key: &Key, parts: &[&[u8]]) -> Key {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).unwrap();
@@ -40,13 +43,14 @@ impl Seal {
         }
         let logged = |kind| {
             let packets = log.iter().rev().map(|it| &it.bytes[..]);
-            packets.filter(move |it| it[0] == kind && it.len() == 48)
+            packets.filter(move |it| it[0] == kind && it.len() == if kind == QUERY { 50 } else { 48 })
         };
         let gates = [0, 1].map(|side| setup.gate(side));
         let found = logged(HELLO).find_map(|hello| {
             let hello = &hello[1..32];
             gates.iter().find_map(|gate| match datagram[0] {
-                HELLO => Some(Self::Mac(*gate, Vec::new())).filter(fits),
+                HERE | GONE => logged(QUERY).map(|query| Self::Mac(*gate, query[..34].into())).find(fits),
+                HELLO | QUERY => Some(Self::Mac(*gate, Vec::new())).filter(fits),
                 COOKIE => Some(Self::Mac(*gate, hello.into())).filter(fits),
                 _ => logged(COOKIE)
                     .filter(|cookie| cookie[4..8] == hello[3..7])

@@ -89,6 +89,7 @@ impl Pair {
             4 => self.net.with_node(side, Host::rekey),
             5 => self.reboot(side),
             6 => _ = self.sleep(side, Duration::from_millis(amount.pow(2) * 8), |_| {}),
+            7 if a == 0xff => self.net.set_faults(Faults::new().with_mtu(8 * usize::from(b))),
             7 => {
                 let [loss, duplication, corruption] = [a, b, c].map(|it| f64::from(it) / 255.0);
                 let faults = Faults::new().with_loss(loss).with_duplication(duplication);
@@ -137,9 +138,9 @@ impl Pair {
                 }
                 edit(body, [b, c, d]);
             }),
-            // A control record from nothing. `b` gives its kind and, relative to the record's own
+            // A control record from nothing. `a` and `b` give its kind and, relative to the record's own
             // epoch, the epoch that it proposes.
-            _ => self.forge(a, true, |body| {
+            _ => self.forge(a % 128, true, |body| {
                 let epoch = u16::from_be_bytes([body[2], body[3]]);
                 let proposed = match b >> 3 {
                     31 => u16::MAX,
@@ -148,10 +149,12 @@ impl Pair {
                 recount(body, action >> 2);
                 body.truncate(HEADER_LEN);
                 body[0] = 0x11;
-                body.push(b % 8);
+                body.push(b % 8 + 8 * (a >> 7));
                 if d > 0 {
                     body.extend(proposed.to_be_bytes().into_iter().chain([c]));
-                    body.resize(body.len() + 8 * usize::from(d - 1), 0);
+                    // Whole units of a fragment, or the few bytes of an ACK or a MISSING.
+                    let len = usize::from(d - 1) * if d < 12 { 1 } else { 8 };
+                    body.resize(body.len() + len, c);
                 }
             }),
         }

@@ -199,16 +199,28 @@ impl Histories {
         })
     }
 
-    fn bytes(&self, datagram: Datagram) -> &[u8] {
+    pub(crate) fn bytes(&self, datagram: Datagram) -> &[u8] {
         &self.bytes[datagram.0 as usize]
     }
 
-    fn packet(&self, datagram: Datagram) -> Packet<'_> {
+    pub(crate) fn packet(&self, datagram: Datagram) -> Packet<'_> {
         Packet::parse(self.bytes(datagram)).unwrap()
     }
 
     pub(crate) fn is_record(&self, datagram: Datagram) -> bool {
         matches!(self.packet(datagram), Packet::Record(_))
+    }
+
+    /// Whether this is the arrival of a QUERY, an answer or a MISSING. The toy cipher hides nothing.
+    pub(crate) fn is_repair(&self, input: Input) -> bool {
+        let Input::Receive(datagram) = input else {
+            return false;
+        };
+        match self.packet(datagram) {
+            Packet::Query(_) | Packet::Answer(_) | Packet::Missing(_) => true,
+            Packet::Record(header) => header.control && self.bytes(datagram)[HEADER_LEN] == 0x07,
+            _ => false,
+        }
     }
 
     /// One line of a counterexample.
@@ -229,11 +241,16 @@ impl Histories {
     }
 
     fn name(&self, datagram: Datagram) -> String {
-        const CONTROLS: [&str; 6] = ["REQUEST", "INIT", "RESP", "CONFIRM", "ACK", "CLOSE"];
+        const CONTROLS: [&str; 9] = [
+            "REQUEST", "INIT", "RESP", "CONFIRM", "ACK", "CLOSE", "MISSING", "PADDING", "SIZE",
+        ];
         let name = match self.packet(datagram) {
             Packet::Hello(_) => "HELLO".into(),
             Packet::Cookie(_) => "COOKIE".into(),
             Packet::Open(_) => "OPEN".into(),
+            Packet::Query(_) => "QUERY".into(),
+            Packet::Answer(it) => if it.here { "HERE" } else { "GONE" }.into(),
+            Packet::Missing(it) => format!("MISSING of message {}", it.lacking.number),
             Packet::Fragment(it) => format!("message {} from byte {}", it.number, it.offset),
             Packet::Record(header) if header.control => {
                 let control = CONTROLS[usize::from(self.bytes(datagram)[HEADER_LEN]) - 1];

@@ -6,11 +6,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use hybrid_kem::wire::Packet;
+
 use crate::history::{Datagram, Histories, History, Input};
 use crate::node::Setup;
 use crate::recovery::recover;
 
 type State = [History; 2];
+
+/// A node that has to wait for an exchange to fail before it dials takes longer than this.
+const SLOWEST_RECOVERY: Duration = Duration::from_secs(30);
 
 /// The most of each that one run has, at the two nodes together. Loss and reordering are free.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +26,9 @@ pub(crate) struct Bounds {
     pub(crate) rekeys: u8,
     /// Data records, apart from the two that are tried in every state.
     pub(crate) records: u8,
+    /// QUERYs, their answers and MISSINGs that arrive. From every state, the run that checks recovery
+    /// delivers any number.
+    pub(crate) repairs: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +36,8 @@ pub(crate) enum Start {
     Cold,
     /// After a clean cold start, whose datagrams the network still holds.
     Up,
+    /// After that, the responder has rebooted and the dialler has probed it twice.
+    Restarted,
 }
 
 pub(crate) struct Summary {
@@ -55,8 +65,15 @@ pub(crate) fn explore(setup: Setup, start: Start, bounds: Bounds) -> Summary {
         found: HashMap::from([(state, None)]),
         queue: VecDeque::new(),
     };
-    if start == Start::Up {
+    if start != Start::Cold {
         state = search.connect(state);
+    }
+    if start == Start::Restarted {
+        for (side, input) in [(1, Input::Boot), (0, Input::Timer), (0, Input::Timer)] {
+            let next = search.step(state, side, input).unwrap();
+            search.found.insert(next, Some(state));
+            state = next;
+        }
     }
     search.queue.push_back((state, bounds));
     let mut slowest_recovery = Duration::ZERO;
@@ -65,6 +82,9 @@ pub(crate) fn explore(setup: Setup, start: Start, bounds: Bounds) -> Summary {
         search.expand(state, left);
         let nodes = state.map(|history| search.histories.node(history));
         let wait = recover(nodes).unwrap_or_else(|broken| search.fail(&[state], broken));
+        if wait > SLOWEST_RECOVERY {
+            search.fail(&[state], "the link is slow to come up again");
+        }
         slowest_recovery = slowest_recovery.max(wait);
     }
     Summary {
@@ -76,8 +96,9 @@ pub(crate) fn explore(setup: Setup, start: Start, bounds: Bounds) -> Summary {
 
 impl Bounds {
     /// What is left after an input, if there is enough.
-    fn spend(mut self, input: Input, copy: bool) -> Option<Self> {
+    fn spend(mut self, input: Input, copy: bool, repair: bool) -> Option<Self> {
         let account = match input {
+            Input::Receive(_) if repair && !copy => &mut self.repairs,
             Input::Receive(_) if !copy => return Some(self),
             Input::Rekey => &mut self.rekeys,
             Input::Send => &mut self.records,
@@ -132,7 +153,7 @@ impl Search {
                     && self.histories.is_record(datagram)
                 {
                     self.refuses_copy(state, side, datagram);
-                } else if let Some(left) = left.spend(input, copy)
+                } else if let Some(left) = left.spend(input, copy, self.histories.is_repair(input))
                     && let Some(next) = self.step(state, side, input)
                     && !self.found.contains_key(&next)
                 {
@@ -156,6 +177,22 @@ impl Search {
                 || earlier().any(|step| step.sealings.contains(sealing))
             {
                 self.fail(&[state, next], "a nonce repeats");
+            }
+        }
+        if let Input::Receive(taken) = input
+            && !self.histories.is_record(taken)
+        {
+            if step.session != self.histories[state[side]].session {
+                self.fail(&[state, next], "what is no record changes a session");
+            }
+            // Anyone can replay these two from a victim's address.
+            let length = |&it: &Datagram| self.histories.bytes(it).len();
+            if matches!(
+                self.histories.packet(taken),
+                Packet::Hello(_) | Packet::Query(_)
+            ) && step.sent.iter().map(length).sum::<usize>() > length(&taken)
+            {
+                self.fail(&[state, next], "a reply is longer than what drew it");
             }
         }
         for datagram in step.sent.clone() {

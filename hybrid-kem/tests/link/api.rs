@@ -97,7 +97,8 @@ fn work_for_a_handshake_that_has_ended_is_discarded() {
     work.run(&mut Watched::default());
     pair.with_node(0, |link, now| link.endpoint_mut().complete_work(now, work));
     assert!(pair.talks() && pair.talks());
-    assert_eq!(pair.node(0).stats().failures, 0);
+    // The rekey that ran out of time is the only failure.
+    assert_eq!(pair.node(0).stats().failures, 1);
 }
 
 struct Dead;

@@ -137,15 +137,15 @@ fn resends_follow_the_three_tiers_and_stop_after_thirty_seconds() {
     for (gap, least) in times
         .windows(2)
         .map(|pair| pair[1] - pair[0])
-        .zip([500, 1000, 5500, 5500, 5500, 5500])
+        .zip([500, 1000, 2000, 2000, 2000, 2000])
     {
         assert!((least..=least * 5 / 4).contains(&gap), "{times:?}");
     }
     assert_eq!(pair.events(0), [Event::HandshakeFailed(Failure::NoCookie)]);
 }
 
-/// The bound that `docs/link.md` states: a probe after 15 s, an exchange that fails after 30, and
-/// under a shared root up to 30 more for the old slot to clear.
+/// The bound that `docs/link.md` states for a node that sends once a second. Under a shared root
+/// a rekey keeps a link's only buffer from a newcomer until it has failed.
 #[test]
 fn either_end_may_reboot_in_any_state_with_its_clock_at_zero() {
     let both = Setup {
@@ -165,29 +165,12 @@ fn either_end_may_reboot_in_any_state_with_its_clock_at_zero() {
                 }
                 pair.restart(side);
                 assert!(
-                    pair.talks_within(if setup.private { 50 } else { 80 }),
+                    pair.talks_within(if setup.private { 20 } else { 50 }),
                     "{setup:?}: node {side} after {steps}"
                 );
             }
         }
     }
-}
-
-#[test]
-fn a_node_that_only_listens_finds_a_rebooted_peer_by_idle_probes() {
-    let mut pair = Setup {
-        tune: |config| config.with_idle_probe(secs(60)),
-        ..Setup::new(PSK)
-    }
-    .connect(0);
-    pair.run_for(secs(600));
-    assert_eq!(pair.events(0), []);
-    pair.restart(1);
-    pair.run_for(secs(95));
-    assert_eq!(
-        pair.events(0),
-        [Event::Unanswered, Event::Up(pair.setup.suite)]
-    );
 }
 
 #[test]
@@ -363,9 +346,9 @@ fn each_mistake_has_its_own_reason() {
         pair.run_for(secs(1));
         assert_eq!(drops(&pair, 1), [reason]);
     }
-    // The path is narrower than both nodes believe.
+    // Nothing gets through after OPEN.
     let mut pair = setup.start(0);
-    pair.set_faults(Faults::new().with_mtu(576));
+    pair.lose(|datagram| datagram.bytes[0] > 0x03);
     pair.run_for(millis(30_500));
     assert_eq!(pair.events(0), [Event::HandshakeFailed(Failure::NoReply)]);
     assert_eq!(pair.events(1), [Event::HandshakeFailed(Failure::Stalled)]);

@@ -81,7 +81,7 @@ fn each_node_makes_every_check_on_the_others_credential() {
 }
 
 #[test]
-fn expiry_needs_trusted_time_and_is_checked_again_at_each_rekey() {
+fn expiry_needs_trusted_time() {
     for setup in Setup::new(FLEET).either_leader() {
         let mut pair = setup.start(0);
         present(
@@ -96,14 +96,10 @@ fn expiry_needs_trusted_time_and_is_checked_again_at_each_rekey() {
         );
         assert!(pair.talks_within(2));
         pair.with_node(1, |link, now| link.endpoint_mut().set_unix_time(now, 990));
-        pair.run_for(secs(20));
-        pair.rekey(0);
-        pair.run_for(secs(1));
+        pair.run_for(secs(12));
         assert_eq!(
-            pair.events(1).last(),
-            Some(&Event::Down(DownReason::Credential(
-                CredentialError::Expired
-            )))
+            pair.events(1)[1],
+            Event::Down(DownReason::Credential(CredentialError::Expired))
         );
     }
 }

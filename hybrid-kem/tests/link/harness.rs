@@ -10,7 +10,10 @@ use std::time::Duration;
 use hybrid_kem::fleet::{Claims, IssuerKey, RevocationList, Role};
 use hybrid_kem::provider::Software;
 use hybrid_kem::sim::{Datagram, Network, address};
-use hybrid_kem::{Config, Event, Kem, KeySet, Link, NodeId, Pattern, Peer, Root, StaticKey, Suite};
+use hybrid_kem::{
+    Config, Event, Kem, KeySet, Link, NodeId, Pattern, Peer, ResumeError, Retained, Root,
+    StaticKey, Suite,
+};
 use rand_chacha::ChaCha8Rng;
 use rand_core::SeedableRng;
 
@@ -267,6 +270,20 @@ impl Pair {
 
     pub(crate) fn restart(&mut self, side: usize) -> Node {
         self.net.reboot(side, self.setup.node(side))
+    }
+
+    /// Suspends a node, lets `span` pass, and resumes it through a reset.
+    pub(crate) fn nap(&mut self, side: usize, span: Duration) -> Result<(), ResumeError> {
+        let mut memory = [0; Retained::LEN];
+        self.with_node(side, |link, now| {
+            link.suspend(now, &mut Retained::new(&mut memory))
+        });
+        self.set_awake(side, false);
+        self.run_for(span);
+        self.restart(side);
+        self.with_node(side, |link, now| {
+            link.resume(now, &mut Retained::new(&mut memory), span)
+        })
     }
 
     /// Records every datagram from now on.

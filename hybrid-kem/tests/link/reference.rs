@@ -1,7 +1,9 @@
 //! Every byte of a run, rebuilt from `docs/protocol.md` with `clatter` as the Noise library. Apart
 //! from the KEM, which NIST's answers check, it shares no code with the crate.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use clatter::crypto::cipher::{AesGcm, ChaChaPoly};
 use clatter::crypto::hash::Sha256;
@@ -176,7 +178,9 @@ impl<A: Cipher> Epoch<A> {
     /// CONFIRM and its ACK, and then the data of `script`.
     fn expect_start(&mut self, run: &mut Transcript, confirmer: usize) {
         self.expect(run, confirmer, 0x11, &[0x04]);
-        self.expect(run, 1 - confirmer, 0x11, &[0x05]);
+        // No message layer, and hard ages of 4 and 24 hours in units of 1,024 ms.
+        let ack = [0x05, 0, 0, 0, 0x36, 0xef, 0, 0x01, 0x49, 0x97];
+        self.expect(run, 1 - confirmer, 0x11, &ack);
         self.expect(run, 0, 0x10, b"ping");
         self.expect(run, 1, 0x10, b"");
     }
@@ -199,9 +203,16 @@ fn exchange<A: Cipher>(
 }
 
 /// A cold start, a record each way, a rekey that the follower asks for, a record each way, CLOSE.
-pub(crate) fn script(setup: Setup) -> Vec<(usize, Vec<u8>)> {
+/// Returns what the nodes sent. What they receive is `recorded`, as far as that goes.
+pub(crate) fn script(setup: Setup, recorded: Vec<Vec<u8>>) -> Vec<(usize, Vec<u8>)> {
     let mut pair = setup.start(7);
-    let log = pair.record();
+    let (log, mut recorded) = (Rc::new(RefCell::new(Vec::new())), recorded.into_iter());
+    let sent = log.clone();
+    pair.set_tap(move |datagram| {
+        sent.borrow_mut().push(datagram.clone());
+        datagram.bytes = recorded.next().unwrap_or(datagram.bytes.clone());
+        vec![PASS]
+    });
     for rekey in [false, true] {
         if rekey {
             pair.rekey(1 - setup.leader());
@@ -227,7 +238,7 @@ pub(crate) fn script(setup: Setup) -> Vec<(usize, Vec<u8>)> {
 
 fn rebuild<const K: usize, const P: usize, const C: usize, A: Cipher>(setup: Setup) {
     type Noise<E, A> = PqHandshakeCore<E, E, A, Sha256, NoRandom>;
-    let run = &mut Transcript(script(setup).into());
+    let run = &mut Transcript(script(setup, Vec::new()).into());
     let (suite, pattern) = ([setup.suite.to_byte()], setup.suite.pattern());
     let statics = setup
         .ids

@@ -118,8 +118,12 @@ fn losing_every_record_of_a_new_epoch_only_delays_it() {
 }
 
 #[test]
-fn an_idle_link_is_silent_and_its_first_record_survives_the_rekey_that_it_starts() {
-    for setup in Setup::new(PSK).either_leader() {
+fn a_link_without_idle_probes_is_silent_and_its_first_record_survives_the_rekey_that_it_starts() {
+    let silent = Setup {
+        tune: |config| config.with_idle_probe(std::time::Duration::MAX),
+        ..Setup::new(PSK)
+    };
+    for setup in silent.either_leader() {
         let mut pair = setup.connect(0);
         let log = pair.record();
         pair.run_for(secs(3 * 3600));
@@ -191,7 +195,13 @@ fn a_leader_that_gives_up_never_uses_that_epoch_again() {
     pair.lose(|datagram| datagram.from == address(0));
     pair.rekey(1);
     pair.run_for(secs(31));
-    assert_eq!(pair.events(1), [Event::Unanswered]);
+    assert_eq!(
+        pair.events(1),
+        [
+            Event::RekeyFailed(hybrid_kem::Failure::PeerSilent),
+            Event::Unanswered
+        ]
+    );
     pair.lose(|_| false);
     assert!(pair.talks());
     assert_eq!(pair.epochs(), [Some(2); 2]);
@@ -204,7 +214,7 @@ fn a_rekey_that_never_succeeds_ends_the_session_at_the_hard_age() {
         ..Setup::new(PSK)
     }
     .connect(0);
-    pair.lose(|datagram| datagram.bytes.len() > 100);
+    pair.lose(|datagram| datagram.bytes.len() > 40);
     assert!((0..298).all(|_| pair.talks()));
     pair.run_for(secs(2));
     for side in 0..2 {
@@ -245,7 +255,16 @@ fn an_old_session_is_replaced_without_losing_a_record() {
 /// soon follow, it would go on sending into a session that has ended.
 #[test]
 fn a_stream_on_a_path_that_loses_two_datagrams_in_three_survives_its_cold_starts() {
-    let mut pair = Setup::new(PSK).connect(0);
+    let tune = |config: Config| {
+        config
+            .with_key_age(secs(500), secs(1000))
+            .with_session_age(secs(1000))
+    };
+    let mut pair = Setup {
+        tune,
+        ..Setup::new(PSK)
+    }
+    .connect(0);
     pair.set_faults(Faults::new().with_loss(0.65));
     for _ in 0..10 * 3600 {
         pair.say(0, b"").unwrap();

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hybrid_kem::sim::{Faults, Network, address};
-use hybrid_kem::{DownReason, Event, Instant};
+use hybrid_kem::{DownReason, Event, Failure, Instant};
 use node::{Metered, id};
 use rand_core::Rng;
 
@@ -181,6 +181,11 @@ impl Month {
                 Event::Rekeyed { reason, .. } => self.count(format!("key changes for {reason}"), 1),
                 Event::Up(_) => self.count("sessions up", 1),
                 Event::Down(DownReason::KeyExpired) => self.count("keys expired", 1),
+                Event::RekeyFailed(
+                    Failure::PeerSilent | Failure::FragmentsLost | Failure::Evicted,
+                ) => {
+                    self.count("rekeys cut off", 1);
+                }
                 Event::Down(_) | Event::RekeyFailed(_) => panic!("node {node}: {event}"),
                 _ => {}
             }
