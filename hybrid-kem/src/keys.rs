@@ -5,13 +5,13 @@ use core::fmt;
 use hybrid_kem_crypto::{HmacKey, is_blank, sha256};
 use subtle::ConstantTimeEq;
 
-use crate::fleet::{Credential, IssuerId};
+use crate::fleet::{Credential, CredentialError, IssuerId, Role};
 use crate::mac::MacKey;
 use crate::provider::sizes::Buffer;
 use crate::provider::{BackendError, KemBackend, KemSecret, Provider, PublicKeyBuffer, links};
 use crate::secret::Secret;
 use crate::vault::Vault;
-use crate::{ConfigError, Kem, Pattern, Shared, Suite};
+use crate::{ConfigError, Kem, NodeId, Pattern, Shared, Suite};
 
 const GATE: &[u8] = b"pqlink1 gate";
 
@@ -28,7 +28,7 @@ impl Root {
     /// A root that only one pair of nodes knows.
     ///
     /// # Errors
-    /// [`ConfigError::ZeroRoot`] if the bytes [are blank](is_blank), in whole or in part.
+    /// [`ConfigError::ZeroRoot`] if the bytes [are blank](is_blank).
     pub fn private(bytes: &[u8; 32]) -> Result<Self, ConfigError> {
         Ok(Self {
             private: true,
@@ -72,11 +72,11 @@ impl<P: Provider> StaticKey<P> {
     /// Derives the pair from 64 random bytes, in one KEM operation.
     ///
     /// # Errors
-    /// [`ConfigError::BlankSeed`] if the seed [is blank](is_blank), in whole or in part. Also if the
+    /// [`ConfigError::BlankSeed`] if the seed or its first half [is blank](is_blank). Also if the
     /// provider lacks `kem`, or fails.
     pub fn from_seed(provider: &mut P, kem: Kem, seed: &[u8; 64]) -> Result<Self, ConfigError> {
-        // X-Wing reads only half of the seed.
-        if is_blank(if kem == Kem::XWing { &seed[..32] } else { seed }) {
+        // The first half alone makes the key pair, and X-Wing does not read the second.
+        if is_blank(&seed[..32]) || kem != Kem::XWing && is_blank(seed) {
             return Err(ConfigError::BlankSeed);
         }
         let mut public = PublicKeyBuffer::<P>::ZERO;
@@ -160,6 +160,8 @@ pub struct KeySet<'k, P: Provider> {
     pub(crate) suite: Suite,
     pub(crate) private: bool,
     pub(crate) id: KeySetId,
+    /// A session has come up under this set, so its credential need not be verified again.
+    pub(crate) proven: bool,
     /// A one-way fingerprint of the root, by which two key sets are compared.
     root_id: [u8; 8],
     /// The gate when this node is the responder.
@@ -233,8 +235,13 @@ impl<'k, P: Provider> KeySet<'k, P> {
     /// A key set for a fleet suite: this node's key pair and its credential.
     ///
     /// When this node dials, the responder's credential must come from `responder_issuer`; `None`
-    /// stands for the issuer of this node's own. The signature on `credential` is not checked
-    /// here: call [`Credential::verify`] before storing a new one.
+    /// stands for the issuer of this node's own.
+    ///
+    /// The credential is checked when the set is configured: it has to name the node's id and permit
+    /// its role. Its signature covers the key, and is verified once the node has both the set and
+    /// the issuer, by `configure` or `trust_issuer`, whichever comes second. A sleeper saves that
+    /// signature operation with [`Retained::vouch_for`](crate::Retained::vouch_for). A node that does
+    /// not trust its own issuer cannot make this check; [`Credential::verify`] can.
     ///
     /// # Errors
     /// If the suite, the key or the credential does not fit.
@@ -284,10 +291,62 @@ impl<'k, P: Provider> KeySet<'k, P> {
         Self {
             suite,
             private: root.private,
+            proven: false,
             id,
             root_id: root.key.mac(&[b"pqlink1 root id"]).as_chunks().0[0],
             gate: MacKey::new(gate),
             kind: Vault::new(kind),
+        }
+    }
+
+    /// This node's credential and the public key that it is for, in a fleet key set.
+    fn identity(&self) -> Option<(Credential<'_>, &[u8])> {
+        match self.kind()? {
+            KeyKind::Static { keys, .. }
+                if links::<P>(Pattern::Fleet) && self.suite.pattern() == Pattern::Fleet =>
+            {
+                Some((
+                    Credential::parse(&keys.bytes).ok()?,
+                    keys.local.public_key(),
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    /// Checks that any credential is for this id, and lets the node dial or accept as it is to.
+    pub(crate) fn check_claims(
+        &self,
+        id: NodeId,
+        dials: bool,
+        accepts: bool,
+    ) -> Result<(), ConfigError> {
+        let Some((credential, _)) = self.identity() else {
+            return Ok(());
+        };
+        let claims = credential.claims();
+        let permits = |role| claims.role().permits(role);
+        if claims.id() != id {
+            Err(ConfigError::Credential(CredentialError::WrongId))
+        } else if dials && permits(Role::INITIATOR) || accepts && permits(Role::RESPONDER) {
+            Ok(())
+        } else {
+            Err(ConfigError::Credential(CredentialError::WrongRole))
+        }
+    }
+
+    /// Verifies the credential if it is from this issuer.
+    pub(crate) fn check_signature(
+        &self,
+        provider: &mut P,
+        issuer: IssuerId,
+        issuer_key: &[u8],
+    ) -> Result<(), ConfigError> {
+        match self.identity() {
+            Some((credential, key)) if !self.proven && credential.issuer() == issuer => credential
+                .verify(provider, issuer_key, key)
+                .map_err(ConfigError::Credential),
+            _ => Ok(()),
         }
     }
 

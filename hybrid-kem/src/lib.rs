@@ -12,7 +12,7 @@
 //! # let (mut rng, provisioned) = (rand_chacha::ChaCha20Rng::seed_from_u64(0), [7; 32]);
 //!
 //! type Node = Link<'static, Algorithms<MlKem512, ChaCha, Psk>>;
-//! let keys = KeySet::psk("psk-mlkem512-chacha".parse()?, &Root::private(&provisioned)?)?;
+//! let keys = KeySet::psk(Node::SUITE, &Root::private(&provisioned)?)?;
 //! let (a, b) = (NodeId::from(1), NodeId::from(2));
 //! let (mut sensor, mut gateway) = (Node::default(), Node::default());
 //! sensor.configure(Config::new(a), Peer::dial(b, Address::None), [keys.clone()])?;

@@ -6,7 +6,9 @@ use core::time::Duration;
 use rand_core::TryCryptoRng;
 
 use crate::fleet::{IssuerId, RevocationError};
-use crate::provider::Provider;
+use crate::provider::{
+    Algorithms, CipherBackend, HashBackend, OneCipher, OneKem, Patterns, Provider,
+};
 use crate::storage::Fixed;
 use crate::{
     Address, Config, ConfigError, DropReason, Endpoint, Event, Instant, KeySet, NodeId, Peer,
@@ -23,6 +25,18 @@ use crate::{
 /// [order](Endpoint#calling-order), and can also sleep. Each method is documented in full there.
 pub struct Link<'k, P: Provider, R = (), const KEYS: usize = 2> {
     endpoint: Endpoint<'k, P, Fixed<1, 1, KEYS>, R>,
+}
+
+impl<K, C, P, H, R, const KEYS: usize> Link<'_, Algorithms<K, C, P, H>, R, KEYS>
+where
+    K: OneKem,
+    C: OneCipher,
+    P: Patterns,
+    H: HashBackend,
+    R: RekeyPolicy,
+{
+    /// The [suite that the provider's type spells out](Algorithms::SUITE).
+    pub const SUITE: crate::Suite = Algorithms::<K, C, P, H>::SUITE;
 }
 
 impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
@@ -258,7 +272,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         retained.erase();
         let stored = self.endpoint.with_only_peer(|peer, node| {
             node.context.advance(now);
-            peer.suspend(node, retained)
+            P::Cipher::handling_keys(|| peer.suspend(node, retained))
         });
         stored == Some(true)
     }
@@ -279,8 +293,9 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         slept: Duration,
     ) -> Result<(), ResumeError> {
         let slept = crate::time::millis(slept);
-        let outcome =
-            (self.endpoint).with_only_peer(|peer, node| peer.resume(node, now, retained, slept));
+        let outcome = (self.endpoint).with_only_peer(|peer, node| {
+            P::Cipher::handling_keys(|| peer.resume(node, now, retained, slept))
+        });
         // No record is sealed or opened before this.
         retained.erase();
         outcome.unwrap_or(Err(ResumeError::KeysRemoved))

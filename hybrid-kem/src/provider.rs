@@ -8,6 +8,7 @@
 //!
 //! type Sensor = Algorithms<MlKem512, ChaCha, Psk>;
 //! const SENSOR: Sensor = Algorithms::new(MlKem512, ChaCha, Psk);
+//! assert_eq!(Sensor::SUITE.to_string(), "psk-mlkem512-chacha");
 //! ```
 //!
 //! With the `small` feature, the module `small` has low-stack back ends under the same names.
@@ -25,7 +26,8 @@ use hybrid_kem_crypto::sizes::{Buffer, Sizes};
 pub use hybrid_kem_crypto::small;
 pub use hybrid_kem_crypto::{
     AesGcm, AnyCipher, AnyKem, BackendError, ChaCha, CipherBackend, DefaultHash, HashBackend,
-    KemBackend, MlKem512, MlKem768, MlKem1024, Secret, Sha2, SignatureBackend, XWing, sizes,
+    KemBackend, MlKem512, MlKem768, MlKem1024, OneCipher, OneKem, Secret, Sha2, SignatureBackend,
+    XWing, sizes,
 };
 
 use crate::layout::buffer_len;
@@ -81,6 +83,18 @@ impl<K, C, P, H> Algorithms<K, C, P, H> {
             hash,
         }
     }
+}
+
+impl<K: OneKem, C: OneCipher, P: Patterns, H> Algorithms<K, C, P, H> {
+    /// The suite that the type spells out. [`Pinned`] and [`Fleet`] also link the patterns before
+    /// theirs, for a recovery key set; [`Suite::new`] names those suites.
+    ///
+    /// A provider with a choice of KEMs or ciphers has no such constant:
+    ///
+    /// ```compile_fail,E0599
+    /// let suite = hybrid_kem::provider::Software::SUITE;
+    /// ```
+    pub const SUITE: Suite = Suite::new(P::LAST, K::KEM, C::CIPHER);
 }
 
 /// Every KEM and cipher in software, for the psk and pinned patterns.

@@ -74,7 +74,9 @@ fn exercise(gcm: &mut Gcm<Port, Memory, Hasty>, len: usize) -> Result<(), Error>
     let queued = gcm.submit_seal(&key, &nonce, b"aad", &plaintext)?;
     let unwanted = gcm.submit_seal(&key, &nonce, b"", b"")?;
     let mut text = plaintext.clone();
-    let tag = gcm.seal(&key, &nonce, b"aad", &mut text)?;
+    let sealed = gcm.seal(&key, &nonce, b"aad", &mut text);
+    assert!(sealed.is_ok() || text.iter().all(|&byte| byte == 0));
+    let tag = sealed?;
     gcm.cancel(unwanted);
 
     let opening = gcm.submit_open(&key, &nonce, b"aad", &text, &tag)?;

@@ -2,18 +2,18 @@
 
 use subtle::{Choice, ConstantTimeEq};
 
-/// Whether eight bytes in a row are all zero or all 0xFF, as in memory that was erased, never
-/// written, or written only in part. A random 64-byte seed is taken for blank once in 2⁵⁷ times.
+/// Whether the key is all zeros, or has eight 0xFF bytes in a row, as flash has that was erased and
+/// then written only in part or not at all. A random 64-byte seed is taken for blank once in 2⁵⁸ times.
 ///
 /// The time taken depends only on the length.
 pub fn is_blank(key: &[u8]) -> bool {
-    let (mut window, mut found) = (0x5555_5555_5555_5555_u64, Choice::from(0));
+    let (mut any, mut last_eight, mut erased) = (0, 0_u64, Choice::from(0));
     for &byte in key {
-        window = window << 8 | u64::from(byte);
-        // Only these two patterns are unchanged by a rotation of one bit.
-        found |= window.ct_eq(&window.rotate_left(1));
+        any |= byte;
+        last_eight = last_eight << 8 | u64::from(byte);
+        erased |= last_eight.ct_eq(&u64::MAX);
     }
-    found.into()
+    (erased | any.ct_eq(&0)).into()
 }
 
 #[cfg(test)]
@@ -21,16 +21,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_run_is_blank_from_eight_bytes_on_wherever_it_lies() {
-        for erased in [0, 0xff] {
+    fn zeros_are_blank_throughout_and_erased_flash_from_eight_bytes_on() {
+        for (fill, blank_from) in [(0, 64), (0xff, 8)] {
             for start in 0..=64 {
                 for end in start..=64 {
                     let mut seed = [7; 64];
-                    seed[start..end].fill(erased);
-                    assert_eq!(is_blank(&seed), end - start >= 8, "{start}..{end}");
+                    seed[start..end].fill(fill);
+                    assert_eq!(is_blank(&seed), end - start >= blank_from, "{start}..{end}");
                 }
             }
         }
-        assert!(!is_blank(&[0, 0, 0, 0, 0, 0, 0, 0xff, 0]));
     }
 }

@@ -60,16 +60,16 @@ mod signature;
 
 pub use algorithm::{Cipher, Kem, UnknownName};
 pub use blank::is_blank;
-pub use cipher::CipherBackend;
 #[cfg(feature = "ring")]
 pub use cipher::ring::Ring;
 pub use cipher::software::{AesGcm, AnyCipher, ChaCha};
+pub use cipher::{CipherBackend, OneCipher};
 pub use default_hash::{DefaultHash, HmacKey, sha256};
 pub use error::BackendError;
 pub use hash::HashBackend;
 pub use hash::software::Sha2;
-pub use kem::KemBackend;
 pub use kem::software::{AnyKem, MlKem512, MlKem768, MlKem1024, XWing};
+pub use kem::{KemBackend, OneKem};
 pub use secret::Secret;
 pub use signature::SignatureBackend;
 #[cfg(feature = "ml-dsa")]

@@ -218,7 +218,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
                     self.add_peer(Peer::accept(id).with_policy(policy), List::EMPTY)
                 });
                 let outcome = self.with_peer(found, |peer, node| {
-                    peer.come_up(node, index)?;
+                    P::Cipher::handling_keys(|| peer.come_up(node, index))?;
                     peer.on_verdict(node, Which::Current, from, header, Ok(()), record.data)
                 });
                 self.dial_random.on_session_up();

@@ -84,6 +84,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         } else if sets().any(|keys| keys.private) {
             return Err(ConfigError::RootNotShared);
         }
+        self.check_credentials(self.node.context.config.id, false, true, list.items())?;
         self.node.trust.set_members(list, policy);
         self.review_all();
         Ok(())
@@ -117,12 +118,25 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// it again changes nothing.
     ///
     /// # Errors
-    /// If the key has the wrong length, the provider lacks the fleet pattern, or there is no room.
+    /// If the key has the wrong length or is blank, the provider lacks the fleet pattern, or there is
+    /// no room. [`ConfigError::Credential`] if a configured key set's credential names this issuer
+    /// but is damaged or for another key; that takes one signature operation for each such set.
     pub fn trust_issuer(
         &mut self,
         public_key: impl Into<Shared<'k, [u8]>>,
     ) -> Result<IssuerId, ConfigError> {
-        self.node.trust.add_issuer(public_key.into())
+        let key = public_key.into();
+        let id = IssuerId::of(&key);
+        if links::<P>(Pattern::Fleet) && self.issuers().all(|trusted| trusted != id) {
+            let peers = indexes(self.peers.end()).filter_map(|index| self.peers.get(index));
+            for keys in peers
+                .flat_map(PeerLink::own_key_sets)
+                .chain(self.node.trust.member_keys())
+            {
+                keys.check_signature(&mut self.node.provider, id, &key)?;
+            }
+        }
+        self.node.trust.add_issuer(key)
     }
 
     /// Forgets an issuer and its revocation list, and ends the sessions that rest on it. This
@@ -254,7 +268,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     fn check_peer(
-        &self,
+        &mut self,
         own: NodeId,
         peer: &Peer<R>,
         keys: impl IntoIterator<Item = KeySet<'k, P>>,
@@ -271,8 +285,21 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         {
             Err(ConfigError::RootNotPrivate)
         } else {
-            Ok(())
+            self.check_credentials(own, peer.dial.is_some(), peer.accept, list.items())
         }
+    }
+
+    /// Refuses a credential of this node's that no peer would take.
+    fn check_credentials(
+        &mut self,
+        own: NodeId,
+        dials: bool,
+        accepts: bool,
+        sets: &[KeySet<'k, P>],
+    ) -> Result<(), ConfigError> {
+        sets.iter()
+            .try_for_each(|keys| keys.check_claims(own, dials, accepts))?;
+        self.node.trust.check_own(&mut self.node.provider, sets)
     }
 
     fn collect(

@@ -8,7 +8,7 @@ use super::Endpoint;
 use super::random::BootSecret;
 use crate::node::Node;
 use crate::noise::{Noise, Seed, Step};
-use crate::provider::{HandshakeBuffer, Provider};
+use crate::provider::{CipherBackend, HandshakeBuffer, Provider};
 use crate::secret::Secret;
 use crate::storage::{HandshakeIndex, Storage};
 use crate::{Failure, Instant, RekeyPolicy};
@@ -77,7 +77,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 )
             });
             if let Some(Some(step)) = stepped {
-                self.after_step(index, step);
+                P::Cipher::handling_keys(|| self.after_step(index, step));
             }
         }
         Ok(self.has_work())
@@ -118,7 +118,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
                 .then(|| buffer.clone_from(&work.buffer))
         });
         if restored.flatten().is_some() {
-            self.after_step(work.index, work.outcome.unwrap_or(Ok(Step::More)));
+            let step = work.outcome.unwrap_or(Ok(Step::More));
+            P::Cipher::handling_keys(|| self.after_step(work.index, step));
         }
     }
 

@@ -17,7 +17,7 @@ reasons! {
     /// Why nothing was signed.
     IssueError {
         BadPublicKey = "the public key is malformed or blank, or is for another KEM",
-        BlankSeed = "the issuer's seed is blank: it has a run of 0x00 or 0xFF bytes, as erased or partly written memory has",
+        BlankSeed = "the issuer's seed is all zeros, or has a run of 0xFF bytes as erased flash has",
         NotAscending = "the serials and ids must be ascending, without repeats",
         BufferTooSmall = "the buffer is too small for the list",
         Random = "the random generator failed",

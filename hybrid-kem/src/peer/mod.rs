@@ -93,6 +93,10 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         self.keys.items().iter().filter_map(KeySet::private_root)
     }
 
+    pub(crate) fn own_key_sets(&self) -> &[KeySet<'k, P>] {
+        self.keys.items()
+    }
+
     pub(crate) fn last_cookie(&self) -> Instant {
         self.last_cookie
     }

@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::handshake::{Handshake, fits};
 use crate::node::Node;
 use crate::noise::Layout;
-use crate::provider::{BackendError, Provider, narrow};
+use crate::provider::{BackendError, CipherBackend, Provider, narrow};
 use crate::session::{Epoch, Init, Session};
 use crate::storage::{HandshakeIndex, Storage};
 use crate::wire::{Lacking, Piece};
@@ -211,12 +211,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
 
     /// Rule 4: a valid record in `next` shows that the leader has these keys.
     pub(super) fn promote(&mut self, node: &mut Node<'k, P, S, R>) -> Result<(), DropReason> {
-        let next = self
-            .session
-            .as_ref()
-            .and_then(|it| it.epochs().next().cloned());
-        self.switch(node, &next.ok_or(DropReason::UnknownEpoch)?)
-            .map_err(|_| DropReason::Backend)
+        P::Cipher::handling_keys(|| {
+            let next = self
+                .session
+                .as_ref()
+                .and_then(|it| it.epochs().next().cloned());
+            self.switch(node, &next.ok_or(DropReason::UnknownEpoch)?)
+                .map_err(|_| DropReason::Backend)
+        })
     }
 
     fn switch(&mut self, node: &mut Node<'k, P, S, R>, epoch: &Epoch) -> Result<(), BackendError> {

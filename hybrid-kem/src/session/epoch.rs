@@ -110,26 +110,30 @@ impl Epoch {
     }
 
     /// Seals a control record under a key that is loaded for this one call.
-    pub(crate) fn seal_once(
+    pub(crate) fn seal_once<C: CipherBackend>(
         &mut self,
-        backend: &mut impl CipherBackend,
+        backend: &mut C,
         sid: u32,
         record: &mut Parts<'_>,
     ) -> Option<()> {
         let nonce = self.spend(sid, RecordType::Control, record).ok()?;
-        let key = backend.load(self.cipher, &self.keys.send).ok()?;
-        record.seal(backend, &key, &nonce).ok()
+        C::handling_keys(|| {
+            let key = backend.load(self.cipher, &self.keys.send).ok()?;
+            record.seal(backend, &key, &nonce).ok()
+        })
     }
 
     /// Opens a record under a key that is loaded for this one call.
-    pub(crate) fn open_once(
+    pub(crate) fn open_once<C: CipherBackend>(
         &self,
-        backend: &mut impl CipherBackend,
+        backend: &mut C,
         counter: u32,
         record: &mut Parts<'_>,
     ) -> Result<(), BackendError> {
-        let key = backend.load(self.cipher, &self.keys.receive)?;
-        record.open(backend, &key, &crate::suite::nonce(self.cipher, counter))
+        C::handling_keys(|| {
+            let key = backend.load(self.cipher, &self.keys.receive)?;
+            record.open(backend, &key, &crate::suite::nonce(self.cipher, counter))
+        })
     }
 
     pub(crate) fn count_forgery(&mut self) {

@@ -36,6 +36,18 @@ pub(crate) struct NodeState {
 }
 
 impl Retained<'_> {
+    /// Spares a waking device the signature operation with which its own credential is
+    /// [checked](KeySet::fleet), if this memory holds a session that came up under `keys`. Otherwise
+    /// the set is returned as it is, so a damaged credential is still named at the first boot that
+    /// has to dial.
+    #[must_use]
+    pub fn vouch_for<'k, P: Provider>(&self, mut keys: KeySet<'k, P>) -> KeySet<'k, P> {
+        let mut reader = Reader(self.memory);
+        let (version, _ids) = (reader.u8(), reader.array::<16>());
+        keys.proven = matches!(version, Some(1..=VERSION)) && reader.array() == Some(&keys.id);
+        keys
+    }
+
     /// Writes `session`, which the caller then destroys before anything else can use it.
     pub(crate) fn store<P: Provider>(
         &mut self,

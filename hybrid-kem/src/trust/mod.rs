@@ -50,6 +50,20 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
             .ok_or(ConfigError::Full)
     }
 
+    /// Verifies this node's own credential in each of `sets`, if its issuer is trusted.
+    pub(crate) fn check_own(
+        &self,
+        provider: &mut P,
+        sets: &[KeySet<'k, P>],
+    ) -> Result<(), ConfigError> {
+        for issuer in self.issuers.items() {
+            for keys in sets {
+                keys.check_signature(provider, issuer.id, &issuer.key)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn remove_issuer(&mut self, id: IssuerId) {
         self.issuers.keep(|issuer| issuer.id != id);
     }

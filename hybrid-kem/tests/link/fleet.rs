@@ -6,7 +6,7 @@ use hybrid_kem::fleet::{
 use hybrid_kem::{DownReason, Event, Failure, Kem, KeySet};
 
 use crate::harness::*;
-use crate::spy::Watched;
+use crate::spy::{SUBSTITUTE, Watched};
 
 const KEM: Kem = Kem::MlKem512;
 
@@ -66,7 +66,8 @@ fn each_node_makes_every_check_on_the_others_credential() {
         let list = revocations(0, 1, 5, &[76, 77, 78], &[]);
         for (credential, refusal) in cases {
             let mut pair = Setup::new(FLEET).start(0);
-            present(&mut pair, side, credential, 0);
+            // No honest node would be configured with these.
+            SUBSTITUTE.set(Some([issue(0, claims(KEM, id), id), credential]));
             pair.with_node(1 - side, |link, now| {
                 link.endpoint_mut().set_unix_time(now, 1000);
                 link.load_revocations(list.clone()).unwrap();

@@ -1,31 +1,32 @@
-//! Long-term keys: blank ones, keys that hardware holds, and a hash engine that fails.
+//! Long-term keys: blank ones, unfit credentials, keys that hardware holds, and a hash engine that fails.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use hybrid_kem::fleet::{ISSUER_KEY_LEN, IssueError, IssuerKey};
+use hybrid_kem::fleet::{Claims, CredentialError, ISSUER_KEY_LEN, IssueError, IssuerKey, Role};
 use hybrid_kem::provider::{
     Algorithms, BackendError, ChaCha, KemBackend, MlKem512, Pinned, Software, sizes,
 };
 use hybrid_kem::sim::{Network, address};
+use hybrid_kem::storage::Growing;
 use hybrid_kem::{
-    Config, ConfigError, Kem, KeySet, Link, NodeId, Peer, ResumeError, Retained, Root, StaticKey,
+    Config, ConfigError, Endpoint, Kem, KeySet, Link, NodeId, Peer, ResumeError, Retained, Root,
+    StaticKey,
 };
 
 use crate::harness::*;
-use crate::spy::FAIL_HASH_AT;
+use crate::spy::{FAIL_HASH_AT, OPERATIONS, Watched};
 
-/// `sound` as flash can hold it: erased or cleared, and with its start, middle or end unwritten.
+/// `sound` as memory can hold it: cleared, erased, and with its start, middle or end unwritten.
 fn blanked(sound: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let len = sound.len();
     let spans = [0..len, 0..len / 2, len / 2..len, 11..19, len - 8..len];
-    spans.into_iter().flat_map(move |span| {
-        [0, 0xff].map(|erased| {
-            let mut key = sound.to_vec();
-            key[span.clone()].fill(erased);
-            key
-        })
-    })
+    let erased = spans.into_iter().map(move |span| {
+        let mut key = sound.to_vec();
+        key[span].fill(0xff);
+        key
+    });
+    erased.chain([vec![0; len]])
 }
 
 #[test]
@@ -41,10 +42,10 @@ fn blank_roots_and_seeds_are_refused() {
     let derive = |kem, seed: &[u8]| {
         StaticKey::from_seed(&mut Software::default(), kem, seed.try_into().unwrap()).err()
     };
-    for seed in blanked(&[7; 64]) {
+    for seed in blanked(&[7; 64]).chain([[[0; 32], [7; 32]].concat()]) {
         assert_eq!(derive(Kem::MlKem768, &seed), Some(ConfigError::BlankSeed));
     }
-    let (used, unused) = ([7; 32], [0; 32]);
+    let (used, unused) = ([7; 32], [0xff; 32]);
     assert_eq!(derive(Kem::XWing, &[used, unused].concat()), None);
     assert_eq!(
         derive(Kem::XWing, &[unused, used].concat()),
@@ -68,6 +69,114 @@ fn blank_public_keys_are_refused() {
             Err(ConfigError::BadPublicKey)
         );
     }
+}
+
+fn fleet_keys(credential: Vec<u8>) -> Keys {
+    let (root, key) = (
+        Root::shared(&ROOT).unwrap(),
+        static_key(Kem::MlKem512, 1.into()),
+    );
+    KeySet::fleet(suite(FLEET), &root, key, credential, None).unwrap()
+}
+
+#[test]
+fn a_credential_that_no_peer_would_take_is_refused_in_either_order_of_set_up() {
+    let (kem, own, other) = (Kem::MlKem512, NodeId::from(1), NodeId::from(2));
+    let good = issue(0, claims(kem, own), own);
+    let damaged = |at: usize| {
+        let mut credential = good.clone();
+        credential[at] ^= 1;
+        credential
+    };
+    type Step = fn(&mut Endpoint<'static, Watched, Growing>, Keys) -> Result<(), ConfigError>;
+    let trust: Step = |node, _| node.trust_issuer(ISSUERS[0].public_key()).map(drop);
+    let dial: Step = |node, keys| node.set_peer(Peer::dial(2.into(), address(1)), [keys]);
+    let accept: Step = |node, keys| node.set_peer(Peer::accept(2.into()), [keys]);
+    let accept_fleet: Step = |node, keys| node.accept_fleet([keys], ());
+    for (configure, wrong_role) in [
+        (dial, Role::RESPONDER),
+        (accept, Role::INITIATOR),
+        (accept_fleet, Role::INITIATOR),
+    ] {
+        for (credential, refusal) in [
+            (good.clone(), None),
+            (
+                issue(0, claims(kem, own), other),
+                Some(CredentialError::BadSignature),
+            ),
+            (damaged(23), Some(CredentialError::BadSignature)),
+            (damaged(1000), Some(CredentialError::BadSignature)),
+            (
+                issue(0, claims(kem, other), own),
+                Some(CredentialError::WrongId),
+            ),
+            (
+                issue(0, Claims::new(own, kem, wrong_role, 1), own),
+                Some(CredentialError::WrongRole),
+            ),
+        ] {
+            for steps in [[configure, trust], [trust, configure]] {
+                let (mut node, keys) = (Endpoint::default(), fleet_keys(credential.clone()));
+                node.configure(Config::new(own)).unwrap();
+                let outcome = steps
+                    .iter()
+                    .try_for_each(|step| step(&mut node, keys.clone()));
+                assert_eq!(outcome.err(), refusal.map(ConfigError::Credential));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_refused_renewal_leaves_the_link_as_it_was() {
+    let mut pair = Setup::new(FLEET).connect(0);
+    let keys = fleet_keys(issue(0, claims(Kem::MlKem512, 1.into()), 2.into()));
+    let peer = Peer::dial(2.into(), address(1));
+    let refused = pair.with_node(0, |link, _| {
+        link.configure(Config::new(1.into()), peer, [keys])
+    });
+    assert_eq!(
+        refused,
+        Err(ConfigError::Credential(CredentialError::BadSignature))
+    );
+    assert!(pair.talks());
+}
+
+#[test]
+fn a_sleeper_verifies_its_credential_only_when_it_has_no_session_under_it() {
+    let setup = Setup::new(FLEET);
+    let (mut pair, mut memory) = (setup.connect(0), [0; Retained::LEN]);
+    let mut retained = Retained::new(&mut memory);
+    let verifications = |keys: Keys| {
+        let (mut link, before) = (Node::default(), OPERATIONS.get());
+        setup.configure(&mut link, 0, [keys]);
+        link.trust_issuer(ISSUERS[0].public_key()).unwrap();
+        OPERATIONS.get() - before
+    };
+    assert_eq!(verifications(retained.vouch_for(setup.keys(0))), 1);
+    assert!(pair.with_node(0, |link, now| link.suspend(now, &mut retained)));
+    assert_eq!(verifications(retained.vouch_for(setup.keys(0))), 0);
+    let rotated = key_set(
+        setup.suite,
+        &Root::shared(&[9; 32]).unwrap(),
+        setup.ids[0],
+        setup.ids[1],
+    );
+    assert_eq!(verifications(retained.vouch_for(rotated)), 1);
+}
+
+#[test]
+fn a_provider_of_one_kem_and_one_cipher_names_its_suite() {
+    use hybrid_kem::provider::{AesGcm, DialOnly, Fleet, MlDsa44, Psk, XWing, small};
+
+    type Sensor = Algorithms<small::MlKem512, small::ChaCha, DialOnly<Psk>>;
+    assert_eq!(Sensor::SUITE, suite(PSK));
+    assert_eq!(Link::<Sensor>::SUITE, suite(PSK));
+    assert_eq!(Algorithms::<MlKem512, AesGcm, Pinned>::SUITE, suite(PINNED));
+    assert_eq!(
+        Algorithms::<XWing, ChaCha, Fleet<MlDsa44>>::SUITE,
+        suite("fleet-xwing-chacha")
+    );
 }
 
 /// A secure element. Its keys stay in its slots, and a handle is a slot's number.

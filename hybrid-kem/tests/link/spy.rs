@@ -22,6 +22,8 @@ thread_local! {
     pub(crate) static FAIL_AT: Cell<u32> = const { Cell::new(0) };
     /// The same for the hash, which is counted apart because it is called far more often.
     pub(crate) static FAIL_HASH_AT: Cell<u32> = const { Cell::new(0) };
+    /// A node that lies: where it would seal the first text, it seals the second.
+    pub(crate) static SUBSTITUTE: RefCell<Option<[Vec<u8>; 2]>> = const { RefCell::new(None) };
     static NONCES: RefCell<HashMap<[u8; 32], HashSet<[u8; 12]>>> = RefCell::default();
 }
 
@@ -123,6 +125,10 @@ impl CipherBackend for Spy {
             "a nonce repeats"
         );
         hardware()?;
+        SUBSTITUTE.with_borrow(|texts| match texts {
+            Some([honest, lie]) if honest == data => data.copy_from_slice(lie),
+            _ => {}
+        });
         AnyCipher.seal(&key.0, nonce, aad, data)
     }
 

@@ -1,8 +1,7 @@
 use core::cell::RefCell;
 use core::fmt;
 
-use hybrid_kem::Cipher;
-use hybrid_kem::provider::{BackendError, CipherBackend};
+use hybrid_kem_crypto::{BackendError, Cipher, CipherBackend, OneCipher};
 
 use super::{Gcm, Key};
 use crate::{DmaMemory, Error, Registers, Wait};
@@ -42,6 +41,10 @@ impl<R: Registers, M: DmaMemory, W: Wait> Drop for BackendKey<'_, R, M, W> {
         // A fault stays in the driver, and recovering from it repeats the wipe.
         let _ = self.gcm.borrow_mut().unload_key(Key { ..self.key });
     }
+}
+
+impl<R: Registers, M: DmaMemory, W: Wait> OneCipher for Backend<'_, R, M, W> {
+    const CIPHER: Cipher = Cipher::AesGcm;
 }
 
 impl<'a, R: Registers, M: DmaMemory, W: Wait> CipherBackend for Backend<'a, R, M, W> {

@@ -49,8 +49,8 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
     /// Encrypts `data` in place and returns the tag. Jobs may be in flight.
     ///
     /// # Errors
-    /// [`Error::Length`], [`Error::KeyLost`], [`Error::Config`], or a fault. `data` then holds
-    /// nothing new, but a fault may have zeroed it.
+    /// [`Error::Length`], [`Error::KeyLost`], [`Error::Config`], or a fault. `data` is then zeroed,
+    /// so that a caller who misses the error sends no plaintext.
     pub fn seal(
         &mut self,
         key: &Key,
@@ -58,14 +58,16 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
         aad: &[u8],
         data: &mut [u8],
     ) -> Result<[u8; 16], Error> {
-        let job = self.submit(0, key, nonce, aad, data, None)?;
-        self.finish_seal(Sealing(job), data)
+        self.submit(0, key, nonce, aad, data, None)
+            .and_then(|job| self.finish_seal(Sealing(job), data))
+            .inspect_err(|_| data.fill(0))
     }
 
     /// Decrypts `data` in place. Jobs may be in flight.
     ///
     /// # Errors
-    /// [`Error::Tag`], and those of [`seal`](Self::seal), with the same effect on `data`.
+    /// [`Error::Tag`], and those of [`seal`](Self::seal). `data` then holds nothing new, but a
+    /// fault may have zeroed it.
     pub fn open(
         &mut self,
         key: &Key,
@@ -132,10 +134,11 @@ impl<R: Registers, M: DmaMemory, W: Wait> Gcm<R, M, W> {
     /// # Errors
     /// [`Error::Length`] unless `ciphertext` is as long as the plaintext; [`Error::KeyLost`];
     /// [`Error::Reset`] if [`recover`](Self::recover) dropped the job, or it is another driver's;
-    /// or a fault. The job is over, and no text is released.
+    /// or a fault. The job is over, and `ciphertext`, where the plaintext may still be, is zeroed.
     pub fn finish_seal(&mut self, job: Sealing, ciphertext: &mut [u8]) -> Result<[u8; 16], Error> {
         let mut tag = [0; 16];
-        self.finish(job.0, ciphertext, Some(&mut tag))?;
+        self.finish(job.0, ciphertext, Some(&mut tag))
+            .inspect_err(|_| ciphertext.fill(0))?;
         Ok(tag)
     }
 

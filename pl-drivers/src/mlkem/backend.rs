@@ -1,5 +1,4 @@
-use hybrid_kem::Kem;
-use hybrid_kem::provider::{BackendError, KemBackend, sizes};
+use hybrid_kem_crypto::{BackendError, Kem, KemBackend, sizes};
 
 use super::{Key, MlKem, ParameterSet};
 use crate::{DmaMemory, Registers, Wait};

@@ -3,6 +3,7 @@
 #[cfg(feature = "ring")]
 pub(crate) mod ring;
 pub(crate) mod software;
+mod stack;
 
 use crate::{BackendError, Cipher};
 
@@ -39,7 +40,23 @@ pub trait CipherBackend {
         data: &mut [u8],
         tag: &[u8; 16],
     ) -> Result<(), BackendError>;
+
+    /// Runs code that derives, loads or moves keys, which leaves copies of them on the stack. A back
+    /// end that can spare the stack wipes those afterwards.
+    #[inline]
+    fn handling_keys<T>(operation: impl FnOnce() -> T) -> T
+    where
+        Self: Sized,
+    {
+        operation()
+    }
 }
+/// A back end that supports exactly one cipher.
+pub trait OneCipher: CipherBackend {
+    /// That cipher.
+    const CIPHER: Cipher;
+}
+
 /// The error of a `seal` that was refused, whose plaintext is now gone from the buffer to be sent.
 pub(crate) fn refuse(data: &mut [u8]) -> BackendError {
     data.fill(0);

@@ -3,6 +3,7 @@
 use ring::aead::{AES_256_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
 use super::software::Key;
+use super::stack::{self, wiping};
 use crate::{BackendError, Cipher, CipherBackend};
 
 /// Both ciphers, from `ring`'s assembly: the fastest choice on a host.
@@ -13,6 +14,18 @@ pub struct Ring;
 
 #[allow(unreachable_pub, reason = "named only through `CipherBackend::Key`")]
 pub struct Overwritten(LessSafeKey);
+
+impl Overwritten {
+    /// `ring`'s ChaCha20 copies the key to the stack. Its AES instructions read the schedule in place.
+    #[inline]
+    fn run<T>(&self, operation: impl FnOnce(&LessSafeKey) -> T) -> T {
+        if self.0.algorithm() == &CHACHA20_POLY1305 {
+            wiping::<{ stack::RING_CHACHA }, _>(|| operation(&self.0))
+        } else {
+            operation(&self.0)
+        }
+    }
+}
 
 impl Drop for Overwritten {
     fn drop(&mut self) {
@@ -48,9 +61,7 @@ impl CipherBackend for Ring {
         data: &mut [u8],
     ) -> Result<[u8; 16], BackendError> {
         let nonce = Nonce::assume_unique_for_key(*nonce);
-        let tag = key
-            .0
-            .seal_in_place_separate_tag(nonce, Aad::from(aad), data);
+        let tag = key.run(|key| key.seal_in_place_separate_tag(nonce, Aad::from(aad), data));
         tag.ok()
             .and_then(|tag| tag.as_ref().try_into().ok())
             .ok_or_else(|| super::refuse(data))
@@ -66,9 +77,14 @@ impl CipherBackend for Ring {
     ) -> Result<(), BackendError> {
         let nonce = Nonce::assume_unique_for_key(*nonce);
         // `ring` zeroes `data` when the tag is wrong.
-        let opened =
-            key.0
-                .open_in_place_separate_tag(nonce, Aad::from(aad), (*tag).into(), data, 0..);
-        opened.map(drop).map_err(|_| BackendError::Rejected)
+        let opened = key.run(|key| {
+            key.open_in_place_separate_tag(nonce, Aad::from(aad), (*tag).into(), data, 0..)
+                .map(drop)
+        });
+        opened.map_err(|_| BackendError::Rejected)
+    }
+
+    fn handling_keys<T>(operation: impl FnOnce() -> T) -> T {
+        wiping::<{ stack::RING_KEY_CHANGE }, _>(operation)
     }
 }

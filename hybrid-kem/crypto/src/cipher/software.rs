@@ -4,7 +4,8 @@
 use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
 use chacha20poly1305::ChaCha20Poly1305;
 
-use crate::{BackendError, Cipher, CipherBackend};
+use super::stack::{self, wiping};
+use crate::{BackendError, Cipher, CipherBackend, OneCipher};
 
 /// A loaded key. The wrapper keeps other crates' types out of our interface.
 #[allow(
@@ -14,10 +15,14 @@ use crate::{BackendError, Cipher, CipherBackend};
 pub struct Key<T>(pub(crate) T);
 
 macro_rules! backend {
-    (#[$doc:meta] $name:ident, $aead:ty) => {
+    (#[$doc:meta] $name:ident, $aead:ty, $depth:expr) => {
         #[$doc]
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $name;
+
+        impl OneCipher for $name {
+            const CIPHER: Cipher = Cipher::$name;
+        }
 
         impl CipherBackend for $name {
             type Key = Key<$aead>;
@@ -40,7 +45,9 @@ macro_rules! backend {
                 aad: &[u8],
                 data: &mut [u8],
             ) -> Result<[u8; 16], BackendError> {
-                let tag = key.0.encrypt_inout_detached(nonce.into(), aad, data.into());
+                let tag = wiping::<{ $depth }, _>(|| {
+                    key.0.encrypt_inout_detached(nonce.into(), aad, data.into())
+                });
                 tag.map(Into::into).map_err(|_| super::refuse(data))
             }
 
@@ -52,9 +59,15 @@ macro_rules! backend {
                 data: &mut [u8],
                 tag: &[u8; 16],
             ) -> Result<(), BackendError> {
-                key.0
-                    .decrypt_inout_detached(nonce.into(), aad, data.into(), tag.into())
-                    .map_err(|_| BackendError::Rejected)
+                let opened = wiping::<{ $depth }, _>(|| {
+                    key.0
+                        .decrypt_inout_detached(nonce.into(), aad, data.into(), tag.into())
+                });
+                opened.map_err(|_| BackendError::Rejected)
+            }
+
+            fn handling_keys<T>(operation: impl FnOnce() -> T) -> T {
+                wiping::<{ stack::KEY_CHANGE }, _>(operation)
             }
         }
     };
@@ -62,11 +75,11 @@ macro_rules! backend {
 
 backend! {
     /// ChaCha20-Poly1305 alone: the faster cipher on a processor without AES instructions.
-    ChaCha, ChaCha20Poly1305
+    ChaCha, ChaCha20Poly1305, stack::CHACHA
 }
 backend! {
     /// AES-256-GCM alone. On bare-metal AArch64, build with `-C target-feature=+aes`.
-    AesGcm, Aes256Gcm
+    AesGcm, Aes256Gcm, stack::AES_GCM
 }
 
 /// Both ciphers.
@@ -122,5 +135,9 @@ impl CipherBackend for AnyCipher {
             AnyKey::ChaCha(key) => ChaCha.open(key, nonce, aad, data, tag),
             AnyKey::AesGcm(key) => AesGcm.open(key, nonce, aad, data, tag),
         }
+    }
+
+    fn handling_keys<T>(operation: impl FnOnce() -> T) -> T {
+        wiping::<{ stack::KEY_CHANGE }, _>(operation)
     }
 }

@@ -1,5 +1,7 @@
 //! A hash back end on the `sha2` and `hmac` crates.
 
+use core::mem::ManuallyDrop;
+
 use hmac::KeyInit;
 use hmac::block_api::HmacCore;
 use hmac::digest::block_api::{Buffer, FixedOutputCore, UpdateCore};
@@ -33,7 +35,10 @@ impl From<&[u8; 32]> for MacKey {
 
 impl MacKey {
     pub(crate) fn mac(&self, parts: &[&[u8]], out: &mut [u8; 32]) {
-        let (mut core, mut buffer) = (self.0.clone(), Buffer::<HmacCore<Sha256>>::default());
+        let mut core = self.0.clone();
+        // The buffer ends up with only the inner hash, which `hmac` also leaves in a variable of its
+        // own. Wiping it byte by byte would add a tenth to the cost of a forged tag.
+        let mut buffer = ManuallyDrop::new(Buffer::<HmacCore<Sha256>>::default());
         for part in parts {
             buffer.digest_blocks(part, |blocks| core.update_blocks(blocks));
         }

@@ -45,3 +45,9 @@ pub trait KemBackend {
         shared: &mut [u8; 32],
     ) -> Result<(), BackendError>;
 }
+
+/// A back end that supports exactly one KEM.
+pub trait OneKem: KemBackend {
+    /// That KEM.
+    const KEM: Kem;
+}

@@ -3,7 +3,7 @@
 use ml_kem::kem::{Decapsulate, Decapsulator, KeyExport, TryKeyInit};
 use zeroize::Zeroize;
 
-use crate::{BackendError, Kem, KemBackend, sizes};
+use crate::{BackendError, Kem, KemBackend, OneKem, sizes};
 
 /// A decapsulation key. The wrapper keeps other crates' types out of our interface.
 #[allow(unreachable_pub, reason = "named only through `KemBackend::Secret`")]
@@ -60,6 +60,10 @@ macro_rules! backend {
         #[$doc]
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $name;
+
+        impl OneKem for $name {
+            const KEM: Kem = Kem::$name;
+        }
 
         impl KemBackend for $name {
             type Secret = Secret<$secret>;

@@ -9,7 +9,8 @@ use hybrid_kem_small as small;
 pub use self::sha256::Sha256;
 use crate::cipher::software::Key;
 use crate::{
-    BackendError, Cipher, CipherBackend, Kem, KemBackend, Secret, SignatureBackend, sizes,
+    BackendError, Cipher, CipherBackend, Kem, KemBackend, OneCipher, OneKem, Secret,
+    SignatureBackend, sizes,
 };
 
 fn rejected(_: small::Error) -> BackendError {
@@ -21,6 +22,10 @@ macro_rules! backend {
         #[$doc]
         #[derive(Clone, Copy, Debug, Default)]
         pub struct $name;
+
+        impl OneKem for $name {
+            const KEM: Kem = Kem::$name;
+        }
 
         impl KemBackend for $name {
             /// The key is kept as its seed.
@@ -75,6 +80,10 @@ backend! {
 /// ChaCha20-Poly1305 in half the flash of the default, and with no path to a panic.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ChaCha;
+
+impl OneCipher for ChaCha {
+    const CIPHER: Cipher = Cipher::ChaCha;
+}
 
 impl CipherBackend for ChaCha {
     type Key = Key<Secret>;

@@ -19,9 +19,13 @@ fn a_bus_error_fails_every_job_until_recovery() {
                 [(); 2].map(|()| gcm.submit_seal(&key, &NONCE, b"", &TEXT).unwrap());
             bench.fail_access(access, after);
             bench.hang_bus(false);
-            let mut text = [0; 400];
+            // Sealing in place, as a link does, must not leave the plaintext to be sent.
+            let mut text = TEXT;
             assert_eq!(gcm.finish_seal(first, &mut text), Err(Error::Bus));
+            assert_eq!(text, [0; 400]);
+            text = TEXT;
             assert_eq!(gcm.seal(&key, &NONCE, b"", &mut text), Err(Error::Bus));
+            assert_eq!(text, [0; 400]);
             gcm.recover().unwrap();
             assert_eq!(gcm.finish_seal(second, &mut text), Err(Error::Reset));
             assert_eq!(text, [0; 400]);

@@ -5,6 +5,8 @@
 
 #![allow(unsafe_code, reason = "it reads memory that has been given up")]
 
+mod stack;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
