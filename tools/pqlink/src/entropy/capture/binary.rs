@@ -1,6 +1,5 @@
 //! What tells raw noise from text, and from noise that was spoiled on its way to the file.
 
-use std::collections::BTreeSet;
 use std::io::Read;
 
 use anyhow::{Result, bail, ensure};
@@ -35,8 +34,7 @@ pub(super) fn is_text(file: &[u8]) -> bool {
 /// Names what a console, an editor or a copy in text mode did to raw bytes.
 pub(super) fn refuse_damage(file: &[u8]) -> Result<()> {
     const REMEDY: &str = "capture it again in raw mode, and copy it as binary";
-    let mut counts = [0; 256];
-    file.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let counts = histogram(file);
     let is_expanded = counts[0x0a] >= 8 && find_iter(file, "\r\n").count() == counts[0x0a];
     ensure!(
         !is_expanded,
@@ -85,17 +83,15 @@ pub(super) fn refuse_damage(file: &[u8]) -> Result<()> {
 /// Refuses bytes that take turns at being much less varied, as in words, frames or channels.
 pub(super) fn refuse_lanes(bytes: &[u8]) -> Result<()> {
     for stride in (2..=72).take_while(|stride| bytes.len() >= 100 * stride) {
-        let lane = |at: usize| bytes[at..].iter().step_by(stride).take(256);
-        let values = |at| BTreeSet::from_iter(lane(at)).len();
-        let changes = |at| {
-            lane(at)
-                .zip(lane(at + stride))
-                .filter(|(a, b)| a != b)
-                .count()
-        };
-        let (fewest, most) = bounds((0..stride).map(values));
-        let (calmest, busiest) = bounds((0..stride).map(changes));
-        if (4 * fewest <= most && most >= 16) || (calmest == 0 && busiest >= 50) {
+        let mut lanes = Vec::from_iter((0..stride).map(|at| Lane::of(&bytes[at..], stride)));
+        lanes.sort_by_key(|lane| lane.values);
+        let (calm, busy) = (&lanes[0], &lanes[stride - 1]);
+        let (fewest, most) = (calm.values, busy.values);
+        // In a short lane of a weak source, rare values come and go by chance. Common ones do not.
+        let mut counts = calm.counts.iter().zip(busy.counts);
+        let is_unlike = counts.any(|(&common, other)| common >= 40 + 4 * other);
+        let is_fixed = fewest == 1 && busy.changes >= 50;
+        if (4 * fewest <= most && is_unlike) || is_fixed {
             let cause = format!(
                 "of every {stride} bytes, one takes {fewest} value(s) and another {most}, as in \
                  words, frames or interleaved channels. Little-endian words also need \
@@ -107,8 +103,31 @@ pub(super) fn refuse_lanes(bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn bounds(counts: impl Iterator<Item = usize>) -> (usize, usize) {
-    counts.fold((usize::MAX, 0), |(low, high), it| {
-        (low.min(it), high.max(it))
-    })
+/// The first few hundred of every so many bytes.
+struct Lane {
+    counts: [usize; 256],
+    values: usize,
+    changes: usize,
+}
+
+impl Lane {
+    fn of(bytes: &[u8], stride: usize) -> Self {
+        let lane = Vec::from_iter(bytes.iter().copied().step_by(stride).take(256));
+        let counts = histogram(&lane);
+        let values = counts.iter().filter(|&&count| count > 0).count();
+        let changes = lane.windows(2).filter(|it| it[0] != it[1]).count();
+        Self {
+            counts,
+            values,
+            changes,
+        }
+    }
+}
+
+fn histogram(bytes: &[u8]) -> [usize; 256] {
+    let mut counts = [0; 256];
+    for &byte in bytes {
+        counts[usize::from(byte)] += 1;
+    }
+    counts
 }

@@ -155,15 +155,13 @@ fn columns(text: &str, sample: &[Line], width: usize, options: &Options) -> Resu
     }
 
     // A stream is printed in long lines without a header, and is alike in every column.
-    let last = sample[sample.len() / 2].numbers;
-    let is_short = width - start
-        < if last.contains(char::is_alphabetic) {
-            4
-        } else {
-            8
-        };
+    let middle = sample[sample.len() / 2].numbers;
+    let is_hex = sample
+        .iter()
+        .any(|it| it.numbers.contains(char::is_alphabetic));
+    let is_short = width - start < if is_hex { 4 } else { 8 };
     let is_bit_groups =
-        words(last).all(|it| it.len() >= 4 && it.trim_matches(['0', '1']).is_empty());
+        words(middle).all(|it| it.len() >= 4 && it.trim_matches(['0', '1']).is_empty());
     let is_header = |it: &str| it.split([',', ';', '\t']).count() == width;
     let has_header = text
         .lines()
@@ -175,7 +173,8 @@ fn columns(text: &str, sample: &[Line], width: usize, options: &Options) -> Resu
             .flat_map(|it| words(it.numbers).skip(start).map(Some)),
     );
     let is_narrow = |it: &Spread| 4.0 * it.size() < all.size() && all.size() > 16.0;
-    let is_unlike = sample.len() >= 32 && spreads[start..].iter().any(is_narrow);
+    let is_busy = |it: &Spread| 2 * (it.rises + it.falls) >= sample.len().max(32);
+    let is_unlike = spreads[start..].iter().any(is_busy) && spreads[start..].iter().any(is_narrow);
     let regular = sample
         .iter()
         .filter(|it| words(it.numbers).count() == width);

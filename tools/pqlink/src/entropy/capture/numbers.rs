@@ -64,7 +64,7 @@ impl List<'_> {
             refuse(text, &|it| it != "0" && !PREFIXED(it), "hex with 0x")?;
             Ok(Format::Hex)
         } else if !self.some(|it| !BITS(it), "only 0 and 1")? {
-            let is_plain = is_uniform && (!(2..=64).contains(&longest) || self.count < 32);
+            let is_plain = is_uniform && (!(2..=4).contains(&longest) || self.count < 32);
             let cause = "no number has a leading zero, so each may stand alone";
             let options = ["--radix 2", "--format decimal"].into_iter();
             ensure!(

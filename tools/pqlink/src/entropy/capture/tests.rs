@@ -342,6 +342,19 @@ fn raw_noise_of_any_spread_is_read_as_it_is() {
 }
 
 #[test]
+fn a_weak_source_is_not_taken_for_several() {
+    for seed in 0..20 {
+        let weak = |it: &[u8]| if it[0] < 1 + seed as u8 { it[1] } else { 0x80 };
+        let bytes = Vec::from_iter(noise(seed, 6000).chunks(2).map(weak));
+        assert_eq!(samples(&bytes, ""), bytes);
+        assert_eq!(
+            samples(rows(&bytes, 8, |_, row| hex(row, " ")), "--format hex"),
+            bytes
+        );
+    }
+}
+
+#[test]
 fn unlike_columns_are_never_one_source() {
     let bytes = noise(0, 4000);
     let weak = |row: &[u8]| 200 + row[0] % 2;

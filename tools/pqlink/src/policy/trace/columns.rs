@@ -267,9 +267,11 @@ fn choose(table: &Table, candidates: &[usize], role: usize) -> Result<Vec<usize>
     let (mut sound, mut rivals) = (Vec::new(), Vec::new());
     for ((subject, is_rate), group) in &groups {
         // Without a unit, a direction is traffic only alone or beside a name such as `eth0`.
-        let is_link = subject.iter().all(|it| it.ends_with(char::is_numeric));
+        let is_link = |it: &String| it.ends_with(char::is_numeric) || among(it, "wan lan link");
+        let is_link = subject.iter().all(is_link);
         let has_way = group[0].0.is_some() && (is_link || is_rate.is_some());
-        let is_traffic = role > 0 || subject.is_empty() || has_way;
+        let is_named = *is_rate == Some(true) || mentions(&table.names[group[0].1], "bytes octets");
+        let is_traffic = role > 0 || subject.is_empty() || has_way || is_named;
         if is_traffic || is_rate.is_some() {
             rivals.push(is_rate);
         }
@@ -298,7 +300,9 @@ fn whole(group: &[(Option<usize>, usize)]) -> Option<Vec<usize>> {
     let mut sorted = group.to_vec();
     sorted.sort();
     match sorted[..] {
-        [(_, only)] | [(Some(0), _), (Some(1), _), (Some(2), only)] => Some(vec![only]),
+        [(_, only)]
+        | [(Some(0 | 1), _), (Some(2), only)]
+        | [(Some(0), _), (Some(1), _), (Some(2), only)] => Some(vec![only]),
         [(Some(0), _), (Some(1), _)] => Some(group.iter().map(|it| it.1).collect()),
         _ => None,
     }

@@ -199,7 +199,10 @@ fn written(cell: &str) -> Readings {
     // The time of day starts at the digits before the first colon.
     let parts = cell.split_once(':');
     let date = parts.map_or(cell, |it| it.0.trim_end_matches(char::is_numeric));
-    let time = time_of_day(&cell[date.len()..]);
+    // `09:00-09:05` is a range, except after the `T` of ISO 8601.
+    let time = &cell[date.len()..];
+    let is_range = matches!(time.find('-'), Some(4 | 5)) && !date.ends_with('T');
+    let time = time_of_day(time).filter(|_| !is_range);
     let date = date.trim_end_matches([' ', 'T', 't', ',', '@', '_', '\u{a0}']);
     // Only formats with the date's first separator are tried, since a failure is slow.
     let separator = |text: &str| text.chars().find(|&c| !c.is_alphanumeric() && c != '%');
@@ -222,8 +225,8 @@ fn time_of_day(text: &str) -> Option<(Time, i32)> {
     let (clock, zone) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
     let offset = match zone.trim_end_matches(" UTC").replace(':', "") {
         zone if zone.is_empty() => 0,
-        // These are ranges: `09:00:00-09:05:00` and `09:00-09:05`.
-        zone if zone.len() > 5 || (clock.len() <= 5 && zone.starts_with('-')) => return None,
+        // `09:00:00-09:05:00` is a range.
+        zone if zone.len() > 5 => return None,
         zone => strtime::parse("%z", format!("{zone:0<5}"))
             .ok()?
             .offset()?
@@ -232,7 +235,8 @@ fn time_of_day(text: &str) -> Option<(Time, i32)> {
     let clock = clock.replace(char::is_whitespace, "").replace(',', ".");
     let clock = clock.trim_end_matches("UTC").trim_end_matches("GMT");
     let mut formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p", ""].iter();
-    let parsed = formats.find_map(|it| strtime::parse(it, clock.trim_end_matches('Z')).ok())?;
+    let parsed =
+        formats.find_map(|it| strtime::parse(it, clock.trim_end_matches(['Z', 'z'])).ok())?;
     Some((parsed.to_time().unwrap_or_default(), offset))
 }
 
