@@ -1,4 +1,4 @@
-//! ML-KEM (FIPS 203) and ML-DSA-44 verification (FIPS 204) in a few kilobytes of stack.
+//! ML-KEM (FIPS 203) and ML-DSA verification (FIPS 204) in a few kilobytes of stack.
 //!
 //! The matrix and the noise are consumed as the hash produces them, results are packed as they are
 //! finished, and the re-encryption is compared piece by piece. Keys and ciphertexts stay in the
@@ -50,8 +50,8 @@ use armv7em as backend;
 #[cfg(not(armv7em))]
 use portable as backend;
 
-pub use aead::ChaCha20Poly1305;
-pub use dsa::MlDsa44;
+pub use aead::{ChaCha20Poly1305, chacha20_mask};
+pub use dsa::{MlDsa, MlDsa44, MlDsa65, MlDsa87};
 pub use error::Error;
 pub use kem::{MlKem, MlKem512, MlKem768, MlKem1024};
 pub use sha3::{sha3_256, shake256};

@@ -17,6 +17,11 @@ impl ChaCha20 {
         Self(state)
     }
 
+    #[inline(always)]
+    pub(super) fn seek(&mut self, block: u32) {
+        self.0[COUNTER] = block;
+    }
+
     /// XORs the next blocks into `data`. What it leaves of the last block is never used.
     #[inline(never)]
     pub(super) fn apply(&mut self, mut data: &mut [u8]) {

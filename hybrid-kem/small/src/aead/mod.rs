@@ -56,6 +56,19 @@ impl ChaCha20Poly1305 {
     }
 }
 
+/// The start of the ChaCha20 block whose counter and nonce are `sample`. DTLS 1.3 hides record
+/// numbers with it (RFC 9147, section 4.2.3).
+pub fn chacha20_mask(key: &[u8; 32], sample: &[u8; 16]) -> [u8; 4] {
+    let [a, b, c, d, nonce @ ..] = sample;
+    let mut mask = [0; 4];
+    wiping_frames(|| {
+        let mut cipher = ChaCha20::new(key, nonce);
+        cipher.seek(u32::from_le_bytes([*a, *b, *c, *d]));
+        cipher.apply(&mut mask);
+    });
+    mask
+}
+
 /// Whether to seal or to open.
 enum Tag<'a> {
     Write(&'a mut [u8; 16]),

@@ -1,18 +1,11 @@
 //! The hint, read in place from the signature (FIPS 204, Algorithms 21, 36 and 40).
 
-use super::RANK;
 use super::poly::Q;
 
-/// ω, the most ones that a hint may have.
-const OMEGA: usize = 80;
-pub(super) const HINT_LEN: usize = OMEGA + RANK;
-
-const GAMMA2: i32 = (Q - 1) / 88;
-
 /// The positions of the ones in each row, or `None` if this is not the one encoding of a hint.
-pub(super) fn parse(bytes: &[u8; HINT_LEN]) -> Option<[&[u8]; RANK]> {
-    let (positions, ends) = bytes.split_at(OMEGA);
-    let mut rows = [&[][..]; RANK];
+pub(super) fn parse<const K: usize>(bytes: &[u8]) -> Option<[&[u8]; K]> {
+    let (positions, ends) = bytes.split_last_chunk::<K>()?;
+    let mut rows = [&[][..]; K];
     let mut start = 0;
     for (row, &end) in rows.iter_mut().zip(ends) {
         *row = positions.get(start..end.into())?;
@@ -24,19 +17,21 @@ pub(super) fn parse(bytes: &[u8; HINT_LEN]) -> Option<[&[u8]; RANK]> {
     positions[start..].iter().all(|&b| b == 0).then_some(rows)
 }
 
-/// UseHint of r in 0..q: its high part, moved one step round the circle of 44 if `hinted`.
+/// UseHint of r in 0..q: its high part, moved one step round the circle if `hinted`. The circle
+/// has (q − 1) / 2γ₂ steps.
 #[inline(always)]
-pub(super) fn high_bits(r: i32, hinted: bool) -> u8 {
-    const RECIPROCAL: i64 = (1 << 48) / (2 * GAMMA2 as i64) + 1;
-    let high = ((i64::from(r + GAMMA2 - 1) * RECIPROCAL) >> 48) as i32;
+pub(super) fn high_bits<const STEPS: i32>(r: i32, hinted: bool) -> u8 {
+    let gamma2 = const { (Q - 1) / (2 * STEPS) };
+    let reciprocal = const { (1 << 48) / ((Q - 1) / STEPS) as i64 + 1 };
+    let high = ((i64::from(r + gamma2 - 1) * reciprocal) >> 48) as i32;
     let moved = match hinted {
         false => high,
-        true if r > high * 2 * GAMMA2 => high + 1,
+        true if r > high * 2 * gamma2 => high + 1,
         true => high - 1,
     };
     match moved {
-        -1 => 43,
-        44 => 0,
+        -1 => STEPS as u8 - 1,
+        _ if moved == STEPS => 0,
         _ => moved as u8,
     }
 }
@@ -45,20 +40,34 @@ pub(super) fn high_bits(r: i32, hinted: bool) -> u8 {
 mod tests {
     use super::*;
 
+    const RANK: usize = 4;
+    const OMEGA: usize = 80;
+    const HINT_LEN: usize = OMEGA + RANK;
+
+    fn parse(bytes: &[u8]) -> Option<[&[u8]; RANK]> {
+        super::parse(bytes)
+    }
+
     #[test]
     fn high_bits_follow_the_standard_for_every_residue() {
+        follow_the_standard::<44>();
+        follow_the_standard::<16>();
+    }
+
+    fn follow_the_standard<const STEPS: i32>() {
+        let gamma2 = (Q - 1) / (2 * STEPS);
         for r in 0..Q {
-            let mut low = r % (2 * GAMMA2);
-            if low > GAMMA2 {
-                low -= 2 * GAMMA2;
+            let mut low = r % (2 * gamma2);
+            if low > gamma2 {
+                low -= 2 * gamma2;
             }
             let (high, low) = match r - low {
                 rest if rest == Q - 1 => (0, low - 1),
-                rest => (rest / (2 * GAMMA2), low),
+                rest => (rest / (2 * gamma2), low),
             };
-            let moved = (high + if low > 0 { 1 } else { -1 }).rem_euclid(44);
-            assert_eq!(i32::from(high_bits(r, false)), high);
-            assert_eq!(i32::from(high_bits(r, true)), moved);
+            let moved = (high + if low > 0 { 1 } else { -1 }).rem_euclid(STEPS);
+            assert_eq!(i32::from(high_bits::<STEPS>(r, false)), high);
+            assert_eq!(i32::from(high_bits::<STEPS>(r, true)), moved);
         }
     }
 

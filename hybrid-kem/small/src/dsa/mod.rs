@@ -1,32 +1,51 @@
-//! ML-DSA-44 verification (FIPS 204), one row of the matrix at a time.
+//! ML-DSA verification (FIPS 204), one row of the matrix at a time.
 
 mod hint;
 mod poly;
 
-use self::hint::HINT_LEN;
 use self::poly::{Poly, Q, canonical, inverse_ntt, multiply, ntt};
 use crate::error::{Error, require};
 use crate::sha3::{SHAKE128, SHAKE256, Sponge};
 
-// Table 1. The matrix is square: k = ℓ.
-const RANK: usize = 4;
-const TAU: usize = 39;
-const GAMMA1: i32 = 1 << 17;
-const BETA: i32 = 78;
 const DROPPED_BITS: u32 = 13;
-
 const T1_BITS: usize = 10;
-const Z_BITS: usize = 18;
+/// The longest commitment c̃.
+const MAX_COMMITMENT_LEN: usize = 64;
 
-/// ML-DSA-44 verification. There is no signing: that belongs on the issuer's host.
+/// ML-DSA verification with a matrix of `K` rows and `L` columns: use [`MlDsa44`], [`MlDsa65`] or
+/// [`MlDsa87`]. There is no signing: that belongs on the issuer's host.
 #[derive(Debug)]
-pub enum MlDsa44 {}
+pub enum MlDsa<const K: usize, const L: usize> {}
 
-impl MlDsa44 {
-    /// 1312 bytes.
-    pub const PUBLIC_KEY_LEN: usize = 32 + RANK * 32 * T1_BITS;
-    /// 2420 bytes.
-    pub const SIGNATURE_LEN: usize = 32 + RANK * 32 * Z_BITS + HINT_LEN;
+/// ML-DSA-44, security category 2.
+pub type MlDsa44 = MlDsa<4, 4>;
+/// ML-DSA-65, security category 3.
+pub type MlDsa65 = MlDsa<6, 5>;
+/// ML-DSA-87, security category 5.
+pub type MlDsa87 = MlDsa<8, 7>;
+
+impl<const K: usize, const L: usize> MlDsa<K, L> {
+    /// One row of Table 1.
+    const fn choose(values: [usize; 3]) -> usize {
+        match (K, L) {
+            (4, 4) => values[0],
+            (6, 5) => values[1],
+            (8, 7) => values[2],
+            _ => panic!("ML-DSA has the sizes 44, 65 and 87"),
+        }
+    }
+
+    const TAU: usize = Self::choose([39, 49, 60]);
+    const BETA: i32 = Self::choose([78, 196, 120]) as i32;
+    const OMEGA: usize = Self::choose([80, 55, 75]);
+    const COMMITMENT_LEN: usize = Self::choose([32, 48, 64]);
+    const Z_BITS: usize = Self::choose([18, 20, 20]);
+    const GAMMA1: i32 = 1 << (Self::Z_BITS - 1);
+
+    /// 1312, 1952 or 2592 bytes.
+    pub const PUBLIC_KEY_LEN: usize = 32 + K * 32 * T1_BITS;
+    /// 2420, 3309 or 4627 bytes.
+    pub const SIGNATURE_LEN: usize = Self::COMMITMENT_LEN + L * 32 * Self::Z_BITS + Self::OMEGA + K;
 
     /// Checks a pure ML-DSA signature over the concatenation of `message` (Algorithm 3).
     ///
@@ -42,7 +61,7 @@ impl MlDsa44 {
         signature: &[u8],
     ) -> Result<(), Error> {
         let context_len = u8::try_from(context.len()).map_err(|_| Error::Length)?;
-        verify(public_key, [&[0, context_len], context], message, signature)
+        verify::<K, L>(public_key, [&[0, context_len], context], message, signature)
     }
 
     /// ML-DSA.Verify_internal (Algorithm 8), for validation suites and for building HashML-DSA.
@@ -54,42 +73,52 @@ impl MlDsa44 {
         formatted_message: &[&[u8]],
         signature: &[u8],
     ) -> Result<(), Error> {
-        verify(public_key, [&[], &[]], formatted_message, signature)
+        verify::<K, L>(public_key, [&[], &[]], formatted_message, signature)
     }
 }
 
-fn verify(
+fn verify<const K: usize, const L: usize>(
     key: &[u8],
     prefix: [&[u8]; 2],
     message: &[&[u8]],
     signature: &[u8],
 ) -> Result<(), Error> {
-    require(key.len() == MlDsa44::PUBLIC_KEY_LEN, Error::Length)?;
-    require(signature.len() == MlDsa44::SIGNATURE_LEN, Error::Length)?;
-    let (norm, commitment) = recompute(key, prefix, message, signature)?;
-    let valid = norm < GAMMA1 - BETA && commitment == signature[..32];
+    require(key.len() == MlDsa::<K, L>::PUBLIC_KEY_LEN, Error::Length)?;
+    require(
+        signature.len() == MlDsa::<K, L>::SIGNATURE_LEN,
+        Error::Length,
+    )?;
+    let (len, mut commitment) = (MlDsa::<K, L>::COMMITMENT_LEN, [0; MAX_COMMITMENT_LEN]);
+    let norm = recompute::<K, L>(key, prefix, message, signature, &mut commitment[..len])?;
+    let bound = MlDsa::<K, L>::GAMMA1 - MlDsa::<K, L>::BETA;
+    let valid = norm < bound && commitment[..len] == signature[..len];
     require(valid, Error::Signature)
 }
 
-/// Algorithm 8 up to its last line: the norm of z, and the commitment that z and the hint imply.
+/// Algorithm 8 up to its last line. It returns the norm of z, and writes the commitment that z and
+/// the hint imply.
 #[inline(never)]
-fn recompute(
+fn recompute<const K: usize, const L: usize>(
     key: &[u8],
     prefix: [&[u8]; 2],
     message: &[&[u8]],
     signature: &[u8],
-) -> Result<(i32, [u8; 32]), Error> {
+    implied: &mut [u8],
+) -> Result<i32, Error> {
+    let z_bits = MlDsa::<K, L>::Z_BITS;
     let (rho, packed_t1) = key.split_at(32);
-    let (commitment, rest) = signature.split_at(32);
-    let (packed_z, hints) = rest.split_last_chunk().ok_or(Error::Length)?;
-    let hints = hint::parse(hints).ok_or(Error::Signature)?;
+    let (commitment, rest) = signature.split_at(MlDsa::<K, L>::COMMITMENT_LEN);
+    let (packed_z, hints) = rest
+        .split_at_checked(L * 32 * z_bits)
+        .ok_or(Error::Length)?;
+    let hints = hint::parse::<K>(hints).ok_or(Error::Signature)?;
 
-    let mut z = [[0; 256]; RANK];
+    let mut z = [[0; 256]; L];
     let mut norm = 0;
     for (i, z) in z.iter_mut().enumerate() {
-        unpack(packed_z, i, Z_BITS, z);
+        unpack(packed_z, i, z_bits, z);
         for x in z.iter_mut() {
-            *x = GAMMA1 - *x;
+            *x = MlDsa::<K, L>::GAMMA1 - *x;
             norm = x.abs().max(norm);
         }
         ntt(z);
@@ -97,7 +126,7 @@ fn recompute(
 
     let (mut sampler, mut transcript) = (Sponge::new(), Sponge::new());
     let mut c = [0; 256];
-    sample_in_ball(sampler.hash(SHAKE256, &[commitment]), &mut c);
+    sample_in_ball::<K, L>(sampler.hash(SHAKE256, &[commitment]), &mut c);
     ntt(&mut c);
 
     // First tr, then μ.
@@ -128,11 +157,13 @@ fn recompute(
             add_matrix_product(&mut sampler, z, &mut w);
         }
         inverse_ntt(&mut w);
-        absorb_high_bits(&w, hints, &mut transcript);
+        match K {
+            4 => absorb_high_bits::<44, 3>(&w, hints, &mut transcript),
+            _ => absorb_high_bits::<16, 2>(&w, hints, &mut transcript),
+        }
     }
-    let mut implied = [0; 32];
-    transcript.finish().squeeze(&mut implied);
-    Ok((norm, implied))
+    transcript.finish().squeeze(implied);
+    Ok(norm)
 }
 
 /// Reads polynomial `index` of a vector that has `width` bits a coefficient.
@@ -154,11 +185,11 @@ fn unpack(vector: &[u8], index: usize, width: usize, poly: &mut Poly) {
 }
 
 /// Algorithm 29, into a zero polynomial.
-fn sample_in_ball(sponge: &mut Sponge, c: &mut Poly) {
+fn sample_in_ball<const K: usize, const L: usize>(sponge: &mut Sponge, c: &mut Poly) {
     let mut signs = [0; 8];
     sponge.squeeze(&mut signs);
     let mut signs = u64::from_le_bytes(signs);
-    for i in 256 - TAU..256 {
+    for i in 256 - MlDsa::<K, L>::TAU..256 {
         let j = loop {
             let mut byte = [0];
             sponge.squeeze(&mut byte);
@@ -189,11 +220,16 @@ fn add_matrix_product(sponge: &mut Sponge, z: &Poly, sum: &mut Poly) {
     }
 }
 
-/// Absorbs w1Encode(UseHint(h, w)) for one row: six bits a coefficient (Algorithm 28).
+/// Absorbs w1Encode(UseHint(h, w)) for one row (Algorithm 28). A high part has `STEPS` values, and
+/// four of them take `BYTES` bytes.
 #[inline(never)]
-fn absorb_high_bits(w: &Poly, mut hints: &[u8], sponge: &mut Sponge) {
+fn absorb_high_bits<const STEPS: i32, const BYTES: usize>(
+    w: &Poly,
+    mut hints: &[u8],
+    sponge: &mut Sponge,
+) {
     let mut position = 0;
-    let mut packed = [[0; 3]; 8];
+    let mut packed = [[0; BYTES]; 8];
     for run in w.as_chunks::<32>().0 {
         for (four, bytes) in run.as_chunks::<4>().0.iter().zip(&mut packed) {
             let mut bits = 0;
@@ -201,10 +237,11 @@ fn absorb_high_bits(w: &Poly, mut hints: &[u8], sponge: &mut Sponge) {
                 let later = hints.strip_prefix(&[position as u8]);
                 let hinted = later.is_some();
                 hints = later.unwrap_or(hints);
-                bits |= u32::from(hint::high_bits(canonical(x), hinted)) << (6 * i);
+                bits |=
+                    u32::from(hint::high_bits::<STEPS>(canonical(x), hinted)) << (2 * BYTES * i);
                 position += 1;
             }
-            bytes.copy_from_slice(&bits.to_le_bytes()[..3]);
+            bytes.copy_from_slice(&bits.to_le_bytes()[..BYTES]);
         }
         sponge.absorb(packed.as_flattened());
     }
@@ -220,7 +257,9 @@ mod tests {
     fn the_norm_bound_is_exact() {
         let key = [0; MlDsa44::PUBLIC_KEY_LEN];
         let peer = ml_dsa::VerifyingKey::<ml_dsa::MlDsa44>::decode(&key.into());
-        let bound = GAMMA1 - BETA;
+        const GAMMA1: i32 = MlDsa44::GAMMA1;
+        const Z_BITS: usize = MlDsa44::Z_BITS;
+        let bound = GAMMA1 - MlDsa44::BETA;
         for extreme in [bound - 1, bound, GAMMA1, 1 - bound, -bound, 1 - GAMMA1] {
             for position in [0, 300, 1023] {
                 let mut signature = [0; MlDsa44::SIGNATURE_LEN];
@@ -229,7 +268,8 @@ mod tests {
                     let set = (GAMMA1 - z) >> (bit % Z_BITS) & 1;
                     signature[32 + bit / 8] |= (set as u8) << (bit % 8);
                 }
-                let (_, commitment) = recompute(&key, [&[], &[]], &[b"m"], &signature).unwrap();
+                let mut commitment = [0; 32];
+                recompute::<4, 4>(&key, [&[], &[]], &[b"m"], &signature, &mut commitment).unwrap();
                 signature[..32].copy_from_slice(&commitment);
 
                 let valid = MlDsa44::verify_internal(&key, &[b"m"], &signature).is_ok();

@@ -5,7 +5,7 @@
 //! one byte of [`refusal`].
 
 use hybrid_kem_small::{
-    ChaCha20Poly1305, Error, MlDsa44, MlKem, sha3_256, sha256_compress, shake256,
+    ChaCha20Poly1305, Error, MlDsa44, MlDsa65, MlDsa87, MlKem, sha3_256, sha256_compress, shake256,
 };
 
 /// The operations, with their inputs.
@@ -57,6 +57,10 @@ pub(crate) fn passes(case: &[u8]) -> bool {
     let out = &mut [0xee; 1 + 1568 + 3168][1..];
     let (head, tail) = c.split_at(c.len() / 3);
     let result = match (op, rank) {
+        (op::VERIFY, 6) => MlDsa65::verify(a, b, &[head, tail], d).map(|()| 0),
+        (op::VERIFY, 8) => MlDsa87::verify(a, b, &[head, tail], d).map(|()| 0),
+        (op::VERIFY_INTERNAL, 6) => MlDsa65::verify_internal(a, &[head, tail], d).map(|()| 0),
+        (op::VERIFY_INTERNAL, 8) => MlDsa87::verify_internal(a, &[head, tail], d).map(|()| 0),
         (op::VERIFY, _) => MlDsa44::verify(a, b, &[head, &[], tail], d).map(|()| 0),
         (op::VERIFY_INTERNAL, _) => MlDsa44::verify_internal(a, &[head, tail], d).map(|()| 0),
         (op::SHA3_256, _) => {

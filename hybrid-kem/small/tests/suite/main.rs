@@ -81,7 +81,7 @@ fn conformance_ml_kem() {
 #[test]
 #[ignore = "needs NIST's answers under $PQLINK_DATA"]
 fn conformance_ml_dsa() {
-    check(nist::cases("ml-dsa-44"));
+    check(nist::cases("ml-dsa"));
 }
 
 /// Writes every kind of case for the firmware: a count, then each case after its length, both as
@@ -90,7 +90,7 @@ fn conformance_ml_dsa() {
 #[ignore = "a step of `cargo xtask check small`"]
 fn export_for_the_emulators() {
     let mut cases = nist::cases("ml-kem");
-    cases.extend(nist::cases("ml-dsa-44"));
+    cases.extend(nist::cases("ml-dsa"));
     cases.extend(refusals::cases());
     for draw in [
         peers::kem_512,
