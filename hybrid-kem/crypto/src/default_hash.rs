@@ -18,6 +18,36 @@ pub fn sha256(parts: &[&[u8]]) -> [u8; 32] {
     digest
 }
 
+/// A running hash by [`DefaultHash`], such as a transcript.
+#[derive(Clone)]
+pub struct RunningHash(<DefaultHash as HashBackend>::State);
+
+impl RunningHash {
+    /// The hash of no bytes.
+    pub fn new() -> Self {
+        Self(DefaultHash::start())
+    }
+
+    /// Appends `data`.
+    pub fn update(&mut self, data: &[u8]) {
+        // Neither software back end ever fails.
+        _ = DefaultHash::default().update(&mut self.0, data);
+    }
+
+    /// The hash of the bytes so far.
+    pub fn digest(&self) -> [u8; 32] {
+        let mut digest = [0; 32];
+        _ = DefaultHash::default().digest(&self.0, &mut digest);
+        digest
+    }
+}
+
+impl Default for RunningHash {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// An HMAC-SHA-256 key of [`DefaultHash`], for code that has no back end at hand and cannot fail.
 #[derive(Clone)]
 pub struct HmacKey(<DefaultHash as HashBackend>::MacKey);

@@ -7,6 +7,8 @@
 //! | [`CipherBackend`] | ChaCha20-Poly1305, AES-256-GCM | [`AnyCipher`], [`ChaCha`], [`AesGcm`], `Ring` | ChaCha20-Poly1305 |
 //! | [`HashBackend`] | SHA-256, HMAC | [`Sha2`] | Both |
 //! | [`SignatureBackend`] | ML-DSA-44 verification | `MlDsa44` | ML-DSA-44 |
+//! | [`record::RecordCipher`] | The ciphers of TLS and DTLS | AES-128-GCM | ChaCha20-Poly1305 |
+//! | [`curve::Curve`] | X25519 | [`curve::X25519`] | |
 //!
 //! ```
 //! use hybrid_kem_crypto::{ChaCha, Cipher, CipherBackend};
@@ -42,6 +44,8 @@
 #[cfg(test)]
 extern crate std;
 
+pub mod curve;
+pub mod record;
 pub mod secret;
 pub mod sizes;
 #[cfg(feature = "small")]
@@ -64,7 +68,7 @@ pub use blank::is_blank;
 pub use cipher::ring::Ring;
 pub use cipher::software::{AesGcm, AnyCipher, ChaCha};
 pub use cipher::{CipherBackend, OneCipher};
-pub use default_hash::{DefaultHash, HmacKey, sha256};
+pub use default_hash::{DefaultHash, HmacKey, RunningHash, sha256};
 pub use error::BackendError;
 pub use hash::HashBackend;
 pub use hash::software::Sha2;

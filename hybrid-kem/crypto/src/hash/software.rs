@@ -47,6 +47,10 @@ impl MacKey {
 }
 
 impl Sha2 {
+    pub(crate) fn start() -> State {
+        State(Sha256::new())
+    }
+
     pub(crate) fn hash_parts(parts: &[&[u8]], out: &mut [u8; 32]) {
         let mut state = Sha256::new();
         parts.iter().for_each(|part| state.update(part));
@@ -60,7 +64,7 @@ impl HashBackend for Sha2 {
     type MacKey = MacKey;
 
     fn begin(&mut self) -> Result<State, BackendError> {
-        Ok(State(Sha256::new()))
+        Ok(Self::start())
     }
 
     fn update(&mut self, state: &mut State, data: &[u8]) -> Result<(), BackendError> {

@@ -138,6 +138,10 @@ impl Drop for MacKey {
 }
 
 impl Sha256 {
+    pub(crate) fn start() -> State {
+        State::after(0, &INITIAL)
+    }
+
     pub(crate) fn hash_parts(parts: &[&[u8]], out: &mut [u8; 32]) {
         State::after(0, &INITIAL).finish(parts, out);
     }
@@ -148,7 +152,7 @@ impl HashBackend for Sha256 {
     type MacKey = MacKey;
 
     fn begin(&mut self) -> Result<State, BackendError> {
-        Ok(State::after(0, &INITIAL))
+        Ok(Self::start())
     }
 
     fn update(&mut self, state: &mut State, data: &[u8]) -> Result<(), BackendError> {
