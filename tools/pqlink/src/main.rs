@@ -11,6 +11,7 @@ mod demo;
 mod entropy;
 mod gateway;
 mod hexdump;
+mod identity;
 mod input;
 mod keyfile;
 mod keygen;
@@ -21,6 +22,7 @@ mod report;
 mod spelled;
 mod table;
 mod text;
+mod tls;
 
 use std::io;
 use std::path::Path;
@@ -53,6 +55,9 @@ enum Command {
     /// Try and tune a rotation policy on recorded traffic
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Try a TLS or DTLS server with the client that devices run
+    #[command(subcommand)]
+    Tls(Box<tls::Command>),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -69,6 +74,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Decode(args) => printed(decode::run(&args)),
         Command::Entropy(command) => entropy::run(command),
         Command::Policy(command) => policy::run(&command),
+        Command::Tls(command) => tls::run(&command),
         Command::Completions(args) => printed(completions::run(&args, Command::command())),
     }
 }

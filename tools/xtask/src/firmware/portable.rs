@@ -17,6 +17,10 @@ const COMBINATIONS: &[(&str, &str)] = &[
         "defmt,log,embassy-net,embedded-io,ipv6,fa-kyber,ml-dsa,small",
     ),
     ("hybrid-kem-crypto", "defmt,ml-dsa,small"),
+    (
+        "hybrid-kem-tls",
+        "defmt,embedded-io,fa-kyber,ml-dsa-sign,p256",
+    ),
     ("fa-kyber", "defmt"),
     ("trng-pool", "defmt,rand_core_0_6,rand_core_0_9,remote"),
     ("pl-drivers", "defmt"),

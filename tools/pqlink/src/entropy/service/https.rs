@@ -20,9 +20,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 
 use super::handler::{Handler, ticks};
-use super::identity::Identity;
 use super::limits::{Client, Member, victim};
 use super::resource::{Answer, Format, RETRY_SECONDS, Resource, Status};
+use crate::identity::Identity;
 
 /// A request's line and headers.
 const MAX_REQUEST: usize = 8192;

@@ -9,7 +9,6 @@ mod device;
 mod dtls;
 mod handler;
 mod https;
-mod identity;
 mod limits;
 mod link;
 mod resource;
@@ -27,10 +26,10 @@ use hybrid_kem::NodeId;
 use tokio::task::JoinSet;
 
 use self::handler::{Handler, log};
-use self::identity::Identity;
 use self::link::Application;
 use self::supply::Supply;
 use super::node::{self, Node};
+use crate::identity::Identity;
 use crate::link::resolve;
 
 #[derive(clap::Args)]

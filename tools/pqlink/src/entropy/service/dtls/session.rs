@@ -14,8 +14,8 @@ use openssl::ssl::{
 };
 use openssl::x509::X509;
 
-use super::super::identity::Identity;
 use super::records;
+use crate::identity::Identity;
 
 /// The longest datagram that is sent.
 const MTU: u32 = 1200;

@@ -1,4 +1,4 @@
-//! The certificate and key that HTTPS and DTLS share.
+//! Certificates and their keys, from PEM files.
 
 use std::path::Path;
 
@@ -10,14 +10,14 @@ use zeroize::Zeroizing;
 
 use crate::keyfile::{self, Access};
 
-pub(super) struct Identity {
-    pub(super) certified: CertifiedKey,
+pub(crate) struct Identity {
+    pub(crate) certified: CertifiedKey,
     #[cfg(feature = "dtls")]
-    pub(super) key: Zeroizing<PrivateKeyDer<'static>>,
+    pub(crate) key: Zeroizing<PrivateKeyDer<'static>>,
 }
 
 impl Identity {
-    pub(super) fn load(cert_file: &Path, key_file: &Path) -> Result<Self> {
+    pub(crate) fn load(cert_file: &Path, key_file: &Path) -> Result<Self> {
         let unusable = |path: &Path| format!("cannot use {}", path.display());
         let chain = chain(&read(cert_file, Access::Public)?);
         let chain = chain.with_context(|| unusable(cert_file))?;
@@ -30,7 +30,7 @@ impl Identity {
         match certified.keys_match() {
             Ok(()) => {}
             Err(rustls::Error::InconsistentKeys(_)) => bail!(
-                "{} is not the key of the first certificate in {}; the server's own goes first",
+                "{} is not the key of the first certificate in {}; that one goes first",
                 key_file.display(),
                 cert_file.display()
             ),
@@ -48,14 +48,24 @@ impl Identity {
     }
 }
 
+/// The certificates in a file that may be as long as a system's bundle.
+pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let certificates = crate::text::read(path, 4).and_then(|text| chain(&unindented(&text)));
+    certificates.with_context(|| format!("cannot use {}", path.display()))
+}
+
 /// Without the indentation that a page or a configuration file leaves on pasted lines.
 fn read(path: &Path, access: Access) -> Result<Zeroizing<String>> {
     let text = keyfile::read_text(path, access)?;
     ensure!(!text.trim().is_empty(), "{} is empty", path.display());
+    Ok(unindented(&text))
+}
+
+fn unindented(text: &str) -> Zeroizing<String> {
     let mut trimmed = Zeroizing::new(String::with_capacity(text.len() + 1));
     let lines = text.split(['\n', '\r']).map(str::trim);
     trimmed.extend(lines.flat_map(|line| [line, "\n"]));
-    Ok(trimmed)
+    trimmed
 }
 
 fn chain(text: &str) -> Result<Vec<CertificateDer<'static>>> {
