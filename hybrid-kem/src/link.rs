@@ -172,7 +172,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         self.endpoint.dial(self.peer(), address)
     }
 
-    /// Sends CLOSE, ends the session, and stops dialling until [`dial`](Self::dial).
+    /// Sends CLOSE, ends the session, and stops dialling until [`dial`](Self::dial) or the next wake.
     pub fn close(&mut self) {
         self.endpoint.close(self.peer());
     }
@@ -267,7 +267,8 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     }
 
     /// Moves the session into retained RAM, destroying it here, and stops dialling. Returns whether
-    /// there was a session; if not, `retained` is left empty. The peer sees nothing of this.
+    /// there was a session; if not, `retained` keeps at most the calendar and the silence that a duty
+    /// cycle asks for. The peer sees nothing of this.
     pub fn suspend(&mut self, now: Instant, retained: &mut Retained<'_>) -> bool {
         retained.erase();
         let stored = self.endpoint.with_only_peer(|peer, node| {
@@ -292,7 +293,17 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
         retained: &mut Retained<'_>,
         slept: Duration,
     ) -> Result<(), ResumeError> {
-        let slept = crate::time::millis(slept);
+        self.wake(now, retained, Some(slept))
+    }
+
+    /// `slept` is `None` if no clock measured the sleep.
+    pub(crate) fn wake(
+        &mut self,
+        now: Instant,
+        retained: &mut Retained<'_>,
+        slept: Option<Duration>,
+    ) -> Result<(), ResumeError> {
+        let slept = slept.map(crate::time::millis);
         let outcome = (self.endpoint).with_only_peer(|peer, node| {
             P::Cipher::handling_keys(|| peer.resume(node, now, retained, slept))
         });
@@ -304,8 +315,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     /// Wakes from a sleep that no clock measured. The keys may be of any age, so this erases the
     /// snapshot and the link dials afresh. The calendar goes on from where it stopped.
     pub fn resume_after_unknown_sleep(&mut self, now: Instant, retained: &mut Retained<'_>) {
-        retained.erase();
-        _ = self.resume(now, retained, Duration::ZERO);
+        _ = self.wake(now, retained, None);
     }
 }
 

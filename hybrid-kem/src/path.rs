@@ -58,12 +58,15 @@ pub(crate) struct Pacer {
     /// When the medium is free again, in whole milliseconds and a binary fraction of one.
     free_at: Instant,
     fraction: u32,
+    /// No stateless reply is queued before this.
+    replies_at: Instant,
 }
 
 impl Pacer {
     pub(crate) const FREE: Self = Self {
         free_at: Instant::ZERO,
         fraction: 0,
+        replies_at: Instant::ZERO,
     };
 
     /// When the next datagram may be handed over. Without a duty cycle that is a little early, so
@@ -83,6 +86,16 @@ impl Pacer {
             .max(context.now)
             .plus((busy >> PLACES) + rounding);
         self.fraction = (busy % (1 << PLACES)) as u32;
+    }
+
+    /// A reply has just been charged. Anyone can draw one with a replayed packet, so the medium's
+    /// next turn is left to the node's other datagrams.
+    pub(crate) fn on_reply(&mut self, now: Instant) {
+        self.replies_at = self.free_at.plus(self.owed(now) / 2);
+    }
+
+    pub(crate) fn takes_reply(&self, now: Instant) -> bool {
+        now >= self.replies_at
     }
 
     /// The milliseconds of silence still owed.

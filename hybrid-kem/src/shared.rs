@@ -13,6 +13,12 @@ enum Inner<'a, T: ?Sized> {
     Counted(alloc::sync::Arc<T>),
 }
 
+impl<T: ?Sized> Shared<'_, T> {
+    pub(crate) fn is_borrowed(&self) -> bool {
+        matches!(self.0, Inner::Borrowed(_))
+    }
+}
+
 impl<T: ?Sized> Deref for Shared<'_, T> {
     type Target = T;
 

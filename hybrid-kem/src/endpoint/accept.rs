@@ -130,7 +130,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     fn reply(&mut self, to: Address, packet: &[u8]) -> Result<(), DropReason> {
         let mut reply = (to.encode(), packet.len() as u8, [0; HELLO_LEN]);
         bytes::put(&mut reply.2, 0, packet);
-        let room = self.replies.is_empty() || !self.node.context.config.medium.is_paced();
+        let turn = self.replies.is_empty() && self.node.pacer.takes_reply(self.node.context.now);
+        let room = turn || !self.medium().is_paced();
         (room && self.replies.put(reply))
             .then_some(())
             .ok_or(DropReason::NotReady)

@@ -143,10 +143,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// visits every peer, and removes those whose ids the list denied: do not configure them again.
     pub fn distrust_issuer(&mut self, id: IssuerId) {
         for index in indexes(self.peers.end()) {
-            let denied = |&peer: &NodeId| {
-                self.revocations(id)
-                    .is_some_and(|list| list.denies_id(peer))
-            };
+            let denied = |&peer: &NodeId| self.node.trust.is_denied_by(id, peer);
             if let Some(peer) = self.peers.get(index).map(PeerLink::id).filter(denied) {
                 self.remove_peer(peer);
             }

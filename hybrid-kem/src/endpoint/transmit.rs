@@ -38,9 +38,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         }
         // Each turn uses up one pending datagram. One that the back end fails on counts as lost.
         loop {
-            let written = if let Some((to, len, packet)) =
-                accepts::<P>().then(|| self.replies.get()).flatten()
-            {
+            let reply = accepts::<P>().then(|| self.replies.get()).flatten();
+            let written = if let Some((to, len, packet)) = reply {
                 Address::decode(&mut Reader(&to))
                     .map(|to| (to, bytes::put(out, 0, &packet).min(len.into())))
             } else if let found @ Some(_) = self.peers.first_transmit() {
@@ -53,6 +52,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             };
             if let Some((to, len)) = written {
                 self.node.pacer.charge(len, &self.node.context);
+                if reply.is_some() {
+                    self.node.pacer.on_reply(self.node.context.now);
+                }
                 return Ok(Some(Transmit { to, len }));
             }
         }

@@ -19,7 +19,7 @@ pub use crate::layout::CREDENTIAL_LEN;
 
 /// The length of an issuer's public key.
 pub const ISSUER_KEY_LEN: usize = 1312;
-const SIGNATURE_LEN: usize = 2420;
+pub(crate) const SIGNATURE_LEN: usize = 2420;
 
 /// What a session remembers of the peer's credential, in order to check it again.
 #[derive(Clone, Copy)]

@@ -32,8 +32,8 @@ pub(super) struct Dial {
     restarts: u8,
     /// The responder has said that it has no slot, and has not been heard since.
     gone: bool,
-    /// A QUERY has no answer yet.
-    asked: bool,
+    /// When the first QUERY without an answer left.
+    asked: Option<Since>,
     hello_unsent: bool,
     /// OPEN or CONFIRM.
     lead_unsent: bool,
@@ -50,7 +50,7 @@ impl Dial {
             hellos: 0,
             restarts: 0,
             gone: false,
-            asked: false,
+            asked: None,
             hello_unsent: false,
             lead_unsent: false,
             query_unsent: false,
@@ -173,7 +173,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
             return Some(Outgoing::Datagram(bytes::put(out, 0, &packet)));
         }
         if core::mem::take(&mut self.dial.query_unsent) {
-            self.dial.asked = true;
+            self.dial.asked.get_or_insert(Since::now(context.now));
             let query = self
                 .binding
                 .query(own, self.peer, self.dial.began.age(context.now));
@@ -255,7 +255,8 @@ impl<'k, P: Provider> Handshake<'k, P> {
 
     /// The QUERY that an answer with this `age` belongs to, if one is awaited.
     pub(crate) fn asked(&self, age: u64, context: &Context) -> Option<Query> {
-        let awaited = self.dial.asked && age <= self.dial.began.age(context.now);
+        let ago = self.dial.began.age(context.now).checked_sub(age)?;
+        let awaited = ago <= self.dial.asked?.age(context.now);
         awaited.then(|| self.binding.query(context.config.id, self.peer, age))
     }
 
@@ -266,7 +267,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
             self.dial.began.age(context.now).saturating_sub(age),
             context,
         );
-        self.dial.asked = false;
+        self.dial.asked = None;
         if !here && self.dial.restarts < RESTARTS && self.flights.exchange.resends() > 0 {
             (self.dial.gone, self.dial.hello_unsent) = (true, true);
         }

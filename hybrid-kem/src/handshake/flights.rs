@@ -43,6 +43,10 @@ pub(crate) struct Flights {
     fruitless: (u8, u8),
     /// No packet from the peer draws another flight before this.
     quiet_until: Instant,
+    /// The same for the answerer's empty MISSING.
+    reported_until: Instant,
+    /// The flight under way is a message's first, or follows progress.
+    earned: bool,
     pub(crate) exchange: Exchange,
 }
 
@@ -77,6 +81,8 @@ impl Flights {
             heard: false,
             fruitless: (0, 0),
             quiet_until: Instant::ZERO,
+            reported_until: Instant::ZERO,
+            earned: false,
             exchange: Exchange::new(path, context),
         };
         if !opener {
@@ -95,7 +101,7 @@ impl Flights {
     pub(crate) fn send(&mut self, number: u8, context: &Context) {
         self.lacking = Units::from(0, self.layout.len(number));
         (self.written, self.cursor, self.fewest) = (number, Some(0), self.lacking.count() as u8);
-        self.heard = false;
+        (self.heard, self.earned) = (false, true);
         self.expect(number + 1);
         self.exchange.reset(context);
     }
@@ -203,7 +209,11 @@ impl Flights {
             if number == self.written {
                 // An empty MISSING follows the reply's fragments, even if those have only just gone.
                 // It is small, so it shows the opener a path that drops only large datagrams.
-                (self.lacking, self.report) = (units, number - 1);
+                self.lacking = units;
+                if context.now >= self.reported_until {
+                    self.report = number - 1;
+                    self.reported_until = context.now.plus(context.config.span(Span::Retry) / 2);
+                }
                 self.cursor = self.cursor.or(may_answer.then_some(0));
             } else if may_answer {
                 self.report = self.awaited;
@@ -217,6 +227,7 @@ impl Flights {
         };
         if self.lacking.count() < self.fewest.into() {
             (self.fewest, self.fruitless) = (self.lacking.count() as u8, (0, 0));
+            self.earned = true;
             self.exchange.progress(context);
         } else {
             self.on_fruitless_round(path, context);
@@ -282,10 +293,11 @@ impl Flights {
             .cursor
             .and_then(|cursor| Some(self.lacking.first(cursor.into())? as u8));
         // On a slow medium a flight can take longer than the exchange's time.
-        if self.exchange.resends() == 0 && context.config.medium.is_paced() {
+        if (self.earned || !self.opener) && context.config.medium.is_paced() {
             self.exchange.prolong(context);
         }
         if !self.is_sending() {
+            self.earned = false;
             if self.opener {
                 self.exchange.sent(context);
             }

@@ -214,17 +214,17 @@ impl<M: Memory> Messages<M> {
             return Err(Error::AlreadyInUse);
         }
         let slept = slept.into();
+        let has_layer = !retained.is_version_1();
         let (seal, memory) = parts(retained, more);
         let body = snapshot::unseal(seal, memory).unwrap_or(&[]);
         let messages = self.load(body, now, slept.map_or(0, time::millis));
-        snapshot::erase(seal);
-        snapshot::erase(memory);
+        if has_layer {
+            snapshot::erase(seal);
+            snapshot::erase(memory);
+        }
         retained.flush_beside(more);
         // This writes the erasure through, before any record is sent.
-        if slept.is_none() {
-            retained.erase();
-        }
-        let session = link.resume(now, retained, slept.unwrap_or_default());
+        let session = link.wake(now, retained, slept);
         if session.is_err() {
             self.state.session = None;
         }

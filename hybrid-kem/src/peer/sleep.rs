@@ -34,24 +34,28 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
                 .store(hash, session, self.id(), keys, &state, &node.context)
                 .ok()
         });
+        if let (None, Some(keys)) = (stored, self.keys.items().first()) {
+            retained.store_without_session(node.provider.hash(), keys, &state);
+        }
         // Nothing is sealed between these two, so the snapshot's counters are the last.
         self.session = None;
         self.dialler.suspend();
         stored.is_some()
     }
 
-    /// Dials again, with or without a session. The caller erases the snapshot before any record is
-    /// sealed or opened.
+    /// Dials again, with or without a session; after a sleep that nobody measured, always without. The
+    /// caller erases the snapshot before any record is sealed or opened.
     pub(crate) fn resume(
         &mut self,
         node: &mut Node<'k, P, S, R>,
         now: Instant,
         retained: &Retained<'_>,
-        slept: u64,
+        slept: Option<u64>,
     ) -> Result<(), ResumeError> {
         if self.session.is_some() {
             return Err(ResumeError::AlreadyUp);
         }
+        let (measured, slept) = (slept.is_some(), slept.unwrap_or(0));
         node.context.restart(now);
         self.dialler.restart();
         retained.restore_policy(&mut self.settings.policy, now, slept);
@@ -70,6 +74,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         if state.silence_owed > 0 {
             node.pacer
                 .owe(state.silence_owed.saturating_sub(slept), node.context.now);
+        }
+        if !measured {
+            return Err(ResumeError::Empty);
         }
         let session = self.session.insert(loaded?);
         let (limit, key_age) = (

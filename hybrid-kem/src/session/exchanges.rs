@@ -118,7 +118,8 @@ impl<K> Session<K> {
 
     /// The QUERY that an answer with this `age` belongs to, if one is awaited.
     pub(crate) fn asked(&self, peer: NodeId, age: u64, context: &Context) -> Option<Query> {
-        let awaited = self.liveness.awaits_answer() && age <= self.born.age(context.now);
+        let ago = self.born.age(context.now).checked_sub(age)?;
+        let awaited = self.liveness.awaits_answer(ago, context.now);
         awaited.then(|| self.binding.query(context.config.id, peer, age))
     }
 

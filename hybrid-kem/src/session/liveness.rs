@@ -19,8 +19,8 @@ pub(crate) struct Liveness {
     answers_queries: bool,
     /// No idle probe starts before this.
     rests_until: Instant,
-    /// When the last QUERY was due, as long as no answer has come.
-    asked: Option<Since>,
+    /// When the first and the last QUERY without an answer were due.
+    asked: Option<[Since; 2]>,
     query_unsent: bool,
 }
 
@@ -167,9 +167,11 @@ impl Liveness {
         if !self.silence.gone
             && self
                 .asked
-                .is_none_or(|asked| context.passed(asked, Span::QueryGap))
+                .is_none_or(|[_, last]| context.passed(last, Span::QueryGap))
         {
-            (self.asked, self.query_unsent) = (Some(Since::now(context.now)), true);
+            let now = Since::now(context.now);
+            let first = self.asked.map_or(now, |[first, _]| first);
+            (self.asked, self.query_unsent) = (Some([first, now]), true);
         }
     }
 
@@ -181,8 +183,10 @@ impl Liveness {
         core::mem::take(&mut self.query_unsent)
     }
 
-    pub(super) fn awaits_answer(&self) -> bool {
-        self.asked.is_some()
+    /// Whether a QUERY that was sent `ago` milliseconds before now may still be answered. One from
+    /// before the last answer may not, or an old HERE could be replayed to hide a GONE.
+    pub(super) fn awaits_answer(&self, ago: u64, now: Instant) -> bool {
+        self.asked.is_some_and(|[first, _]| ago <= first.age(now))
     }
 
     /// Takes the answer to a QUERY that was sent `ago` milliseconds before now. Returns whether the

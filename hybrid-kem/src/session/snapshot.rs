@@ -16,6 +16,8 @@ use crate::{
 };
 
 const VERSION: u8 = 2;
+/// The version, and two ids that are equal, as no session's are.
+const NO_SESSION: [u8; 17] = [VERSION, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 const LABEL: &[u8] = b"pqlink1 snapshot";
 const REASONS: [RekeyReason; 6] = [
     RekeyReason::Application,
@@ -126,6 +128,28 @@ impl Retained<'_> {
         Ok(())
     }
 
+    /// Keeps `node` through a sleep without a session. Otherwise a device that has refused an expired
+    /// credential would forget the time, and accept it at its next wake.
+    pub(crate) fn store_without_session<P: Provider>(
+        &mut self,
+        hash: &mut P::Hash,
+        keys: &KeySet<'_, P>,
+        node: &NodeState,
+    ) {
+        if node.unix_time != 0 || node.silence_owed != 0 {
+            let fields = [node.unix_time, node.silence_owed].map(u64::to_be_bytes);
+            bytes::write(self.memory, &[&NO_SESSION, fields.as_flattened()]);
+            // Without its tag the record is ignored.
+            _ = keys.gate.sign(hash, self.memory, LABEL);
+            self.flush();
+        }
+    }
+
+    /// Whether a release without the message layer wrote this, so that it may fill the layer's part.
+    pub(crate) fn is_version_1(&self) -> bool {
+        self.memory[0] == 1
+    }
+
     /// Reads the session as it stands `slept` milliseconds later. The caller erases the snapshot
     /// before using it. `node` is filled in if the snapshot is of version 2.
     pub(crate) fn load<P: Provider>(
@@ -137,6 +161,17 @@ impl Retained<'_> {
         context: &Context,
         node: &mut NodeState,
     ) -> Result<Session<CipherKey<P>>, ResumeError> {
+        if let Some(fields) = self.memory.strip_prefix(&NO_SESSION) {
+            if keys.iter().any(|keys| {
+                keys.gate
+                    .verifies(provider.hash(), self.memory, LABEL)
+                    .is_ok()
+            }) {
+                let mut reader = Reader(fields);
+                [node.unix_time, node.silence_owed] = [(); 2].map(|()| reader.u64().unwrap_or(0));
+            }
+            return Err(ResumeError::Empty);
+        }
         let mut input = Parser {
             reader: Reader(self.memory),
             now: context.now,

@@ -3,14 +3,20 @@
 use core::fmt;
 
 use crate::Shared;
-use crate::fleet::{CredentialError, IssuerId, RevocationError, RevocationList};
+use crate::fleet::{CredentialError, IssuerId, RevocationError, RevocationList, SIGNATURE_LEN};
 use crate::provider::Provider;
 
 pub(super) struct Issuer<'k> {
     pub(super) id: IssuerId,
     pub(super) key: Shared<'k, [u8]>,
-    /// The list's version, and its bytes, which were verified when it was loaded.
-    list: Option<(u64, Stored<'k>)>,
+    list: Option<InForce<'k>>,
+}
+
+/// A list that was verified when it was loaded, and what it was like then.
+struct InForce<'k> {
+    stored: Stored<'k>,
+    version: u64,
+    checksum: u32,
 }
 
 /// Where a list lies.
@@ -37,6 +43,23 @@ impl<'k> Stored<'k> {
         }
     }
 
+    /// Tells a list from what an erased flash page has left of it. A list on the heap
+    /// is ours alone and may be long, so it is not read.
+    fn checksum(&self) -> u32 {
+        let entries = match self {
+            Self::Shared(bytes) if !bytes.is_borrowed() => &[],
+            _ => self
+                .bytes()
+                .get(..self.bytes().len().saturating_sub(SIGNATURE_LEN - 3))
+                .unwrap_or_default(),
+        };
+        (entries.as_chunks().0.iter()).fold(0x811c_9dc5, |sum: u32, &word| {
+            (sum ^ u32::from_le_bytes(word))
+                .wrapping_mul(0x0100_0193)
+                .rotate_left(13)
+        })
+    }
+
     pub(crate) fn into_slot(self) -> Option<&'k mut [u8]> {
         match self {
             Self::Shared(_) => None,
@@ -57,11 +80,14 @@ impl<'k> Issuer<'k> {
     /// The list in force. If the memory that it borrows has been erased or overwritten, nobody can
     /// say whom it denied, so the error stands for everyone.
     pub(super) fn list(&self) -> Result<Option<RevocationList<'_>>, CredentialError> {
-        let Some((version, stored)) = &self.list else {
+        let Some(InForce {
+            stored, checksum, ..
+        }) = &self.list
+        else {
             return Ok(None);
         };
         let list = RevocationList::locate(stored.bytes());
-        let intact = list.filter(|list| (list.issuer(), list.version()) == (self.id, *version));
+        let intact = list.filter(|_| stored.checksum() == *checksum);
         intact.map(Some).ok_or(CredentialError::DamagedList)
     }
 
@@ -73,14 +99,10 @@ impl<'k> Issuer<'k> {
         bytes: &[u8],
     ) -> Result<(), RevocationError> {
         match (&self.list, self.list()) {
-            (Some((_, stored)), Ok(_)) if stored.bytes() == bytes => Ok(()),
-            (Some((version, _)), Ok(_)) if list.version() <= *version => {
-                Err(RevocationError::NotNewer)
-            }
+            (Some(old), Ok(_)) if old.stored.bytes() == bytes => Ok(()),
+            (Some(old), Ok(_)) if list.version() <= old.version => Err(RevocationError::NotNewer),
             // A sound copy of a damaged list has the same version.
-            (Some((version, _)), Err(_)) if list.version() < *version => {
-                Err(RevocationError::NotNewer)
-            }
+            (Some(old), Err(_)) if list.version() < old.version => Err(RevocationError::NotNewer),
             (_, earlier) => {
                 list.verify(provider, &self.key)?;
                 earlier
@@ -92,7 +114,16 @@ impl<'k> Issuer<'k> {
     }
 
     pub(super) fn replace_list(&mut self, version: u64, list: Stored<'k>) -> Option<Stored<'k>> {
-        Some(self.list.replace((version, list))?.1)
+        let (checksum, stored) = (list.checksum(), list);
+        Some(
+            self.list
+                .replace(InForce {
+                    stored,
+                    version,
+                    checksum,
+                })?
+                .stored,
+        )
     }
 }
 
@@ -126,9 +157,12 @@ mod tests {
             key.revoke(version, 0, &[7], &[], &mut list, rng).unwrap();
             list
         });
-        for damaged in [[0xff; _], [0; _], older] {
+        let mut partly_erased = sound;
+        partly_erased[32..].fill(0xff);
+        for damaged in [[0xff; _], [0; _], older, partly_erased] {
             let mut issuer = Issuer::new(key.public_key().into());
-            issuer.replace_list(5, Stored::Shared((&damaged).into()));
+            issuer.replace_list(5, Stored::Shared((&sound).into()));
+            issuer.list.as_mut().unwrap().stored = Stored::Shared((&damaged).into());
             assert_eq!(issuer.list().err(), Some(CredentialError::DamagedList));
             let mut check =
                 |bytes| issuer.check_list(provider, &RevocationList::parse(bytes).unwrap(), bytes);

@@ -141,6 +141,12 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
         Ok(())
     }
 
+    /// Whether this issuer's list denies this id, as a damaged one denies all.
+    pub(crate) fn is_denied_by(&self, issuer: IssuerId, id: NodeId) -> bool {
+        let list = self.issuer(issuer).map_or(Ok(None), Issuer::list);
+        list.map_or(true, |list| list.is_some_and(|list| list.denies_id(id)))
+    }
+
     /// When the credential that a session rests on expires.
     pub(crate) fn expiry(&self, binding: &Binding, now: Instant) -> Instant {
         let certified = binding.certified.filter(|_| links::<P>(Pattern::Fleet));

@@ -13,6 +13,7 @@ const HELLO: u8 = 0x01;
 const OPEN: u8 = 0x03;
 const FRAG: u8 = 0x04;
 const QUERY: u8 = 0x05;
+const HERE: u8 = 0x06;
 const GONE: u8 = 0x07;
 const MISSING: u8 = 0x08;
 const CONTROL: u8 = 0x11;
@@ -22,6 +23,14 @@ fn patterns() -> impl Iterator<Item = Setup> {
         .into_iter()
         .map(Setup::new)
         .flat_map(Setup::either_leader)
+}
+
+fn on_lora(name: &str) -> Setup {
+    Setup {
+        mtus: [115; 2],
+        tune: |config| config.with_medium(Medium::LORA),
+        ..Setup::new(name)
+    }
 }
 
 /// What a released node ignores of a cold start.
@@ -366,12 +375,7 @@ fn a_fleet_link_comes_up_at_9600_baud_without_a_retransmission() {
 #[test]
 fn on_lora_the_link_comes_up_rekeys_and_never_breaks_the_duty_cycle() {
     for (name, seed) in [(PSK, 0), (PSK, 1), (PSK, 2), (FLEET, 3)] {
-        let setup = Setup {
-            mtus: [115; 2],
-            tune: |config| config.with_medium(Medium::LORA),
-            ..Setup::new(name)
-        };
-        let mut pair = setup.start(seed);
+        let mut pair = on_lora(name).start(seed);
         pair.set_medium(Medium::LORA);
         pair.set_faults(Faults::new().with_loss(0.1));
         assert!(pair.run_until(secs(12 * 3600), |net| epochs(net) == [Some(0); 2]));
@@ -401,12 +405,7 @@ fn on_lora_the_link_comes_up_rekeys_and_never_breaks_the_duty_cycle() {
 
 #[test]
 fn the_silence_that_a_duty_cycle_asks_for_outlasts_a_short_sleep() {
-    let setup = Setup {
-        mtus: [115; 2],
-        tune: |config| config.with_medium(Medium::LORA),
-        ..Setup::new(PSK)
-    };
-    let mut pair = setup.start(0);
+    let mut pair = on_lora(PSK).start(0);
     pair.run_for(secs(3600));
     pair.say(0, &[0; 80]).unwrap();
     pair.nap(0, secs(10)).unwrap();
@@ -415,5 +414,70 @@ fn the_silence_that_a_duty_cycle_asks_for_outlasts_a_short_sleep() {
     assert_eq!(
         (wait + secs(10)).as_secs(),
         Medium::LORA.interval(108).as_secs()
+    );
+}
+
+#[test]
+fn an_old_here_does_not_hide_a_restart() {
+    let mut pair = Setup::new(PSK).connect(0);
+    // The first probe goes unanswered, so that a QUERY draws a HERE.
+    let log = pair.record();
+    pair.set_awake(1, false);
+    pair.run_for(millis(24_200));
+    pair.set_awake(1, true);
+    pair.run_for(secs(2));
+    let here = log
+        .take()
+        .into_iter()
+        .find(|it| it.bytes[0] == HERE)
+        .unwrap();
+    pair.restart(1);
+    assert!(pair.run_until(secs(30), |_| {
+        log.borrow().iter().any(|it| it.bytes[0] == QUERY)
+    }));
+    pair.inject(here.from, here.to, &here.bytes);
+    pair.run_for(secs(1));
+    assert_eq!(
+        pair.events(0),
+        [Event::SessionLost, Event::Up(pair.setup.suite)]
+    );
+    assert_eq!(pair.node(0).stats().dropped(DropReason::Duplicate), 1);
+}
+
+#[test]
+fn a_replayed_hello_does_not_take_all_of_a_paced_medium() {
+    let mut pair = on_lora(PSK).start(0);
+    let log = pair.record();
+    pair.run_for(secs(3600));
+    let (hello, mut sent) = (log.take().remove(0), 0);
+    for _ in 0..3600 {
+        pair.inject(hello.from, hello.to, &hello.bytes);
+        pair.run_for(secs(1));
+        sent += u32::from(pair.say(1, b"command").is_ok());
+    }
+    assert!(sent > 40, "{sent}");
+}
+
+#[test]
+fn a_replayed_missing_does_not_keep_an_attempt_alive() {
+    let mut pair = on_lora(PSK).start(0);
+    let missing = Rc::new(Cell::new(None));
+    let kept = missing.clone();
+    pair.lose(move |datagram| {
+        if datagram.bytes[0] == MISSING && datagram.from == address(1) {
+            kept.set(Some(datagram.bytes.clone()));
+        }
+        datagram.bytes[..4] == [FRAG, 1, 0, 0]
+    });
+    pair.run_for(secs(1200));
+    pair.set_awake(1, false);
+    let missing = missing.take().unwrap();
+    for _ in 0..150 {
+        pair.inject(address(1), address(0), &missing);
+        pair.run_for(secs(45));
+    }
+    assert!(
+        pair.events(0)
+            .contains(&Event::HandshakeFailed(Failure::NoReply))
     );
 }

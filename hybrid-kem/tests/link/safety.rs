@@ -225,7 +225,11 @@ fn the_calendar_counts_the_time_slept() {
             [nap(), nap(), nap(), nap()],
             [Ok(()), Ok(()), Ok(()), Err(ResumeError::Ended(EXPIRED))]
         );
-        assert!(!pair.talks_within(5));
+        // Nor does a sleep without a session lose it.
+        for _ in 0..2 {
+            assert!(!pair.talks_within(5));
+            assert_eq!(pair.nap(0, secs(1)), Err(ResumeError::Empty));
+        }
     }
 }
 
