@@ -202,6 +202,11 @@ impl Config {
         Duration::from_millis(self.fill_in().hard_key_age)
     }
 
+    /// The silence after which a node that has dialled probes, as these settings come to.
+    pub fn idle_probe(&self) -> Duration {
+        Duration::from_millis(self.fill_in().idle_probe)
+    }
+
     pub(crate) fn complete(&self) -> Result<Settings, ConfigError> {
         let settings = self.fill_in();
         let Settings {

@@ -6,14 +6,18 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use hybrid_kem::adapter::Error;
-use hybrid_kem::adapter::tokio::{Driver, Incoming};
+use hybrid_kem::adapter::tokio::{Driver, Framed, Incoming};
+use hybrid_kem::adapter::{Error, Polled};
+use hybrid_kem::messages::{self, Limits, Messages, Outcome};
 use hybrid_kem::provider::Software;
+use hybrid_kem::storage::Growing;
 use hybrid_kem::{
-    Config, DownReason, DropReason, Endpoint, Event, KeySet, NodeId, Peer, Root, SendError,
+    Address, Config, DownReason, DropReason, Endpoint, Event, KeySet, Medium, NodeId, Peer, Root,
+    SendError,
 };
 use rand_chacha::ChaCha8Rng;
 use rand_core::{SeedableRng, TryCryptoRng, TryRng};
+use tokio::io::AsyncWriteExt;
 
 const DEVICE: NodeId = NodeId::new([1; 8]);
 const GATEWAY: NodeId = NodeId::new([2; 8]);
@@ -31,13 +35,18 @@ struct Side {
     seen: Vec<Seen>,
 }
 
+fn endpoint(config: Config, peer: Peer) -> Endpoint<'static, Software, Growing> {
+    let root = Root::private(&[7; 32]).unwrap();
+    let keys = KeySet::psk("psk-mlkem512-chacha".parse().unwrap(), &root).unwrap();
+    let mut endpoint = Endpoint::default();
+    endpoint.configure(config).unwrap();
+    endpoint.set_peer(peer, [keys]).unwrap();
+    endpoint
+}
+
 impl Side {
     fn new(id: NodeId, peer: Peer) -> Self {
-        let root = Root::private(&[7; 32]).unwrap();
-        let keys = KeySet::psk("psk-mlkem512-chacha".parse().unwrap(), &root).unwrap();
-        let mut endpoint = Endpoint::default();
-        endpoint.configure(Config::new(id)).unwrap();
-        endpoint.set_peer(peer, [keys]).unwrap();
+        let endpoint = endpoint(Config::new(id), peer);
         Self {
             driver: Driver::new(endpoint, UdpSocket::bind("127.0.0.1:0").unwrap()).unwrap(),
             rng: ChaCha8Rng::seed_from_u64(id.into()),
@@ -194,4 +203,53 @@ async fn a_failed_generator_is_reported_and_loses_nothing() {
         }
     }
     panic!("nothing is received");
+}
+
+#[tokio::test]
+async fn messages_and_paced_records_cross_a_byte_stream() {
+    // A pipe so short that every frame is written and read in pieces.
+    let (mut near, far) = tokio::io::duplex(50);
+    near.write_all(b"line noise").await.unwrap();
+    let medium = Medium::serial(1_000_000);
+    let node = |id, peer, stream| {
+        let endpoint = endpoint(Config::new(id).with_medium(medium), peer);
+        Driver::on(endpoint, Box::new(Framed::new(stream)))
+            .with_layer(Messages::growing(Limits::new()))
+    };
+    let mut device = node(DEVICE, Peer::dial(GATEWAY, Address::None), near);
+    let mut gateway = node(GATEWAY, Peer::accept(DEVICE), far);
+    let message = Vec::from_iter((0..20_000_u32).map(|at| (at % 300) as u8));
+    device.layer_mut().send(&message).unwrap();
+
+    let [mut a, mut b] = [1, 2].map(ChaCha8Rng::seed_from_u64);
+    let (mut taken, mut records) = (None, Vec::new());
+    let run = async {
+        while records.len() < 20 {
+            tokio::select! {
+                polled = device.poll(&mut a) => {
+                    if let Polled::Layer(_, messages::Event::Outcome { outcome, .. }) = polled.unwrap() {
+                        assert_eq!(outcome, Outcome::Delivered);
+                        (0..20).for_each(|number| device.queue(GATEWAY, &[number; 1000]).unwrap());
+                        assert!(device.queued() > 0);
+                    }
+                }
+                polled = gateway.poll(&mut b) => match polled.unwrap() {
+                    Polled::Data(_, data) => records.push(data[0]),
+                    _ => taken = taken.take().or(gateway.layer_mut().take().map(|it| it.data.to_vec())),
+                },
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), run)
+        .await
+        .unwrap();
+    assert_eq!((taken, records), (Some(message), Vec::from_iter(0..20)));
+
+    drop(device);
+    let ended = loop {
+        if let Err(error) = gateway.poll(&mut b).await {
+            break error;
+        }
+    };
+    assert!(matches!(ended, Error::Medium(_)), "{ended:?}");
 }

@@ -138,13 +138,16 @@ impl<'k, N: Node<'k>, T: Transport, C: Clock, L: Layer> ChannelOf<'_, N, T, C, L
         (self.node, self.pump.layer_mut())
     }
 
-    /// Seals `data` as one plain record and sends it. If this is dropped, either the record was
-    /// not made, or the next call on the channel sends it.
+    /// Seals `data` as one plain record and sends it, on a paced medium once that is free. If this
+    /// is dropped, either the record was not made, or the next call on the channel sends it.
     ///
     /// # Errors
     /// If the transport fails, or as for [`Endpoint::seal`].
     pub async fn send_to(&mut self, peer: NodeId, data: &[u8]) -> Result<(), Error<T::Error>> {
         self.flush().await.map_err(Error::Medium)?;
+        if let Some(free) = self.node.as_endpoint().ready_at() {
+            self.clock.wait_until(free).await;
+        }
         let (endpoint, now) = (self.node.as_endpoint(), self.clock.now());
         self.pump
             .seal(endpoint, now, peer, data)
@@ -195,7 +198,7 @@ impl<'k, N: Node<'k>, T: Transport, C: Clock, L: Layer> ChannelOf<'_, N, T, C, L
                 let sending = self.transport.send(to, datagram);
                 if let Either::First(sent) = select(sending, self.clock.wait_until(deadline)).await
                 {
-                    self.pump.release();
+                    self.pump.release(self.node.as_endpoint());
                     sent.map_err(Error::Medium)?;
                 }
             } else if self.pump.work(endpoint, now, rng).map_err(Error::Random)? {
@@ -227,7 +230,7 @@ impl<'k, N: Node<'k>, T: Transport, C: Clock, L: Layer> ChannelOf<'_, N, T, C, L
             return Ok(());
         };
         let outcome = self.transport.send(to, datagram).await;
-        self.pump.release();
+        self.pump.release(self.node.as_endpoint());
         outcome
     }
 }

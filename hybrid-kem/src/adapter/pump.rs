@@ -91,7 +91,7 @@ impl<L: Layer> Pump<'_, L> {
         }
         let worked = self.work(endpoint, now, rng).map_err(Error::Random)?;
         self.refill(endpoint, now).map_err(Error::Send)?;
-        let sent = self.pending.is_some() && self.flush(port).map_err(Error::Medium)?;
+        let sent = self.pending.is_some() && self.flush(endpoint, port).map_err(Error::Medium)?;
         Ok(match port.try_receive(self.rx).map_err(Error::Medium)? {
             Some((from, len)) => self.open(endpoint, now, from, len).borrow(self.rx),
             None if worked || sent || port.has_more() => Polled::Busy,
@@ -99,10 +99,12 @@ impl<L: Layer> Pump<'_, L> {
         })
     }
 
-    /// Seals `data` as one plain record and sends it, now or in a later [`poll`](Self::poll).
+    /// Seals `data` as one plain record and sends it, now or in a later [`poll`](Self::poll). Until
+    /// the port has taken it, the link is not [idle](crate::Link::is_idle).
     ///
     /// # Errors
-    /// If the port is full or fails, or as for [`Endpoint::seal`].
+    /// If the port is full or fails, or as for [`Endpoint::seal`]. On a paced medium that includes
+    /// [`SendError::Busy`], until [`Endpoint::ready_at`].
     pub fn send<P: Provider, S: Storage, R: RekeyPolicy, T: Port>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,
@@ -111,11 +113,11 @@ impl<L: Layer> Pump<'_, L> {
         peer: NodeId,
         data: &[u8],
     ) -> Result<(), Error<T::Error>> {
-        if !self.flush(port).map_err(Error::Medium)? {
+        if !self.flush(endpoint, port).map_err(Error::Medium)? {
             return Err(Error::Full);
         }
         self.seal(endpoint, now, peer, data).map_err(Error::Send)?;
-        self.flush(port).map(drop).map_err(Error::Medium)
+        self.flush(endpoint, port).map(drop).map_err(Error::Medium)
     }
 
     /// When to poll again if the port stays quiet.
@@ -128,13 +130,17 @@ impl<L: Layer> Pump<'_, L> {
     }
 
     /// Returns whether `tx` is free.
-    fn flush<T: Port>(&mut self, port: &mut T) -> Result<bool, T::Error> {
+    fn flush<P: Provider, S: Storage, R: RekeyPolicy, T: Port>(
+        &mut self,
+        endpoint: &mut Endpoint<'_, P, S, R>,
+        port: &mut T,
+    ) -> Result<bool, T::Error> {
         let Some((to, datagram)) = self.pending() else {
             return Ok(true);
         };
         let outcome = port.try_send(to, datagram);
         if !matches!(outcome, Ok(false)) {
-            self.release();
+            self.release(endpoint);
         }
         outcome
     }
@@ -172,6 +178,7 @@ impl<L: Layer> Pump<'_, L> {
     ) -> Result<(), SendError> {
         if self.pending.is_none() {
             self.pending = self.stack.poll_transmit(endpoint, now, self.tx)?;
+            endpoint.set_unsent(self.pending.is_some());
         }
         Ok(())
     }
@@ -183,7 +190,11 @@ impl<L: Layer> Pump<'_, L> {
     }
 
     /// Frees `tx`, once the medium has taken the datagram or has failed.
-    pub(super) fn release(&mut self) {
+    pub(super) fn release<P: Provider, S: Storage, R: RekeyPolicy>(
+        &mut self,
+        endpoint: &mut Endpoint<'_, P, S, R>,
+    ) {
+        endpoint.set_unsent(false);
         self.pending = None;
     }
 
@@ -197,6 +208,7 @@ impl<L: Layer> Pump<'_, L> {
         data: &[u8],
     ) -> Result<(), SendError> {
         self.pending = Some(endpoint.seal(now, peer, data, self.tx)?);
+        endpoint.set_unsent(true);
         Ok(())
     }
 

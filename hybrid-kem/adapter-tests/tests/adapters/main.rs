@@ -1,5 +1,6 @@
 //! Two links, joined through each adapter.
 
+mod drivers;
 mod stream;
 mod udp;
 

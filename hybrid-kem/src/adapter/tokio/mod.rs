@@ -37,11 +37,14 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 use std::boxed::Box;
+use std::collections::VecDeque;
 use std::io;
+use std::vec::Vec;
 
 use rand_core::TryCryptoRng;
 use tokio::task::coop;
 use tokio::time::{self, Sleep};
+use zeroize::Zeroizing;
 
 pub use self::framed::Framed;
 use self::jobs::Jobs;
@@ -58,6 +61,9 @@ use crate::{
 
 /// A wake-up for a later deadline is early, which is harmless, and cannot overflow the clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+
+/// The plain records that may wait for a paced medium.
+const MAX_QUEUED: usize = 256;
 
 /// Runs an endpoint's timers, socket and KEM work for as long as [`poll`](Self::poll) is awaited.
 ///
@@ -79,6 +85,8 @@ struct Io {
     socket: Box<dyn Socket>,
     inbox: Inbox,
     outbox: Outbox,
+    /// Plain records that wait, unsealed, for a paced medium.
+    queued: VecDeque<(NodeId, Zeroizing<Vec<u8>>)>,
     clock: Box<dyn Fn() -> Duration + Send + Sync>,
     timer: Pin<Box<Sleep>>,
     /// The deadline for which `timer` is running.
@@ -141,6 +149,7 @@ where
             socket,
             inbox: Inbox::new(),
             outbox: Outbox::new(),
+            queued: VecDeque::new(),
             clock: Box::new(move || origin.elapsed()),
             timer: Box::pin(time::sleep_until(origin)),
             armed: None,
@@ -250,6 +259,11 @@ where
         self.io.outbox.unsent
     }
 
+    /// The plain records that wait for a paced medium to be free.
+    pub fn queued(&self) -> usize {
+        self.io.queued.len()
+    }
+
     /// The destination of the latest datagram that the system refused, and why.
     pub fn take_send_error(&mut self) -> Option<(Address, io::Error)> {
         self.io.outbox.error.take()
@@ -269,22 +283,23 @@ where
         Ok(step.borrow(&mut self.io.inbox.bytes))
     }
 
-    /// Waits for room at the socket, then seals `data` as a plain record and sends it. If this is
-    /// cancelled, nothing was sealed. A record that the socket then cannot take leaves with the
-    /// next call.
+    /// Waits for room at the socket and for the medium, then seals `data` as a plain record and
+    /// sends it. If this is cancelled, nothing was sealed. A record that the socket then cannot take
+    /// leaves with the next call.
     ///
     /// # Errors
     /// As for [`Endpoint::seal`].
     pub async fn send(&mut self, peer: NodeId, data: &[u8]) -> Result<(), SendError> {
-        self.flush().await;
+        poll_fn(|cx| self.poll_drain(cx, true)).await;
         self.queue(peer, data)?;
         self.io.try_flush();
         Ok(())
     }
 
     /// Seals `data` as a plain record without waiting, to leave in a batch during
-    /// [`poll`](Self::poll) or [`flush`](Self::flush). If the socket is far behind, the record is
-    /// lost as at a full router, and counts as [`unsent`](Self::unsent).
+    /// [`poll`](Self::poll) or [`flush`](Self::flush). On a paced medium, up to 256 wait their turn.
+    /// Beyond that, or if the socket is far behind, the record is lost as at a full router, and
+    /// counts as [`unsent`](Self::unsent).
     ///
     /// # Errors
     /// As for [`Endpoint::seal`].
@@ -295,14 +310,44 @@ where
             self.io.try_flush();
         }
         let (now, io) = (self.now(), &mut self.io);
-        let record = self.endpoint.seal(now, peer, data, io.outbox.room())?;
-        io.outbox.push(record, io.socket.max_segments());
+        if io.queued.is_empty() {
+            match self.endpoint.seal(now, peer, data, io.outbox.room()) {
+                Err(SendError::Busy) => {}
+                sealed => return sealed.map(|it| io.outbox.push(it, io.socket.max_segments())),
+            }
+        }
+        let session = self.endpoint.session(peer).ok_or(SendError::NotConnected)?;
+        if data.len() > session.max_data {
+            return Err(SendError::TooLong);
+        } else if io.queued.len() < MAX_QUEUED {
+            io.queued.push_back((peer, data.to_vec().into()));
+        } else {
+            io.outbox.unsent += 1;
+        }
         Ok(())
     }
 
-    /// Sends everything that is waiting, such as the CLOSE that follows [`Endpoint::close`].
+    /// Sends everything that is waiting, such as the CLOSE that follows [`Endpoint::close`]. On a
+    /// paced medium that takes its time.
     pub async fn flush(&mut self) {
-        poll_fn(|cx| self.poll_flush(cx)).await;
+        poll_fn(|cx| self.poll_drain(cx, false)).await;
+    }
+
+    /// Sends what can leave without waiting.
+    pub fn try_flush(&mut self) {
+        _ = self.poll_flush(&mut Context::from_waker(Waker::noop()));
+    }
+
+    /// Ready once nothing waits for the socket or the medium and, if `until_free`, that is free.
+    fn poll_drain(&mut self, cx: &mut Context<'_>, until_free: bool) -> Poll<()> {
+        loop {
+            ready!(self.poll_flush(cx));
+            let waiting = until_free || self.endpoint.has_transmit() || self.queued() > 0;
+            match self.endpoint.ready_at().filter(|_| waiting) {
+                None => return Poll::Ready(()),
+                free => ready!(self.io.poll_timer(cx, free)),
+            }
+        }
     }
 
     #[allow(clippy::type_complexity, reason = "an alias would only hide it")]
@@ -329,7 +374,8 @@ where
             } else if !received {
                 // Work that is not waiting for the generator is waiting for a job, which wakes us.
                 let work = self.stack.next_work(&self.endpoint).filter(|&at| now < at);
-                let deadline = earlier(self.stack.next_timer(&self.endpoint), work);
+                let free = self.endpoint.ready_at().filter(|_| self.queued() > 0);
+                let deadline = earlier(self.stack.next_timer(&self.endpoint), earlier(work, free));
                 ready!(self.io.poll_timer(cx, deadline));
             }
         }
@@ -378,6 +424,7 @@ where
             while !io.outbox.has_batch() {
                 match self.stack.poll_transmit(endpoint, now, io.outbox.room()) {
                     Ok(Some(datagram)) => io.outbox.push(datagram, max_segments),
+                    _ if io.seal_queued(endpoint, now) => {}
                     _ => return io.outbox.poll_flush(cx, &mut *io.socket),
                 }
             }
@@ -389,6 +436,23 @@ where
 impl Io {
     fn now(&self) -> Instant {
         Instant::ZERO + (self.clock)()
+    }
+
+    /// Seals the oldest record that waits for the medium, and returns whether it is off the queue.
+    fn seal_queued<P: Provider, R: RekeyPolicy>(
+        &mut self,
+        endpoint: &mut Endpoint<'static, P, Growing, R>,
+        now: Instant,
+    ) -> bool {
+        let Some((peer, data)) = self.queued.front() else {
+            return false;
+        };
+        match endpoint.seal(now, *peer, data, self.outbox.room()) {
+            Err(SendError::Busy) => return false,
+            Ok(record) => self.outbox.push(record, self.socket.max_segments()),
+            Err(_) => self.outbox.unsent += 1,
+        }
+        self.queued.pop_front().is_some()
     }
 
     /// Sends what the socket takes now.
