@@ -13,7 +13,7 @@ mod hexdump;
 mod input;
 #[path = "../../tools/pqlink/src/table.rs"]
 mod table;
-#[path = "../../tools/pqlink/src/text.rs"]
+#[path = "../../tools/gateway/src/text.rs"]
 mod text;
 
 use capture::{Capture, Options};

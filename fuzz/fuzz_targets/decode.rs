@@ -8,7 +8,7 @@ mod decode;
 mod hexdump;
 #[path = "../../tools/pqlink/src/input.rs"]
 mod input;
-#[path = "../../tools/pqlink/src/text.rs"]
+#[path = "../../tools/gateway/src/text.rs"]
 mod text;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -3,7 +3,7 @@
 #![no_main]
 
 #[allow(dead_code, unused_imports)]
-#[path = "../../tools/pqlink/src/keyfile/mod.rs"]
+#[path = "../../tools/gateway/src/keyfile/mod.rs"]
 mod keyfile;
 
 use keyfile::{Key, Kind};

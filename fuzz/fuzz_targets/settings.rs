@@ -3,39 +3,31 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../tools/pqlink/src/spelled.rs"]
+#[path = "../../tools/gateway/src/spelled.rs"]
 mod spelled;
 
-#[path = "../../tools/pqlink/src/policy"]
-mod policy {
-    mod settings;
-    pub(crate) use settings::{Settings, parse_span};
+#[path = "../../tools/gateway/src/policy.rs"]
+mod policy;
 
-    /// An accepted policy is valid, and loads the same from what the command prints for it.
-    pub(crate) fn check(text: &str) {
-        let usual = fa_kyber::Config::DEFAULT;
-        let Ok(config) = Settings::parse(text).and_then(|it| it.config(usual)) else {
-            return;
-        };
-        let printed = settings::to_toml(&config).unwrap();
-        let again = Settings::parse(&printed).unwrap().config(usual).unwrap();
-        assert_eq!(again, config);
+#[path = "../../tools/gateway/src/file.rs"]
+mod file;
+
+/// An accepted policy is valid, and loads the same from what the command prints for it.
+fn check_policy(text: &str) {
+    let load = |text: &str| policy::Settings::parse(text)?.config(fa_kyber::Config::DEFAULT);
+    if let Ok(config) = load(text) {
+        assert_eq!(load(&policy::to_toml(&config).unwrap()).unwrap(), config);
     }
 }
 
-#[path = "../../tools/pqlink/src/gateway"]
-mod gateway {
-    mod file;
-
-    /// A refusal is one line of the log, and a topic prefix holds no wildcard.
-    pub(crate) fn check(text: &str) {
-        match file::File::parse(text) {
-            Err(error) => assert!(!format!("{error:#}").contains(char::is_control)),
-            Ok(file) => {
-                assert!(file.version.is_none_or(|it| *it.get_ref() == 1));
-                let prefix = file.mqtt.and_then(|mqtt| mqtt.into_inner().prefix);
-                assert!(prefix.is_none_or(|it| !it.0.0.contains(['+', '#', '\0'])));
-            }
+/// A refusal is one line of the log, and a topic prefix holds no wildcard.
+fn check_gateway(text: &str) {
+    match file::File::parse(text) {
+        Err(error) => assert!(!format!("{error:#}").contains(char::is_control)),
+        Ok(file) => {
+            assert!(file.version.is_none_or(|it| *it.get_ref() == 1));
+            let prefix = file.mqtt.and_then(|mqtt| mqtt.into_inner().prefix);
+            assert!(prefix.is_none_or(|it| !it.0.0.contains(['+', '#', '\0'])));
         }
     }
 }
@@ -56,7 +48,7 @@ mod ca {
 }
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    policy::check(text);
-    gateway::check(text);
+    check_policy(text);
+    check_gateway(text);
     ca::check(text);
 });

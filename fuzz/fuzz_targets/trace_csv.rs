@@ -8,7 +8,7 @@ mod ask;
 mod input;
 #[path = "../../tools/pqlink/src/table.rs"]
 mod table;
-#[path = "../../tools/pqlink/src/text.rs"]
+#[path = "../../tools/gateway/src/text.rs"]
 mod text;
 #[path = "../../tools/pqlink/src/policy/trace/mod.rs"]
 mod trace;

@@ -22,7 +22,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(Args { file, kem }: &Args) -> Result<ExitCode> {
     let mut seed = Zeroizing::new([0; 64]);
-    crate::random::generator()?.fill(&mut *seed)?;
+    pqlink_gateway::host::generator()?.fill(&mut *seed)?;
     let Some(kem) = *kem else {
         keyfile::create(file, &keyfile::encode(None, &seed[..32]), Access::Secret)?;
         eprintln!(

@@ -13,15 +13,11 @@ mod gateway;
 mod hexdump;
 mod identity;
 mod input;
-mod keyfile;
 mod keygen;
 mod link;
 mod policy;
-mod random;
 mod report;
-mod spelled;
 mod table;
-mod text;
 mod tls;
 
 use std::io;
@@ -29,6 +25,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use pqlink_gateway::{keyfile, spelled, text};
 
 /// A post-quantum secure link for firmware, and the tools around it.
 #[derive(Parser)]

@@ -175,7 +175,7 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
     let mut holders = Holders::default();
     issued.iter().for_each(|entry| holders.note(entry, &store));
     let (mut entries, mut credentials) = (Vec::new(), Vec::new());
-    let mut rng = crate::random::generator()?;
+    let mut rng = pqlink_gateway::host::generator()?;
     for request @ Request { row, kem, key, out } in requests {
         let serial = serials.next().context("no serial is left")?;
         let entry = Entry {

@@ -50,7 +50,7 @@ impl Store {
             return Ok(());
         }
         let mut random = [0; 4];
-        crate::random::generator()?.fill(&mut random)?;
+        pqlink_gateway::host::generator()?.fill(&mut random)?;
         let offset = u32::from_be_bytes(random) % (RESTART.end - RESTART.start);
         self.register.next_serial = Some(RESTART.start + offset);
         let (folder, next) = (self.folder().display(), generation.saturating_add(1));

@@ -56,7 +56,7 @@ pub(super) fn init(folder: &Path, passphrase: &Passphrase) -> Result<()> {
     let mut staged = tempfile::tempdir_in(parent).with_context(cannot)?;
 
     let mut secrets = Zeroizing::new([[0; 32]; 2]);
-    crate::random::generator()?.fill(secrets.as_flattened_mut())?;
+    pqlink_gateway::host::generator()?.fill(secrets.as_flattened_mut())?;
     let [seed, root] = &*secrets;
     let key = IssuerKey::from_seed(seed);
     let public: &[u8] = key.public_key();
@@ -275,7 +275,7 @@ impl Store {
         let ids = Vec::from_iter(list.ids.iter().copied());
         let mut bytes = vec![0; RevocationList::encoded_len(serials.len(), ids.len())];
         let (version, generation) = (list.version, list.min_generation);
-        let rng = &mut crate::random::generator()?;
+        let rng = &mut pqlink_gateway::host::generator()?;
         key.revoke(version, generation, &serials, &ids, &mut bytes, rng)?;
         replace(&self.list_path(), &bytes, Access::Public)?;
         self.register.list_version = version;

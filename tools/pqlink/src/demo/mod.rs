@@ -1,7 +1,7 @@
 //! `pqlink demo`: the whole product once, over real UDP on loopback.
 
-mod node;
-mod stream;
+mod path;
+mod script;
 
 use std::net::UdpSocket;
 use std::process::ExitCode;
@@ -10,16 +10,21 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use fa_kyber::Policy;
-use hybrid_kem::provider::Software;
-use hybrid_kem::{Cipher, Config, Kem, KeySet, NodeId, Pattern, Peer, Root, StaticKey, Suite};
+use hybrid_kem::messages::{ChannelId, Limits};
+use hybrid_kem::{Cipher, Config, Kem, KeySet, Pattern, Peer, Root, StaticKey, Suite};
+use pqlink_gateway::host::{self, Endpoint, Provider};
 use zeroize::Zeroizing;
 
-use self::node::Node;
+use self::path::Path;
+use self::script::{RECEIVER, SENDER};
 
 const SUITE: Suite = Suite::new(Pattern::Pinned, Kem::MlKem768, Cipher::AesGcm);
 const MTU: u16 = 1472;
 /// A twenty-fifth of the default, so rekeys may come 0.4 s apart.
 const RETRY: Duration = Duration::from_millis(20);
+
+/// Short queues, so that the latency is the link's own.
+const LIMITS: Limits = Limits::new().with_channel(ChannelId::APPLICATION, 128 << 10, 128 << 10);
 
 /// The default policy, scaled down so that each of its reasons shows within seconds.
 const POLICY: fa_kyber::Config = fa_kyber::Config::DEFAULT
@@ -38,16 +43,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let mut pool = crate::random::generator()?;
+    let mut pool = host::generator()?;
     let mut seeds = Zeroizing::new([[0; 64]; 2]);
     let mut root = Zeroizing::new([0; 32]);
     pool.fill(seeds.as_flattened_mut())?;
     pool.fill(&mut *root)?;
     let root = Root::private(&root)?;
     let key =
-        |seed| StaticKey::from_seed(&mut Software::default(), SUITE.kem(), seed).map(Arc::new);
+        |seed| StaticKey::from_seed(&mut Provider::default(), SUITE.kem(), seed).map(Arc::new);
     let keys = [key(&seeds[0])?, key(&seeds[1])?];
-    let ids = [NodeId::from(1), NodeId::from(2)];
     let sockets = [
         UdpSocket::bind("127.0.0.1:0")?,
         UdpSocket::bind("127.0.0.1:0")?,
@@ -55,37 +59,48 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let addresses = [sockets[0].local_addr()?, sockets[1].local_addr()?];
 
     let started = Instant::now();
-    let node = |own: usize, peer: Peer, policy| -> Result<Node> {
-        let config = Config::new(ids[own])
-            .with_mtu(MTU)
-            .with_retry_interval(RETRY);
-        let key_set = KeySet::pinned(
-            SUITE,
-            &root,
-            keys[own].clone(),
-            keys[1 - own].public_key().to_vec(),
-        )?;
-        let mut node = Node::new(sockets[own].try_clone()?, started, own == 0 && !args.json)?;
-        node.link
-            .configure(config, peer.with_policy(Policy::new(policy)), [key_set])?;
-        Ok(node)
+    let node = |own: usize, peer: Peer, policy| {
+        let config = Config::new([SENDER, RECEIVER][own]);
+        let theirs = keys[1 - own].public_key().to_vec();
+        let key_set = KeySet::pinned(SUITE, &root, keys[own].clone(), theirs)?;
+        let mut endpoint = Endpoint::default();
+        endpoint.configure(config.with_mtu(MTU).with_retry_interval(RETRY))?;
+        endpoint.set_peer(peer.with_policy(Policy::new(policy)), [key_set])?;
+        let path = Path::new(sockets[own].try_clone()?, started)?;
+        Ok(host::driver(endpoint, Box::new(path), LIMITS))
     };
-    let mut sender = node(0, Peer::dial(ids[1], addresses[1].into()), POLICY)?;
-    let mut receiver = node(1, Peer::accept(ids[0]), fa_kyber::Config::DEFAULT)?;
-    sender.say(format_args!(
-        "{} dials {} under {SUITE}, with keys from the entropy pool",
-        addresses[0], addresses[1]
+    let say = |message: &dyn std::fmt::Display| {
+        if !args.json {
+            println!("{:7.3} s  {message}", started.elapsed().as_secs_f64());
+        }
+    };
+    let [from, to] = addresses;
+    say(&format_args!(
+        "{from} dials {to} under {SUITE}, with keys from the entropy pool"
     ));
-    let receiving = std::thread::spawn(move || stream::receive(&mut receiver));
-    let sent = stream::send(&mut sender)?;
-    let received = receiving
-        .join()
-        .map_err(|_| anyhow!("the receiver stopped"))??;
+    let (sent, received) = std::thread::scope(|scope| {
+        let boot = || node(1, Peer::accept(SENDER), fa_kyber::Config::DEFAULT);
+        let (done, stop) = tokio::sync::oneshot::channel::<()>();
+        let receive = move || host::runtime()?.block_on(script::receive(boot, started, stop));
+        let receiver = scope.spawn(receive);
+        let boot = || node(0, Peer::dial(RECEIVER, to.into()), POLICY);
+        let sent = host::runtime()?.block_on(script::send(boot, started, say))?;
+        drop(done);
+        let received = receiver
+            .join()
+            .map_err(|_| anyhow!("the receiver stopped"))?;
+        anyhow::Ok((sent, received?))
+    })?;
 
-    let (delivered, rekeys) = (
-        received.latencies_us.len() as u64,
-        sender.link.stats().rekeys,
-    );
+    let (
+        script::Sent {
+            count: sent,
+            rekeys,
+            resends,
+            sessions,
+        },
+        delivered,
+    ) = (sent, received.count);
     let (p50, p99) = (received.percentile(50), received.percentile(99));
     let (goodput, gap) = (
         received.goodput_mbps(),
@@ -95,6 +110,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         let results = serde_json::json!({
             "sent": sent,
             "delivered": delivered,
+            "repeated": received.repeated,
+            "resends": resends,
+            "restarts": sessions.saturating_sub(1),
             "rekeys": rekeys,
             "goodput_mbps": goodput,
             "latency_us_p50": p50,
@@ -105,8 +123,12 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     } else {
         println!();
         println!(
-            "records      {sent} sent, {delivered} delivered, {} lost",
+            "messages     {sent} sent, {delivered} delivered in order, {} lost",
             sent.saturating_sub(delivered)
+        );
+        println!(
+            "repairs      {resends} records sent again; {} messages came twice, across the restart",
+            received.repeated
         );
         println!("rekeys       {rekeys}");
         println!("goodput      {goodput:.0} Mbit/s at full speed");
@@ -115,9 +137,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         );
         println!("longest gap  {gap:.1} ms between two deliveries at full speed");
     }
-    Ok(if sent > 0 && delivered == sent && rekeys >= 5 {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(
+        if sent > 0 && delivered == sent && rekeys >= 5 && sessions > 1 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        },
+    )
 }

@@ -6,7 +6,6 @@ mod certs;
 mod claim;
 mod fetch;
 mod io;
-mod node;
 mod service;
 mod sts;
 

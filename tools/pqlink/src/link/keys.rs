@@ -1,18 +1,16 @@
 //! The options that name a link's keys.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use fa_kyber::Policy;
-use hybrid_kem::fleet::{Credential, IssuerId};
-use hybrid_kem::provider::SoftwareFleet;
-use hybrid_kem::storage::Storage;
-use hybrid_kem::{Cipher, Endpoint, Kem, KeySet, Pattern, Root, Suite};
+use hybrid_kem::fleet::{Credential, IssuerId, RevocationList};
+use hybrid_kem::{Cipher, Kem, KeySet, Pattern, Root, Suite};
+use pqlink_gateway::host::{Endpoint, Provider};
 
 use crate::keyfile;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "keys")]
 #[command(next_help_heading = "Keys")]
 pub(crate) struct Args {
@@ -46,17 +44,68 @@ pub(crate) struct Args {
     /// fleet: a trusted issuer's public key. A peer that is dialled must be from the first
     #[arg(long, value_name = "FILE", requires = "credential")]
     issuer: Vec<PathBuf>,
-    /// fleet: an issuer's revocation list
+    /// fleet: an issuer's revocation list [default: revocations.bin beside the issuer's key]
     #[arg(long, value_name = "FILE", requires = "credential")]
     revocations: Vec<PathBuf>,
+    /// fleet: accept peers although an issuer has no revocation list, which lets revoked ones in
+    #[arg(long, requires = "credential")]
+    no_revocations: bool,
 }
 
 impl Args {
-    /// Reads the key set, and gives the endpoint its issuers and revocation lists.
-    pub(crate) fn load<S: Storage>(
+    /// Gives the endpoint these issuers and no others, each with its revocation list, and returns
+    /// their keys. A node that `accepts` peers needs a list for each.
+    pub(super) fn trust(&self, endpoint: &mut Endpoint, accepts: bool) -> Result<Vec<Vec<u8>>> {
+        let keys = self
+            .issuer
+            .iter()
+            .map(|file| keyfile::read_issuer_key(file));
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let ids = Vec::from_iter(keys.iter().map(|key| IssuerId::of(key)));
+        let lists = self.revocations.iter().map(|file| read_list(file));
+        let mut lists = lists.collect::<Result<Vec<_>>>()?;
+        for (file, &id) in self.issuer.iter().zip(&ids) {
+            let beside = file.with_file_name("revocations.bin");
+            if lists.iter().all(|list| list.issuer != id) && beside.symlink_metadata().is_ok() {
+                lists.extend(Some(read_list(&beside)?).filter(|list| list.issuer == id));
+            }
+            ensure!(
+                !accepts || self.no_revocations || lists.iter().any(|list| list.issuer == id),
+                "the issuer in {} has no revocation list, so a revoked peer would be let in. Put \
+                 its list at {}, name it with --revocations, or give --no-revocations",
+                file.display(),
+                beside.display()
+            );
+        }
+        for (key, &id) in keys.iter().zip(&ids) {
+            let known = endpoint.issuers().any(|issuer| issuer == id);
+            endpoint.trust_issuer(key.clone())?;
+            for list in lists.extract_if(.., |list| list.issuer == id) {
+                let loaded = endpoint.load_revocations(list.bytes);
+                if loaded.is_err() && !known {
+                    endpoint.distrust_issuer(id);
+                }
+                loaded.with_context(|| format!("cannot use {}", list.file.display()))?;
+            }
+        }
+        if let Some(list) = lists.first() {
+            bail!(
+                "cannot use {}: no --issuer has signed it",
+                list.file.display()
+            );
+        }
+        for id in Vec::from_iter(endpoint.issuers().filter(|id| !ids.contains(id))) {
+            endpoint.distrust_issuer(id);
+        }
+        Ok(keys)
+    }
+
+    /// Reads this node's own keys.
+    pub(super) fn key_set(
         &self,
-        endpoint: &mut Endpoint<'static, SoftwareFleet, S, Policy>,
-    ) -> Result<KeySet<'static, SoftwareFleet>> {
+        provider: &mut Provider,
+        issuers: &[Vec<u8>],
+    ) -> Result<KeySet<'static, Provider>> {
         let (Some(key_file), Some(root_file)) = (&self.key, &self.root_file) else {
             let file = self
                 .psk_file
@@ -74,7 +123,7 @@ impl Args {
         } else {
             Root::shared(&root)
         }?;
-        let key = Arc::new(keyfile::read_static_key(key_file, endpoint.provider_mut())?);
+        let key = Arc::new(keyfile::read_static_key(key_file, provider)?);
         if let Some(file) = &self.peer_key {
             let suite = self.suite(Pattern::Pinned, Some(key.kem()), "--peer-key")?;
             let (kem, peer_key) = keyfile::read_public_key(file)?;
@@ -95,11 +144,6 @@ impl Args {
             bail!("--key needs --peer-key or --credential")
         };
         let suite = self.suite(Pattern::Fleet, Some(key.kem()), "--credential")?;
-        let issuers = self
-            .issuer
-            .iter()
-            .map(|file| keyfile::read_issuer_key(file))
-            .collect::<Result<Vec<_>>>()?;
         let credential = keyfile::read_signed(file)?;
         let mut check = || {
             let credential = Credential::parse(&credential)?;
@@ -108,20 +152,13 @@ impl Args {
                 .iter()
                 .find(|issuer| IssuerId::of(issuer) == credential.issuer());
             own.map_or(Ok(()), |issuer| {
-                credential.verify(endpoint.provider_mut(), issuer, key.public_key())
+                credential.verify(provider, issuer, key.public_key())
             })
         };
         check().with_context(|| {
             format!("cannot use {} with {}", file.display(), key_file.display())
         })?;
         let responder_issuer = issuers.first().map(|issuer| IssuerId::of(issuer));
-        for issuer in issuers {
-            endpoint.trust_issuer(issuer)?;
-        }
-        for file in &self.revocations {
-            let loaded = endpoint.load_revocations(keyfile::read_signed(file)?);
-            loaded.with_context(|| format!("cannot use {}", file.display()))?;
-        }
         Ok(KeySet::fleet(
             suite,
             &root,
@@ -146,4 +183,22 @@ impl Args {
             None => Ok(suite),
         }
     }
+}
+
+struct List {
+    file: PathBuf,
+    issuer: IssuerId,
+    bytes: Vec<u8>,
+}
+
+fn read_list(file: &Path) -> Result<List> {
+    let bytes = keyfile::read_signed(file)?;
+    let list = RevocationList::parse(&bytes);
+    let issuer = (list.with_context(|| format!("cannot use {}", file.display()))?).issuer();
+    let file = file.to_owned();
+    Ok(List {
+        file,
+        issuer,
+        bytes,
+    })
 }

@@ -1,136 +1,143 @@
-//! The local side: where data comes from and goes to.
+//! The loop that joins one link to something local.
 
-use std::io::{self, BufRead, ErrorKind, Write};
-use std::net::{SocketAddr, UdpSocket};
-use std::sync::mpsc::{Sender, SyncSender, channel};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::fmt;
+use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
+use hybrid_kem::adapter::Polled;
+use hybrid_kem::messages::{self, Heap, Messages};
+use hybrid_kem::{Event, NodeId, SessionInfo};
 
-use super::pump::Input;
-use super::transport::{local_address_for, read_socket};
+use super::dialler::Dialler;
+use super::node::{Node, log};
 
-pub(super) enum Local {
-    /// Standard input is read only when asked, so that it waits while the link is down.
-    Stdio {
-        requests: Sender<usize>,
-        asked: bool,
-    },
-    Echo,
-    /// Records go to whoever sent last.
-    Tunnel {
-        socket: UdpSocket,
-        client: Option<SocketAddr>,
-    },
-    /// The socket is not connected, since an ICMP error would then fail its next read.
-    Service {
-        socket: UdpSocket,
-        service: SocketAddr,
-    },
+/// A node with one peer.
+pub(super) struct Link {
+    pub(super) node: Node,
+    pub(super) peer: NodeId,
+    /// `connect` has one, and `listen` has not.
+    pub(super) dialler: Option<Dialler>,
+    /// How long the last datagrams may take to leave.
+    pub(super) linger: Duration,
 }
 
-impl Local {
-    pub(super) fn stdio(kbit_per_second: u32, inputs: SyncSender<Input>) -> Self {
-        let (requests, asked) = channel();
-        thread::spawn(move || {
-            let (mut stdin, mut due) = (io::stdin().lock(), Instant::now());
-            for most in asked {
-                thread::sleep(due.saturating_duration_since(Instant::now()));
-                let data = match read_some(&mut stdin, most) {
-                    Ok(data) if !data.is_empty() => data,
-                    end => {
-                        _ = inputs.send(Input::End(end.err()));
-                        return;
-                    }
-                };
-                let bits = 8 * (data.len() + hybrid_kem::OVERHEAD) as u64;
-                due = due.max(Instant::now())
-                    + Duration::from_micros(1000 * bits / u64::from(kbit_per_second));
-                if inputs.send(Input::Stream(data)).is_err() {
-                    return;
+/// Where a link's data comes from and goes to.
+pub(super) trait Local {
+    /// Takes a plain record from the peer.
+    fn on_record(&mut self, link: &mut Link, data: Vec<u8>);
+
+    async fn on_event(&mut self, _link: &mut Link, _event: Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn on_message_event(&mut self, link: &mut Link, event: messages::Event) -> Result<()>;
+
+    /// Moves what can be moved without waiting, and returns whether the command is done.
+    fn advance(&mut self, _link: &mut Link) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Waits for something to happen on the local side. Cancel safe.
+    async fn ready(&mut self) {
+        std::future::pending().await
+    }
+
+    /// How far things had come, to follow the message of a failure.
+    fn progress(&self) -> Option<String> {
+        None
+    }
+
+    /// Waits until all that was taken from the link has been passed on.
+    async fn drain(&mut self) {}
+}
+
+/// Marks an error that is the input's fault and not the link's, for the exit status.
+#[derive(Debug)]
+pub(super) struct BadInput;
+
+impl fmt::Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot use standard input")
+    }
+}
+
+impl Link {
+    pub(super) fn session(&self) -> Option<SessionInfo> {
+        self.node.driver.endpoint().session(self.peer)
+    }
+
+    pub(super) fn messages(&mut self) -> &mut Messages<Heap> {
+        self.node.messages(self.peer)
+    }
+
+    pub(super) async fn run(mut self, mut local: impl Local) -> Result<ExitCode> {
+        let outcome = self.carry(&mut local).await;
+        self.node.close(self.peer, self.linger).await;
+        local.drain().await;
+        let Err(error) = outcome else {
+            return Ok(ExitCode::SUCCESS);
+        };
+        let progress = local.progress().map(|it| format!("; {it}"));
+        drop(local);
+        log(format_args!(
+            "error: {error:#}{}",
+            progress.unwrap_or_default()
+        ));
+        Ok(ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 }))
+    }
+
+    async fn carry(&mut self, local: &mut impl Local) -> Result<()> {
+        while !local.advance(self)? {
+            let polled = tokio::select! {
+                polled = self.node.poll() => polled?,
+                () = local.ready() => continue,
+            };
+            if let Some(dialler) = &mut self.dialler {
+                dialler.observe(&polled);
+            }
+            match polled {
+                Polled::Data(_, data) => {
+                    let data = data.to_vec();
+                    local.on_record(self, data);
                 }
+                Polled::Event(_, event) => local.on_event(self, event).await?,
+                Polled::Layer(_, event) => local.on_message_event(self, event)?,
+                Polled::Idle => {
+                    if let Some(dialler) = &mut self.dialler {
+                        dialler.steer(&mut self.node, self.peer)?;
+                    }
+                }
+                _ => {}
             }
-        });
-        Self::Stdio {
-            requests,
-            asked: false,
         }
+        Ok(())
     }
 
-    pub(super) fn tunnel(address: SocketAddr, inputs: SyncSender<Input>) -> Result<Self> {
-        let socket = read_socket(address, inputs, Input::Local)?;
-        eprintln!("listening on {}", socket.local_addr()?);
-        Ok(Self::Tunnel {
-            socket,
-            client: None,
-        })
+    /// Whether enough plain records wait for a paced medium to keep it busy until the next tick.
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.node.driver.queued() >= 16
     }
 
-    pub(super) fn service(service: SocketAddr, inputs: SyncSender<Input>) -> Result<Self> {
-        let socket = read_socket(local_address_for(&[service]), inputs, Input::Local)?;
-        Ok(Self::Service { socket, service })
-    }
-
-    /// Asks for up to `most` bytes of standard input, unless a request is open.
-    pub(super) fn ask(&mut self, most: usize) {
-        if let Self::Stdio { requests, asked } = self
-            && !std::mem::replace(asked, true)
-        {
-            _ = requests.send(most);
-        }
-    }
-
-    /// Notes that data has come, from this address or from standard input. Returns whether it may
-    /// enter the link.
-    pub(super) fn admit(&mut self, from: Option<SocketAddr>) -> bool {
-        match self {
-            Self::Stdio { asked, .. } => *asked = false,
-            Self::Tunnel { client, .. } => *client = from,
-            Self::Service { service, .. } => return from == Some(*service),
-            Self::Echo => {}
-        }
-        true
-    }
-
-    pub(super) fn deliver(&self, data: &[u8]) -> io::Result<()> {
-        match self {
-            Self::Stdio { .. } => {
-                let mut stdout = io::stdout().lock();
-                stdout.write_all(data).and_then(|()| stdout.flush())
-            }
-            // A program that is down loses datagrams, as it would without the tunnel.
-            Self::Tunnel {
-                socket,
-                client: Some(to),
-            }
-            | Self::Service {
-                socket,
-                service: to,
-            } => {
-                _ = socket.send_to(data, to);
-                Ok(())
-            }
-            Self::Tunnel { client: None, .. } | Self::Echo => Ok(()),
+    /// Sends a plain record, or says why not.
+    pub(super) fn send_record(&mut self, data: &[u8]) {
+        if let Err(error) = self.node.driver.queue(self.peer, data) {
+            let message = format_args!("dropped {} bytes: {error}", data.len());
+            self.node.warn(error.name(), message);
         }
     }
 }
 
-/// Up to `most` bytes, or none at the end.
-fn read_some(input: &mut impl BufRead, most: usize) -> io::Result<Vec<u8>> {
-    loop {
-        match input.fill_buf() {
-            Ok(waiting) => {
-                let data = waiting[..waiting.len().min(most)].to_vec();
-                input.consume(data.len());
-                return Ok(data);
-            }
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) =>
-            {
-                thread::sleep(Duration::from_millis(10));
-            }
-            Err(error) => return Err(error),
-        }
+/// `listen --echo`, which answers in kind.
+pub(super) struct Echo;
+
+impl Local for Echo {
+    fn on_record(&mut self, link: &mut Link, data: Vec<u8>) {
+        link.send_record(&data);
+    }
+
+    fn on_message_event(&mut self, link: &mut Link, _: messages::Event) -> Result<()> {
+        link.node.echo(link.peer);
+        Ok(())
     }
 }

@@ -1,32 +1,30 @@
 //! `pqlink listen` and `pqlink connect`: one link, between a network and something local.
 
+mod dialler;
+mod forward;
 pub(crate) mod keys;
 mod line;
 mod local;
-mod pump;
-mod transport;
+pub(crate) mod node;
+mod pipe;
+mod stdio;
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use fa_kyber::Policy;
-use hybrid_kem::provider::SoftwareFleet;
-use hybrid_kem::{Address, NodeId, Peer};
+use hybrid_kem::{Address, Config, NodeId};
+use pqlink_gateway::host;
 
-pub(crate) use self::line::Line;
-use self::local::Local;
-pub(crate) use self::pump::Input;
-use self::pump::{Dialler, Pump};
-pub(crate) use self::transport::{Transport, local_address_for, read_socket};
-
-type Link = hybrid_kem::Link<'static, SoftwareFleet, Policy, 8>;
-
-/// Datagrams that may wait between a reading thread and the link.
-const BACKLOG: usize = 4096;
+use self::dialler::Dialler;
+use self::forward::{Service, Tunnel};
+pub(crate) use self::line::{Line, resolve};
+use self::local::{Echo, Link};
+use self::node::{Node, Plan, Role, log};
+use self::pipe::Pipe;
 
 #[derive(clap::Args)]
 pub(crate) struct Listen {
@@ -38,10 +36,10 @@ pub(crate) struct Listen {
         conflicts_with = "serial"
     )]
     bind: String,
-    /// Send every record back, in place of using standard input and output
+    /// Send every message and record back, in place of using standard input and output
     #[arg(long)]
     echo: bool,
-    /// Hand records to the UDP service at this address, and carry its replies back
+    /// Hand what arrives to the UDP service at this address, and carry its replies back
     #[arg(long, value_name = "ADDR", conflicts_with = "echo")]
     forward: Option<String>,
     #[command(flatten)]
@@ -57,15 +55,15 @@ pub(crate) struct Connect {
         conflicts_with = "serial"
     )]
     addresses: Vec<String>,
-    /// Tunnel the UDP datagrams that arrive at this local address, and return the replies to the
-    /// latest sender, in place of using standard input and output
+    /// Tunnel the UDP datagrams that arrive at this local address as plain records, and return the
+    /// replies, in place of using standard input and output. Several programs take turns
     #[arg(long, value_name = "LOCAL_ADDR")]
     forward: Option<String>,
-    /// Give up if the link has not come up after this many seconds; 0 is never
-    /// [default: 30, or never with --forward]
+    /// Give up once the peer has been silent or gone for this many seconds; 0 is never
+    /// [default: 30, more on a slow medium, or never with --forward]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u32>,
-    /// After the input ends, close once no data has arrived for this many seconds
+    /// Once the input is acknowledged, close when no data has arrived for this many seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 1)]
     wait: u32,
     #[command(flatten)]
@@ -85,100 +83,85 @@ struct Common {
     /// When to rotate keys: a preset's name or a TOML file
     #[arg(long, value_name = "PRESET|FILE")]
     policy: Option<PathBuf>,
-    /// Send standard input no faster than this many kbit/s. Nothing is resent, so stay below
-    /// what the path carries
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
-    max_kbps: u32,
+    #[command(flatten)]
+    pipe: pipe::Args,
     #[command(flatten)]
     keys: keys::Args,
 }
 
 impl Common {
-    fn link(&self, peer: Peer, idle_probe: Duration) -> Result<Box<Link>> {
+    fn link(&self, config: Config, role: Role, bind: SocketAddr) -> Result<Link> {
         let settings = self
             .policy
             .as_deref()
             .map(crate::policy::load)
-            .transpose()?
-            .unwrap_or_default();
-        let policy =
-            Policy::new(settings.config(fa_kyber::Config::DEFAULT)?).with_seed(self.id.into());
-        let config = self.line.config(self.id).with_idle_probe(idle_probe);
-        let mut link = Box::<Link>::default();
-        let keys = self.keys.load(link.endpoint_mut())?;
-        link.configure(config, peer.with_policy(policy), [keys])?;
-        Ok(link)
+            .transpose()?;
+        let policy = settings
+            .unwrap_or_default()
+            .config(fa_kyber::Config::DEFAULT)?;
+        if let Some(warning) = pqlink_gateway::policy::shortened(&policy, &config) {
+            log(format_args!("warning: {warning}"));
+        }
+        let node = Node::open(Plan {
+            line: &self.line,
+            keys: &self.keys,
+            config,
+            policy: Policy::new(policy).with_seed(self.id.into()),
+            role,
+            bind,
+            limits: pipe::LIMITS,
+        })?;
+        Ok(Link {
+            node,
+            peer: self.peer_id,
+            dialler: None,
+            linger: 10 * config.retry_interval(),
+        })
     }
 }
 
 pub(crate) fn listen(args: &Listen) -> Result<ExitCode> {
     let common = &args.common;
-    let link = common.link(Peer::accept(common.peer_id), Duration::MAX)?;
-    let service = args.forward.as_deref().map(resolve).transpose()?;
-    let (inputs, queue) = sync_channel(BACKLOG);
-    let transport = match &common.line.serial {
-        Some(path) => Transport::serial(path, common.line.baud, inputs.clone())?,
-        None => Transport::udp(resolve(&args.bind)?, inputs.clone())?,
-    };
-    let local = match service {
-        Some(service) => Local::service(service, inputs)?,
-        None if args.echo => Local::Echo,
-        None => Local::stdio(common.max_kbps, inputs),
-    };
-    eprintln!("listening on {}", transport.name());
-    Pump::new(link, transport, local, None)?.run(&queue)
+    host::runtime()?.block_on(async {
+        let (config, role) = (common.line.config(common.id), Role::Accept(common.peer_id));
+        let link = common.link(config, role, resolve(&args.bind)?)?;
+        let service = args.forward.as_deref().map(resolve).transpose()?;
+        log(format_args!("listening on {}", link.node.name));
+        match service {
+            Some(service) => link.run(Service::new(service).await?).await,
+            None if args.echo => link.run(Echo).await,
+            None => link.run(Pipe::new(common.pipe, None)).await,
+        }
+    })
 }
 
 pub(crate) fn connect(args: &Connect) -> Result<ExitCode> {
     let common = &args.common;
-    let peers = args
-        .addresses
-        .iter()
-        .map(|address| resolve(address))
-        .collect::<Result<Vec<_>>>()?;
-    anyhow::ensure!(
-        peers
-            .iter()
-            .all(|peer| peer.is_ipv4() == peers[0].is_ipv4()),
-        "the addresses must be all IPv4 or all IPv6"
-    );
-    let mut addresses: Vec<_> = peers.iter().copied().map(Address::Ip).collect();
+    let peers = args.addresses.iter().map(|address| resolve(address));
+    let peers = peers.collect::<Result<Vec<_>>>()?;
+    let alike = peers.iter().all(|it| it.is_ipv4() == peers[0].is_ipv4());
+    ensure!(alike, "the addresses must be all IPv4 or all IPv6");
+    let mut addresses = Vec::from_iter(peers.iter().copied().map(Address::Ip));
     addresses.extend(peers.is_empty().then_some(Address::None));
-    // Probing an idle link notices a peer's reboot, and keeps a NAT's binding open.
-    let link = common.link(
-        Peer::dial(common.peer_id, addresses[0]),
-        50 * common.line.retry(),
-    )?;
-    let (inputs, queue) = sync_channel(BACKLOG);
-    let transport = match &common.line.serial {
-        Some(path) => Transport::serial(path, common.line.baud, inputs.clone())?,
-        None => Transport::udp(local_address_for(&peers), inputs.clone())?,
-    };
-    let local = match &args.forward {
-        Some(address) => Local::tunnel(resolve(address)?, inputs)?,
-        None => Local::stdio(common.max_kbps, inputs),
-    };
-    let seconds = |seconds: u32| Duration::from_secs(seconds.into());
-    let timeout = args
-        .timeout
-        .or(args.forward.is_none().then_some(30))
-        .filter(|&timeout| timeout > 0);
-    let dialler = Dialler::new(
-        addresses,
-        common.line.retry(),
-        timeout.map(seconds),
-        seconds(args.wait),
-    );
-    Pump::new(link, transport, local, Some(dialler))?.run(&queue)
-}
 
-/// Prefers IPv4, so that `localhost` finds a node on its default address.
-pub(crate) fn resolve(address: &str) -> Result<SocketAddr> {
-    let found = address
-        .to_socket_addrs()
-        .map(|found| found.min_by_key(SocketAddr::is_ipv6));
-    let found = found.with_context(|| {
-        format!("cannot use the address {address:?}, which should be HOST:PORT")
-    })?;
-    found.with_context(|| format!("{address:?} has no address"))
+    let mut config = common.line.config(common.id);
+    let timeout = match args.timeout {
+        Some(0) => None,
+        Some(seconds) => Some(Duration::from_secs(seconds.into())),
+        None => (args.forward.is_none()).then(|| Line::timeout(&config)),
+    };
+    // A peer that has nothing to say is asked in time, so that its silence means that it is gone.
+    if let Some(timeout) = timeout {
+        config = config.with_idle_probe(config.idle_probe().min(timeout / 3));
+    }
+    host::runtime()?.block_on(async {
+        let role = Role::Dial(common.peer_id, addresses[0]);
+        let mut link = common.link(config, role, host::local_address_for(&peers))?;
+        link.dialler = Some(Dialler::new(addresses, config.retry_interval(), timeout));
+        let wait = Duration::from_secs(args.wait.into());
+        match &args.forward {
+            Some(address) => link.run(Tunnel::new(resolve(address)?).await?).await,
+            None => link.run(Pipe::new(common.pipe, Some(wait))).await,
+        }
+    })
 }

@@ -3,7 +3,6 @@
 mod fit;
 mod plot;
 mod replay;
-mod settings;
 mod simulate;
 mod trace;
 
@@ -14,8 +13,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use fa_kyber::Config;
+use pqlink_gateway::policy::{self as settings, Settings};
 
-pub(crate) use settings::{Settings, parse_span};
 use simulate::Extent;
 use trace::Trace;
 

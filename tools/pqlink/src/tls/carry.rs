@@ -23,7 +23,8 @@ enum Socket {
 impl Socket {
     async fn connect(is_udp: bool, address: SocketAddr) -> io::Result<Self> {
         if is_udp {
-            let socket = UdpSocket::bind(crate::link::local_address_for(&[address])).await?;
+            let socket =
+                UdpSocket::bind(pqlink_gateway::host::local_address_for(&[address])).await?;
             return socket.connect(address).await.map(|()| Self::Udp(socket));
         }
         let socket = TcpStream::connect(address).await?;

@@ -47,7 +47,10 @@ impl<'a> Connection<'a> {
         identity: Option<Identity<'a>>,
         memory: &'a mut Memory,
     ) -> Result<Self> {
-        let (all, random) = (Everything::default(), &mut crate::random::generator()?);
+        let (all, random) = (
+            Everything::default(),
+            &mut pqlink_gateway::host::generator()?,
+        );
         let Memory { handshake, record } = memory;
         let mut client = match is_dtls {
             true => Client::Dtls(dtls::Client::new(all, config, handshake, random)?.into()),

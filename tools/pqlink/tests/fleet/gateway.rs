@@ -1,7 +1,8 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream, UdpSocket};
+use std::process::Stdio;
 
-use crate::site::{PATIENCE, Running, Site};
+use crate::site::{PATIENCE, PQLINK, Running, Site};
 
 const FLEET: &str = r#"
 [[issuer]]
@@ -244,15 +245,15 @@ fn only_the_service_speaks_to_devices_and_junk_is_counted() {
         gateway.service.send_to(&datagram, inner).unwrap();
     }
     gateway.converse(&device);
-    let _silent = TcpStream::connect(&gateway.metrics).unwrap();
+    let _silent = [(); 70].map(|()| TcpStream::connect(&gateway.metrics).unwrap());
     assert!(gateway.http("\0\r\n\r\n").starts_with("HTTP/1.1 400"));
     assert!(
         gateway
             .http("GET / HTTP/1.0\r\n\r\n")
-            .starts_with("HTTP/1.1 404")
+            .starts_with("HTTP/1.0 404")
     );
     gateway.assert_metrics(&[
-        "downlink_drops_total{reason=\"malformed\"} 3",
+        "downlink_drops_total{reason=\"malformed\"} 2",
         "downlink_drops_total{reason=\"not_connected\"} 1",
         "downlink_drops_total{reason=\"too_long\"} 1",
         "dropped_datagrams_total{reason=\"unknown_type\"} 1",
@@ -316,6 +317,16 @@ fn a_mistake_in_the_configuration_is_named_with_its_line() {
             "line 22: two key sets have the same suite",
         ),
         (
+            PSK,
+            &(PSK.to_owned() + &PSK.replace("02", "04")),
+            "line 22: another peer already has this private root",
+        ),
+        (
+            "\nudp",
+            "\nmedium = 'pigeon'\nudp",
+            "line 4: unknown medium",
+        ),
+        (
             "recovery = true",
             PSK,
             "line 21: 0000000000000002 is listed with and without",
@@ -345,4 +356,104 @@ fn a_reload_during_start_up_waits_its_turn() {
     pipe.write_all(config.as_bytes()).unwrap();
     drop(pipe);
     gateway.expect("reloaded");
+}
+
+/// `connect` as device 2, with these lines as its whole input.
+pub(crate) fn send_lines(site: &Site, options: &str, lines: &str) -> Running {
+    let words = format!("connect --peer-id 00000000000000ff --psk-file psk --lines {options}");
+    let mut device = Running::spawn(site.command(PQLINK, &words).stdin(Stdio::piped()));
+    let mut input = device.child.stdin.take().unwrap();
+    input.write_all(lines.as_bytes()).unwrap();
+    device
+}
+
+#[test]
+fn a_message_is_acknowledged_only_once_the_service_is_there_to_take_it() {
+    let (site, address) = (site(), socket().local_addr().unwrap());
+    site.write("gateway.toml", head(address) + PSK);
+    let mut gateway = Gateway::launch(site, socket());
+    let long = "x".repeat(1900) + "\n";
+    let options = format!("{} --id 0000000000000002 --wait 0", gateway.address);
+    let mut device = send_lines(&gateway.site, &options, &format!("one\n{long}"));
+    device.expect("up under");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(device.child.try_wait().unwrap().is_none());
+
+    gateway.service = UdpSocket::bind(address).unwrap();
+    gateway.service.set_read_timeout(Some(PATIENCE)).unwrap();
+    let uplinks = std::iter::repeat_with(|| receive(&gateway.service).0).filter(|it| it[1] == 1);
+    let expected = [frame(1, 2, b"one\n"), frame(1, 2, long.as_bytes())];
+    assert_eq!(Vec::from_iter(uplinks.take(2)), expected);
+    device.succeeds();
+    gateway.assert_metrics(&["uplink_messages_total{result=\"taken\"} 2"]);
+
+    let mut device = send_lines(&gateway.site, &options, &"x".repeat(65_001));
+    let (status, log) = device.finish();
+    assert!(
+        status == Some(1) && log.contains("longer than the peer's limit"),
+        "{log}"
+    );
+}
+
+#[test]
+fn each_port_has_its_own_medium_and_downlinks_follow_the_device() {
+    let port = "[[port]]\nbind = '127.0.0.1:0'\nmedium = 'ble'\n";
+    let mut gateway = Gateway::start(&[PSK, port].concat());
+    gateway.converse(&gateway.dial(2));
+    gateway.address = gateway.process.expect("listening on ");
+    let device = gateway.dial(2);
+    let inner = gateway.converse(&device);
+    // A burst waits for the medium, and one record is as long as its frames allow.
+    for len in [217, 216, 215, 214] {
+        let downlink = frame(0, 2, &vec![7; len]);
+        gateway.service.send_to(&downlink, inner).unwrap();
+    }
+    for len in [216, 215, 214] {
+        assert_eq!(receive(&device.program).0.len(), len);
+    }
+    gateway.assert_metrics(&["downlink_drops_total{reason=\"too_long\"} 1"]);
+    let changed = [PSK, &port.replace("ble", "lora")].concat();
+    gateway.reload(&changed, "changing a port or its medium takes a restart");
+}
+
+#[test]
+fn clones_are_logged_and_counted() {
+    let gateway = Gateway::start(PSK);
+    for _ in 0..4 {
+        gateway.converse(&gateway.dial(2));
+    }
+    gateway.process.expect("two devices may share this id");
+    gateway.assert_metrics(&["sessions_displaced_total 1"]);
+}
+
+#[test]
+fn two_peers_can_swap_their_keys_in_a_reload() {
+    let other = PSK.replace("02", "04").replace("\"psk\"", "\"other\"");
+    let site = site();
+    site.ok("keygen other");
+    let service = socket();
+    site.write(
+        "gateway.toml",
+        head(service.local_addr().unwrap()) + PSK + &other,
+    );
+    let gateway = Gateway::launch(site, service);
+    let [a, b] = ["psk", "other"].map(|name| gateway.site.read(name));
+    gateway.site.write("psk", b);
+    gateway.site.write("other", a);
+    gateway.reload(&[PSK, &other].concat(), "reloaded");
+    gateway.converse(&gateway.dial(2));
+}
+
+#[test]
+fn a_policy_that_outlasts_the_hard_age_is_not_cut_short_in_silence() {
+    let (site, service) = (site(), socket());
+    let config = head(service.local_addr().unwrap()) + PSK + "[policy]\nmax_age = '6h'\n";
+    for (prefix, warns) in [("", true), ("hard_key_age = '12h'\n", false)] {
+        site.write("gateway.toml", prefix.to_owned() + &config);
+        let (status, log) = site.start("gateway gateway.toml --check").finish();
+        assert!(
+            status == Some(0) && log.contains("max_age") == warns,
+            "{log}"
+        );
+    }
 }

@@ -3,13 +3,14 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::gateway::socket;
+use crate::gateway::{send_lines, socket};
 use crate::site::{PATIENCE, Running, Site};
 
 // The first byte of each packet (MQTT 3.1.1, 2.2).
 const CONNACK: u8 = 0x20;
 const PUBLISH_QOS_1: u8 = 0x32;
 const PUBLISH_RETAINED: u8 = 0x31;
+const PUBACK: u8 = 0x40;
 const SUBACK: u8 = 0x90;
 
 struct Session(TcpStream);
@@ -48,11 +49,26 @@ impl Session {
         self.0.write_all(&[&head, body].concat()).unwrap();
     }
 
-    /// The next message's payload, which follows its topic and packet id (3.3).
-    fn message(&mut self) -> Vec<u8> {
+    /// The next message's packet id and payload, which follow its topic (3.3).
+    fn publication(&mut self) -> (Vec<u8>, Vec<u8>) {
         loop {
             if let (PUBLISH_QOS_1, body) = self.read() {
-                return body[4 + usize::from(body[1])..].into();
+                let (id, payload) = body[2 + usize::from(body[1])..].split_at(2);
+                return (id.into(), payload.into());
+            }
+        }
+    }
+
+    fn message(&mut self) -> Vec<u8> {
+        self.publication().1
+    }
+
+    /// Acknowledges statuses until a device's own data comes.
+    fn uplink(&mut self) -> (Vec<u8>, Vec<u8>) {
+        loop {
+            match self.publication() {
+                (id, status) if status.starts_with(b"{") => self.write(PUBACK, &id),
+                uplink => return uplink,
             }
         }
     }
@@ -119,4 +135,30 @@ fn the_backlog_outlives_a_broker_that_hangs() {
 
     let mut session = Session::accept(&broker).0;
     assert_eq!(session.message(), b"waiting");
+}
+
+#[test]
+fn a_message_is_acknowledged_when_the_broker_has_it_and_declined_if_it_keeps_hanging_up() {
+    let (site, broker, gateway) = start();
+    let options = format!(
+        "{} --id 0000000000000001 --wait 0",
+        gateway.expect("listening on ")
+    );
+    let mut device = send_lines(&site, &options, "reading\n");
+    assert_eq!(Session::accept(&broker).0.uplink().1, b"reading\n");
+    let mut session = Session::accept(&broker).0;
+    let (id, again) = session.uplink();
+    assert_eq!(again, b"reading\n");
+    assert!(device.child.try_wait().unwrap().is_none());
+    session.write(PUBACK, &id);
+    device.succeeds();
+
+    let mut device = send_lines(&site, &options, "poison\n");
+    for _ in 0..3 {
+        assert_eq!(session.uplink().1, b"poison\n");
+        drop(session);
+        session = Session::accept(&broker).0;
+    }
+    let (status, log) = device.finish();
+    assert!(status == Some(1) && log.contains("declined"), "{log}");
 }

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 /// Only turns a hang into a failure.
@@ -75,11 +75,17 @@ impl Site {
     }
 
     pub(crate) fn start(&self, words: &str) -> Running {
-        let mut child = self
-            .command(PQLINK, words)
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        Running::spawn(&mut self.command(PQLINK, words))
+    }
+}
+
+pub(crate) fn issue(name: &str, id: u64) -> String {
+    format!("ca issue ca --id {id:016x} --public-key {name}.key.pub --out {name}.cred ")
+}
+
+impl Running {
+    pub(crate) fn spawn(command: &mut Command) -> Self {
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let (lines, (sender, log)) = (
             BufReader::new(child.stderr.take().unwrap()).lines(),
             channel(),
@@ -89,15 +95,9 @@ impl Site {
                 .map_while(Result::ok)
                 .try_for_each(|line| sender.send(line))
         });
-        Running { child, log }
+        Self { child, log }
     }
-}
 
-pub(crate) fn issue(name: &str, id: u64) -> String {
-    format!("ca issue ca --id {id:016x} --public-key {name}.key.pub --out {name}.cred ")
-}
-
-impl Running {
     /// Waits for a line of standard error that holds `text`, and returns what follows that.
     pub(crate) fn expect(&self, text: &str) -> String {
         let end = std::time::Instant::now() + PATIENCE;
@@ -109,6 +109,28 @@ impl Running {
                 return rest.to_owned();
             }
         }
+    }
+
+    /// Waits for the end, and returns the exit status and the rest of the log.
+    pub(crate) fn finish(&mut self) -> (Option<i32>, String) {
+        let (end, mut log) = (std::time::Instant::now() + PATIENCE, String::new());
+        loop {
+            match self
+                .log
+                .recv_timeout(end.saturating_duration_since(std::time::Instant::now()))
+            {
+                Ok(line) => log += &(line + "\n"),
+                Err(RecvTimeoutError::Timeout) => panic!("it has not ended:\n{log}"),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return (self.child.wait().unwrap().code(), log);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn succeeds(&mut self) {
+        let (status, log) = self.finish();
+        assert_eq!(status, Some(0), "{log}");
     }
 
     pub(crate) fn signal(&self, name: &str) {

@@ -206,3 +206,20 @@ fn other_records_reach_the_application() {
         assert_eq!(tunnel.exchange(b"celsius=21"), b"ok");
     });
 }
+
+#[test]
+fn a_message_is_never_taken_for_a_request() {
+    let site = site();
+    let reading = get(1, "entropy/16").to_bytes().unwrap();
+    site.write("reading", &reading);
+    for (options, status, echo) in [("--echo", 0, &reading[..]), ("", 1, b"")] {
+        let (_server, address) = serve(&site, options);
+        let mut connect = site.command(crate::site::PQLINK, &format!("connect {address} {DEVICE}"));
+        let input = std::fs::File::open(site.path("reading")).unwrap();
+        let output = connect.stdin(input).output().unwrap();
+        assert_eq!(
+            (output.status.code(), &output.stdout[..]),
+            (Some(status), echo)
+        );
+    }
+}

@@ -13,6 +13,9 @@ use crate::shell;
 /// Every crate has the workspace's version, and so has xtask.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Published for the command, which depends on it.
+const GATEWAY: &str = "pqlink-gateway";
+
 /// What the front pages' examples use for their randomness.
 const EXAMPLE_DEPENDENCIES: &str = r#"
 getrandom = "0.4"
@@ -68,7 +71,7 @@ fn pack(options: &str) -> Result<Unpacked> {
     let args = format!("package --quiet --locked --workspace --allow-dirty {options}");
     shell::run(&mut cargo(shell::root(), &args))?;
     let unpacked = Unpacked(tempfile::tempdir()?);
-    for name in LIBRARIES.into_iter().chain(["pqlink"]) {
+    for name in LIBRARIES.into_iter().chain([GATEWAY, "pqlink"]) {
         let archive = target_dir().join(format!("package/{name}-{VERSION}.crate"));
         let mut tar = shell::tool("tar", "apt-get install tar")?;
         shell::run(tar.arg("-xzf").arg(archive).current_dir(&unpacked.0))?;
@@ -85,13 +88,14 @@ impl Unpacked {
     }
 
     /// Arguments that make the packages stand in for the registry's.
-    fn patches(&self) -> [String; LIBRARIES.len()] {
-        LIBRARIES.map(|name| {
+    fn patches(&self) -> Vec<String> {
+        let patch = |name| {
             format!(
                 "--config=patch.crates-io.{name}.path={}",
                 json!(self.of(name))
             )
-        })
+        };
+        LIBRARIES.into_iter().chain([GATEWAY]).map(patch).collect()
     }
 }
 

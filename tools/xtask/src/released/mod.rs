@@ -1,6 +1,10 @@
 //! This checkout's `pqlink` against the released one. To add a case, list it in [`CASES`].
 
 mod build;
+#[allow(dead_code, reason = "it is shared with the command's tests")]
+#[path = "../../../pqlink/tests/connect/paths.rs"]
+mod paths;
+mod recovery;
 
 use std::io::Write;
 use std::path::Path;
@@ -13,7 +17,7 @@ use crate::command;
 use crate::watch::Watch;
 
 /// What this checkout's `connect` and `listen` need in order to talk to a released peer.
-const BESIDE_A_RELEASED_PEER: &str = "";
+const BESIDE_A_RELEASED_PEER: &str = "--datagrams";
 
 const SERVER: &str = "00000000000000ff";
 const DEVICE: &str = "00000000000000a1";
@@ -23,6 +27,14 @@ type Case = (&'static str, fn(&Path, Version, Version) -> Result<()>);
 
 /// Each runs twice, with the release at either end.
 const CASES: &[Case] = &[
+    ("default options", default_options),
+    ("entropy", entropy),
+    ("restart", recovery::restart),
+    ("narrow path", recovery::narrow_path),
+    ("change of address", recovery::change_of_address),
+    ("reboot in mid-handshake", recovery::reboot),
+    #[cfg(target_os = "linux")]
+    ("9600 baud", recovery::slow_line),
     ("psk", |folder, server, device| {
         echo_and_rekey(folder, server, device, |_, _| "--psk-file psk".into())
     }),
@@ -168,4 +180,36 @@ fn echo_and_rekey(
         watch.until(&record, |_, line| Ok(line.contains(&record).then_some(())))?;
     }
     Ok(())
+}
+
+/// A released device needs no option at the server. Messages to a released server fail by name.
+fn default_options(folder: &Path, server: Version, device: Version) -> Result<()> {
+    let mut watch = Watch::new();
+    let options = format!("--bind 127.0.0.1:0 --echo --id {SERVER} --peer-id {DEVICE}");
+    let address =
+        watch.listen(server.pqlink(folder, &format!("listen {options} --psk-file psk"))?)?;
+    let ids = format!("--id {DEVICE} --peer-id {SERVER}");
+    let words = format!("connect {address} {ids} --psk-file psk --timeout 0 --wait 3");
+    std::fs::write(folder.join("input"), "reading\n")?;
+    let input = std::fs::File::open(folder.join("input"))?;
+    let output = device.pqlink(folder, &words)?.stdin(input).output()?;
+    let log = String::from_utf8_lossy(&output.stderr);
+    let as_expected = match device {
+        Released => output.status.success() && output.stdout == b"reading\n",
+        Current => output.status.code() == Some(1) && log.contains("use --datagrams"),
+    };
+    ensure!(as_expected, "{}: {log}", output.status);
+    Ok(())
+}
+
+fn entropy(folder: &Path, server: Version, device: Version) -> Result<()> {
+    let mut watch = Watch::new();
+    let ids = format!("--id {SERVER} --peer-id {DEVICE}");
+    let words = format!("entropy serve --bind 127.0.0.1:0 {ids} --psk-file psk --stall-ms 60000");
+    let address = watch.listen(server.pqlink(folder, &words)?)?;
+    let ids = format!("--id {DEVICE} --peer-id {SERVER}");
+    device.run(
+        folder,
+        &format!("entropy fetch {address} {ids} --psk-file psk --bytes 3000"),
+    )
 }

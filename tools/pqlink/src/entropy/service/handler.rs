@@ -1,23 +1,20 @@
 //! The one handler behind every listener.
 
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::hash::Hash;
-use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use pqlink_gateway::host::Warnings;
 use tokio::task::JoinSet;
-use tokio::time::{Interval, MissedTickBehavior};
+use tokio::time::Interval;
 
 use super::coap::{Exchanges, Request, Step};
 use super::limits::{Client, Limits, Rate};
 use super::resource::{Answer, Refusal, Resource, Secret};
 use super::supply::{BACKLOG, Supply};
-
-/// Anyone can cause a warning, so each kind is printed at most this often.
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+pub(super) use crate::link::node::{log, ticks};
 
 pub(super) struct Handler {
     pub(super) limits: Limits,
@@ -27,27 +24,16 @@ pub(super) struct Handler {
 
 struct State {
     rate: Rate,
-    warned: HashMap<&'static str, Instant>,
+    warnings: Warnings,
     /// Whether the log last said that the source is out of order.
     reported: bool,
-}
-
-/// Unlike `eprintln`, this outlives the reader of the log.
-pub(super) fn log(message: impl Display) {
-    _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
-}
-
-pub(super) fn ticks(period: Duration) -> Interval {
-    let mut interval = tokio::time::interval(period);
-    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    interval
 }
 
 impl Handler {
     pub(super) fn new(supply: Supply, limits: Limits) -> Self {
         let state = State {
             rate: Rate::new(limits.rate, Instant::now()),
-            warned: HashMap::new(),
+            warnings: Warnings::default(),
             reported: false,
         };
         Self {
@@ -95,10 +81,8 @@ impl Handler {
 
     /// Returns whether it was printed.
     pub(super) fn warn(&self, kind: &'static str, message: impl Display) -> bool {
-        let warned = &mut self.state().warned;
-        let due = (warned.get(kind)).is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+        let due = self.state().warnings.is_due(kind);
         if due {
-            warned.insert(kind, Instant::now());
             log(format_args!("warning: {message}"));
         }
         due
@@ -191,7 +175,7 @@ mod tests {
     fn a_flood_whose_answers_are_never_collected_is_refused_at_once() {
         const TOO_MANY: u8 = 4 << 5 | 29;
         const UNAVAILABLE: u8 = 5 << 5 | 3;
-        let runtime = crate::entropy::node::runtime().unwrap();
+        let runtime = pqlink_gateway::host::runtime().unwrap();
         let _inside = runtime.enter();
         for (clients, code) in [(1, TOO_MANY), (u64::MAX, UNAVAILABLE)] {
             let options = Options::parse_from(["serve", "--rate", "1"]);

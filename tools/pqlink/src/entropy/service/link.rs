@@ -1,24 +1,35 @@
-//! CoAP inside the link: each record is one message.
+//! CoAP inside the link: a request is one message on the entropy channel, or one plain record.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hybrid_kem::adapter::tokio::Incoming;
-use hybrid_kem::{DropReason, Event, NodeId};
+use hybrid_kem::adapter::Polled;
+use hybrid_kem::messages::{ChannelId, Limits, Options};
+use hybrid_kem::{Event, NodeId};
+use pqlink_gateway::envelope::{self, Kind};
+use pqlink_gateway::host;
 use tokio::net::UdpSocket;
 
 use super::coap;
-use super::handler::{Coap, Handler, log, ticks};
+use super::handler::{Coap, Handler};
 use super::limits::Client;
-use crate::entropy::node::{self, Node};
+use crate::link::node::Node;
 
-/// Version 1 and kind 0, data, as `pqlink gateway` has them. The node's id follows.
-const DATA: [u8; 2] = [1, 0];
+/// The longest CoAP message (RFC 7252, 4.6).
+const MAX_COAP: usize = 1152;
+pub(super) const LIMITS: Limits =
+    host::SERVICE_LIMITS.with_channel(ChannelId::ENTROPY, 16 * MAX_COAP, 2 * MAX_COAP);
 
-/// Where records go that are not CoAP requests.
+/// How a request came, and so how its answer goes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Carrier {
+    Message,
+    Record,
+}
+
+/// Where the messages and records go that are not for the entropy service.
 pub(super) enum Application {
     None,
     Echo,
@@ -27,20 +38,20 @@ pub(super) enum Application {
 
 impl Application {
     pub(super) async fn service(address: SocketAddr) -> Result<Self> {
-        let local = crate::link::local_address_for(&[address]);
+        let local = host::local_address_for(&[address]);
         let socket = UdpSocket::bind(local).await;
         let socket = socket.with_context(|| format!("cannot bind {local}"))?;
+        socket.writable().await?;
         Ok(Self::Service(socket, address))
     }
 
-    /// Returns the reply, if there is one at once.
-    async fn deliver(&self, peer: NodeId, data: Vec<u8>) -> Option<Vec<u8>> {
-        if let Self::Service(socket, service) = self {
-            let datagram = [&DATA[..], &peer.to_bytes(), &data].concat();
-            // A service that is down loses datagrams, as it would without us.
-            _ = socket.send_to(&datagram, service).await;
-        }
-        matches!(self, Self::Echo).then_some(data)
+    /// Returns whether it is on its way. A service that is down loses it, as it would without us.
+    fn deliver(&self, peer: NodeId, data: &[u8]) -> bool {
+        let Self::Service(socket, service) = self else {
+            return false;
+        };
+        let datagram = envelope::encode(Kind::Data, peer, data);
+        socket.try_send_to(&datagram, *service).is_ok()
     }
 
     /// The service's next datagram for a node, unless it is malformed. Cancel safe.
@@ -50,9 +61,14 @@ impl Application {
         };
         let received = socket.recv_from(buffer).await.ok();
         let (len, _) = received.filter(|(_, from)| from == service)?;
-        let (id, data) = buffer[..len].strip_prefix(&DATA)?.split_first_chunk()?;
-        Some((NodeId::new(*id), data))
+        envelope::decode(&buffer[..len])
     }
+}
+
+struct Server {
+    node: Node,
+    coap: Coap<(NodeId, Carrier)>,
+    application: Application,
 }
 
 pub(super) async fn serve(
@@ -60,48 +76,83 @@ pub(super) async fn serve(
     application: Application,
     handler: Arc<Handler>,
 ) -> Result<Infallible> {
-    let (mut driver, mut line) = (node.driver, node.line_failure);
-    let (mut coap, mut rng) = (Coap::new(handler.clone())?, crate::random::generator()?);
-    let (mut calendar, mut buffer) = (ticks(Duration::from_secs(10)), vec![0; 1 << 16]);
-    // Like any other, a record for a node that has just left is lost.
+    let (coap, mut buffer) = (Coap::new(handler)?, vec![0; 1 << 16]);
+    let mut server = Server {
+        node,
+        coap,
+        application,
+    };
     loop {
         tokio::select! {
-            incoming = driver.next(&mut rng) => match incoming? {
-                Incoming::Data { peer, data } if coap::is_request(data) => {
-                    let request = data.to_vec();
-                    let room = driver.endpoint().session(peer).map_or(0, |it| it.max_data);
-                    if let Some(reply) = coap.receive((peer, Client::Node(peer)), &request, room) {
-                        _ = driver.queue(peer, &reply);
-                    }
+            polled = server.node.poll() => match polled? {
+                Polled::Data(peer, data) => {
+                    let data = data.to_vec();
+                    server.on_record(peer, &data);
                 }
-                Incoming::Data { peer, data } => {
-                    if let Some(reply) = application.deliver(peer, data.to_vec()).await {
-                        _ = driver.queue(peer, &reply);
-                    }
-                }
-                Incoming::Event { peer, event: event @ Event::HandshakeFailed(why) } => {
-                    handler.warn(why.name(), format_args!("{peer}: {event}"));
-                }
-                Incoming::Event { peer, event } => {
-                    if matches!(event, Event::Up(_) | Event::Down(_)) {
-                        coap.forget(peer);
-                    }
-                    log(format_args!("{peer}: {event}"));
-                }
-                Incoming::Dropped { from, reason } if reason != DropReason::Duplicate => {
-                    let message = format_args!("dropped a datagram from {from}: {reason}");
-                    handler.warn(reason.name(), message);
-                }
+                Polled::Layer(peer, _) => server.take_messages(peer),
+                Polled::Event(peer, Event::Up(_) | Event::Down(_)) => server.forget(peer),
                 _ => {}
             },
-            (peer, reply) = coap.next() => {
-                _ = driver.queue(peer, &reply);
+            (to, reply) = server.coap.next() => server.send(to, &reply),
+            downlink = server.application.next(&mut buffer) => {
+                downlink.inspect(|&(peer, data)| server.send((peer, Carrier::Record), data));
             }
-            downlink = application.next(&mut buffer) => {
-                downlink.map(|(peer, data)| driver.queue(peer, data));
+        }
+    }
+}
+
+impl Server {
+    fn on_record(&mut self, peer: NodeId, data: &[u8]) {
+        if coap::is_request(data) {
+            let session = self.node.driver.endpoint().session(peer);
+            self.request(
+                (peer, Carrier::Record),
+                data,
+                session.map_or(0, |it| it.max_data),
+            );
+        } else if matches!(self.application, Application::Echo) {
+            self.send((peer, Carrier::Record), data);
+        } else {
+            self.application.deliver(peer, data);
+        }
+    }
+
+    fn take_messages(&mut self, peer: NodeId) {
+        while let Some(request) = self.node.messages(peer).take_from(ChannelId::ENTROPY) {
+            let request = request.data.to_vec();
+            self.request((peer, Carrier::Message), &request, MAX_COAP);
+        }
+        match self.application {
+            Application::Echo => self.node.echo(peer),
+            _ => (self.node).hand_over(peer, |data| self.application.deliver(peer, data)),
+        }
+    }
+
+    fn request(&mut self, from: (NodeId, Carrier), request: &[u8], room: usize) {
+        if let Some(reply) = self
+            .coap
+            .receive((from, Client::Node(from.0)), request, room)
+        {
+            self.send(from, &reply);
+        }
+    }
+
+    /// What a node that has left, or takes nothing, cannot be sent is lost. CoAP then asks again.
+    fn send(&mut self, (peer, carrier): (NodeId, Carrier), data: &[u8]) {
+        match carrier {
+            Carrier::Record => _ = self.node.driver.queue(peer, data),
+            Carrier::Message => {
+                _ = (self.node.messages(peer)).send_with(Options::on(ChannelId::ENTROPY), data);
             }
-            _ = calendar.tick() => node::set_calendar(&mut driver),
-            Some(error) = line.recv() => return Err(error),
+        }
+    }
+
+    /// An answer is sent only within the session that asked for it.
+    fn forget(&mut self, peer: NodeId) {
+        self.coap.forget((peer, Carrier::Record));
+        self.coap.forget((peer, Carrier::Message));
+        if self.node.driver.layer().get(peer).is_some() {
+            self.node.messages(peer).cancel(ChannelId::ENTROPY);
         }
     }
 }

@@ -22,15 +22,21 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
 use clap::builder::Resettable;
+use fa_kyber::Policy;
 use hybrid_kem::NodeId;
+use pqlink_gateway::host;
+use pqlink_gateway::signals::Reloads;
 use tokio::task::JoinSet;
 
 use self::handler::{Handler, log};
 use self::link::Application;
 use self::supply::Supply;
-use super::node::{self, Node};
 use crate::identity::Identity;
-use crate::link::resolve;
+use crate::link::node::{Node, Plan, Role};
+use crate::link::{Line, keys, resolve};
+
+/// The most fleet members that may have a session at once.
+const MAX_PEERS: u32 = 1 << 20;
 
 #[derive(clap::Args)]
 #[command(
@@ -67,10 +73,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4433")]
     #[arg(requires = "id", conflicts_with = "serial", help_heading = "Link")]
     bind: String,
-    /// Exchange the records that are not CoAP requests with this UDP service, as a gateway does
+    /// Exchange the application's messages and records with this UDP service, as a gateway does
     #[arg(long, value_name = "ADDR", requires = "id", help_heading = "Link")]
     service: Option<String>,
-    /// Send back the records that are not CoAP requests
+    /// Send back the application's messages and records
     #[arg(
         long,
         requires = "id",
@@ -78,8 +84,10 @@ pub(crate) struct Args {
         help_heading = "Link"
     )]
     echo: bool,
+    #[command(flatten, next_help_heading = "Link")]
+    line: Line,
     #[command(flatten)]
-    node: node::Args,
+    keys: keys::Args,
     #[command(flatten)]
     supply: supply::Args,
     #[command(flatten)]
@@ -91,18 +99,28 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         cfg!(feature = "dtls") || args.dtls.is_none(),
         "this pqlink has no DTLS; build it with `--features dtls`"
     );
-    node::runtime()?.block_on(serve(args))
+    host::runtime()?.block_on(serve(args))
 }
 
 async fn serve(args: &Args) -> Result<ExitCode> {
+    // The link reloads its own keys and lists. Without one, the signal must still not end us.
+    let mut reloads = Reloads::listen()?;
     let identity = args.cert.as_deref().zip(args.tls_key.as_deref());
     let identity = (identity.map(|(cert, key)| Identity::load(cert, key))).transpose()?;
     let handler = Arc::new(Handler::new(Supply::start(&args.supply)?, args.limits));
     let (mut listeners, mut names) = (JoinSet::new(), Vec::new());
 
     if let Some(id) = args.id {
-        let (bind, handshakes) = (resolve(&args.bind)?, args.limits.max_handshakes);
-        let node = Node::accept(&args.node, id, args.peer_id, bind, handshakes)?;
+        let handshakes = args.limits.max_handshakes.into();
+        let node = Node::open(Plan {
+            line: &args.line,
+            keys: &args.keys,
+            config: args.line.config(id).with_limits(MAX_PEERS, handshakes),
+            policy: Policy::new(fa_kyber::Config::GATEWAY),
+            role: args.peer_id.map_or(Role::AcceptFleet, Role::Accept),
+            bind: resolve(&args.bind)?,
+            limits: link::LIMITS,
+        })?;
         let application = match &args.service {
             Some(service) => Application::service(resolve(service)?).await?,
             None if args.echo => Application::Echo,
@@ -131,8 +149,14 @@ async fn serve(args: &Args) -> Result<ExitCode> {
 
     // Runs the start-up tests, and says so if they fail. The source may yet come up.
     _ = handler.draw(1).await;
-    let ended = listeners.join_next().await;
-    match ended.context("nothing to listen on")??? {}
+    loop {
+        tokio::select! {
+            ended = listeners.join_next() => match ended.context("nothing to listen on")??? {},
+            () = reloads.next() => if args.cert.is_some() {
+                log("the TLS certificate stays as it is until a restart");
+            },
+        }
+    }
 }
 
 async fn bind<T, F>(address: &str, bind: impl FnOnce(SocketAddr) -> F) -> Result<T>

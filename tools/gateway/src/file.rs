@@ -1,0 +1,203 @@
+//! The configuration file as it is written. `docs/gateway.md` is its reference.
+
+use std::net::SocketAddr;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use hybrid_kem::{Medium, NodeId, Suite};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::policy;
+use crate::spelled::Spelled;
+
+/// A value that is written as a string, and where it stands.
+pub(crate) type Word<T> = Spanned<Spelled<T>>;
+pub(crate) type Name = Spanned<PathBuf>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct File {
+    pub(crate) version: Option<Spanned<u8>>,
+    pub(crate) id: Word<NodeId>,
+    pub(crate) bind: Option<Word<Bind>>,
+    pub(crate) medium: Option<Word<Medium>>,
+    #[serde(default)]
+    pub(crate) port: Vec<Port>,
+    pub(crate) metrics: Option<Word<Bind>>,
+    pub(crate) mtu: Option<Spanned<u16>>,
+    pub(crate) retry_interval: Option<Word<Span>>,
+    pub(crate) idle_probe: Option<Word<Span>>,
+    pub(crate) soft_key_age: Option<Word<Span>>,
+    pub(crate) hard_key_age: Option<Word<Span>>,
+    pub(crate) session_age: Option<Word<Span>>,
+    pub(crate) roaming: Option<bool>,
+    pub(crate) max_peers: Option<Spanned<NonZeroU32>>,
+    pub(crate) max_handshakes: Option<NonZeroU32>,
+    pub(crate) workers: Option<NonZeroUsize>,
+    #[serde(default)]
+    pub(crate) issuer: Vec<Issuer>,
+    #[serde(default)]
+    pub(crate) fleet: Vec<Fleet>,
+    #[serde(default)]
+    pub(crate) peer: Vec<Peer>,
+    pub(crate) policy: Option<Spanned<policy::Settings>>,
+    pub(crate) udp: Option<Spanned<Udp>>,
+    pub(crate) mqtt: Option<Spanned<Mqtt>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Port {
+    pub(crate) bind: Word<Bind>,
+    pub(crate) medium: Option<Word<Medium>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Issuer {
+    pub(crate) public_key: Name,
+    /// Required, so that a forgotten line cannot let a stolen device back in.
+    pub(crate) revocations: Name,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fleet {
+    pub(crate) suite: Word<Suite>,
+    pub(crate) root_file: Name,
+    pub(crate) key: Name,
+    pub(crate) credential: Name,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Peer {
+    pub(crate) id: Word<NodeId>,
+    pub(crate) suite: Word<Suite>,
+    pub(crate) psk_file: Option<Name>,
+    pub(crate) root_file: Option<Name>,
+    pub(crate) key: Option<Name>,
+    pub(crate) peer_key: Option<Name>,
+    #[serde(default)]
+    pub(crate) private_root: bool,
+    #[serde(default)]
+    pub(crate) recovery: bool,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Udp {
+    pub(crate) service: Spelled<Bind>,
+    pub(crate) bind: Option<Spelled<Bind>>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Mqtt {
+    pub(crate) broker: Spelled<Broker>,
+    pub(crate) prefix: Option<Spelled<Prefix>>,
+    pub(crate) client_id: Option<String>,
+    pub(crate) username: Option<String>,
+    pub(crate) password_file: Option<PathBuf>,
+    #[serde(default)]
+    pub(crate) qos: u8,
+}
+
+/// An IP address and a port.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Bind(pub(crate) SocketAddr);
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Broker {
+    pub(crate) host: String,
+    pub(crate) port: u16,
+}
+
+/// The topic levels before a device's id.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Prefix(pub(crate) String);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Span(pub(crate) Duration);
+
+impl File {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        // The parser's own report would copy the line, and any secret put there, into the log.
+        let file: Self = toml::from_str(text).map_err(|error| {
+            let message = anyhow!("{}", error.message().trim().replace(char::is_control, " "));
+            match error.span() {
+                Some(span) => message.context(line(text, span)),
+                None => message,
+            }
+        })?;
+        match &file.version {
+            Some(version) if *version.get_ref() != 1 => {
+                Err(anyhow!("this program reads version 1").context(line(text, version.span())))
+            }
+            _ => Ok(file),
+        }
+    }
+}
+
+pub(crate) fn line(text: &str, span: Range<usize>) -> String {
+    let breaks = text.bytes().take(span.start).filter(|&byte| byte == b'\n');
+    format!("line {}", 1 + breaks.count())
+}
+
+impl FromStr for Bind {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let address = text.replacen("localhost:", "127.0.0.1:", 1).parse().ok();
+        address
+            .map(Self)
+            .context("expected an IP address and a port, like \"0.0.0.0:4433\" or \"[::1]:4433\"")
+    }
+}
+
+impl FromStr for Broker {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.strip_prefix("mqtt://").unwrap_or(text);
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok()),
+            _ => (text, Some(1883)),
+        };
+        let plain = !host.is_empty() && !host.contains(['/', '@', ' ']);
+        let port = port
+            .filter(|_| plain)
+            .context("expected \"HOST:PORT\", for plain MQTT over TCP")?;
+        Ok(Self {
+            host: host.into(),
+            port,
+        })
+    }
+}
+
+impl FromStr for Prefix {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let prefix = text.trim_end_matches('/');
+        let special = |c: char| c.is_control() || "+#$".contains(c);
+        ensure!(
+            (1..=200).contains(&prefix.len()) && !prefix.contains(special),
+            "a prefix is 1 to 200 bytes, without +, # or $"
+        );
+        Ok(Self(prefix.into()))
+    }
+}
+
+impl FromStr for Span {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        policy::parse_span(text).map(Self)
+    }
+}
