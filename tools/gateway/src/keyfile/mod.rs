@@ -188,7 +188,7 @@ impl Key {
             2 * len
         );
         ensure!(
-            !is_blank(&bytes),
+            !hybrid_kem::is_blank(&bytes),
             "the key is blank: it, or a part of it, is all zeros or all 0xff, as erased flash is; \
              make a new one with `pqlink keygen`"
         );
@@ -369,14 +369,4 @@ fn issuer(algorithm: &str, kind: Kind) -> Result<Kind> {
         "it is no key of a node's, which are ML-KEM or X-Wing, or of an issuer's, which are ML-DSA-44"
     );
     Ok(kind)
-}
-
-/// Each 32 bytes are tested alone, since flash can be written in part. No branch depends on one byte.
-fn is_blank(key: &[u8]) -> bool {
-    key.as_chunks::<32>().0.iter().fold(false, |blank, part| {
-        let (any, all) = part
-            .iter()
-            .fold((0, 0xff), |(any, all), byte| (any | byte, all & byte));
-        blank | (any == 0) | (all == 0xff)
-    })
 }

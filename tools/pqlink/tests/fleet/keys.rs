@@ -69,7 +69,6 @@ fn no_error_prints_a_secret() {
     let site = Site::new();
     site.ok("keygen psk");
     site.enrol("a", 1, "");
-    site.ok("ca export a.key --format pem --out a.pem");
     site.ok("ca export psk --format c --out psk.h");
     let [psk, seed, issuer] = ["psk", "a.key", "ca/issuer.key"].map(|name| digits(&site, name));
     site.write(
@@ -83,7 +82,12 @@ fn no_error_prints_a_secret() {
     );
     site.write("traffic.csv", "time,bytes\n1700000000,5\n1700000060,7\n");
     let base64 = Base64::encode_string(&hex::decode(&psk).unwrap());
-    let pem = text(&site, "a.pem").lines().nth(2).unwrap().to_owned();
+    let der = format!("3054020100300b060960864801650304040104428040{seed}");
+    let pem = Base64::encode_string(&hex::decode(der).unwrap());
+    site.write(
+        "a.pem",
+        format!("-----BEGIN PRIVATE KEY-----\n{pem}\n-----END PRIVATE KEY-----\n"),
+    );
     let (pasted, damaged) = (format!("keys/{psk}.key"), format!("{}!", &psk[..40]));
     let mistakes = [
         "psk",

@@ -59,10 +59,10 @@ fn a_hidden_serial_is_kept_out_and_not_given_again() {
         let site = restored(restore);
         let said = site.command(PQLINK, REVOKE).output().unwrap().stderr;
         assert!(
-            String::from_utf8_lossy(&said).contains("--merge"),
+            !gets_in(&site, "hidden.cred") && gets_in(&site, "b.cred"),
             "{restore}"
         );
-        assert!(!gets_in(&site, "hidden.cred") && gets_in(&site, "b.cred"));
+        assert!(String::from_utf8_lossy(&said).contains("--merge"));
         site.enrol("c", 3, "");
         assert!(serial(&site, "c.cred") > serial(&site, "hidden.cred"));
         site.enrol("d", 4, "");
