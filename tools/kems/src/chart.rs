@@ -1,133 +1,122 @@
 //! The figures as one SVG: time, bytes on the wire and memory, side by side.
 
-use std::fmt::{self, Display, Formatter};
+use anyhow::Result;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::measure::{OPERATIONS, Row};
 
 /// From Okabe and Ito's palette, which colour-blind readers can tell apart.
-const COLOURS: [&str; 3] = ["#0072b2", "#e69f00", "#009e73"];
-const WIDTH: f64 = 1000.0;
-const TOP: f64 = 54.0;
-const ROW: f64 = 30.0;
+const COLOURS: [RGBColor; 3] = [
+    RGBColor(0, 114, 178),
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+];
+const FONT: (&str, u32) = ("sans-serif", 15);
+/// In pixels: the headings, each scheme's row, and the time axis.
+const TOP: i32 = 54;
+const ROW: i32 = 30;
+const AXIS: i32 = 28;
 
-pub struct Chart<'a>(pub &'a [Row]);
+/// A heading that every such chart has.
+pub const TITLE: &str = "Bytes on the wire";
 
-impl Display for Chart<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let height = self.bottom() + 28.0;
-        writeln!(
-            f,
-            "<svg xmlns='http://www.w3.org/2000/svg' width='{WIDTH}' height='{height}' \
-             viewBox='0 0 {WIDTH} {height}' font-family='sans-serif' font-size='12'>"
-        )?;
-        rect(f, [0.0, 0.0, WIDTH, height], "#fff")?;
-        for (middle, _) in self.rows().step_by(2) {
-            rect(f, [0.0, middle - ROW / 2.0, WIDTH, ROW], "#f3f3f3")?;
-        }
-        for (middle, row) in self.rows() {
-            text(f, 8.0, middle, "start", row.label)?;
-        }
-        self.times(f, 150.0, 380.0)?;
-        let wire = ["public key", "ciphertext"];
-        self.bars(f, 580.0, "Bytes on the wire", wire, |row| {
-            [row.sizes.public_key, row.sizes.ciphertext]
-        })?;
-        self.bars(f, 800.0, "Peak memory, bytes", ["stack", "heap"], |row| {
-            [row.peak.stack, row.peak.heap]
-        })?;
-        writeln!(f, "</svg>")
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+
+pub fn svg(rows: &[Row]) -> Result<String> {
+    let mut svg = String::new();
+    let size = (1000, (TOP + ROW * rows.len() as i32 + AXIS) as u32);
+    let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+    page.fill(&WHITE)?;
+    for (row, y) in rows.iter().zip(middles()) {
+        page.draw(&PathElement::new(
+            [(0, y + ROW / 2), (1000, y + ROW / 2)],
+            BLACK.mix(0.1),
+        ))?;
+        text(&page, row.label, (8, y))?;
     }
-}
-
-impl Chart<'_> {
-    /// Each row, after the height of its middle.
-    fn rows(&self) -> impl Iterator<Item = (f64, &Row)> {
-        (0..).map(|i| TOP + ROW * (f64::from(i) + 0.5)).zip(self.0)
-    }
-
-    fn bottom(&self) -> f64 {
-        TOP + ROW * self.0.len() as f64
-    }
-
-    /// Dots on a logarithmic axis, on which the length of a bar would mean nothing.
-    fn times(&self, f: &mut Formatter<'_>, left: f64, width: f64) -> fmt::Result {
-        heading(f, left, "CPU time, mean and deviation", &OPERATIONS)?;
-        let times = || self.0.iter().flat_map(|row| row.times);
-        let least = times().fold(f64::MAX, |least, time| least.min(time.mean));
-        let most = times().fold(1.0, |most, time| (time.mean + time.deviation).max(most));
-        let first = least.max(1.0).log10().floor();
-        let last = most.log10().floor() + 1.0;
-        let x = |us: f64| left + width * (us.max(1.0).log10().max(first) - first) / (last - first);
-
-        for decade in first as u32..=last as u32 {
-            let unit = (decade / 3).min(2);
-            let number = 10u64.pow(decade - 3 * unit);
-            let label = format!("{number} {}", ["µs", "ms", "s"][unit as usize]);
-            let at = x(10f64.powi(decade as i32));
-            rect(f, [at, TOP, 1.0, self.bottom() - TOP], "#ccc")?;
-            text(f, at, self.bottom() + 12.0, "middle", &label)?;
-        }
-        for (middle, row) in self.rows() {
-            for ((time, colour), offset) in row.times.iter().zip(COLOURS).zip([-8.0, 0.0, 8.0]) {
-                let (at, y) = (x(time.mean), middle + offset);
-                let (from, to) = (x(time.mean - time.deviation), x(time.mean + time.deviation));
-                rect(f, [from, y - 0.75, to - from, 1.5], colour)?;
-                writeln!(f, "<circle cx='{at:.1}' cy='{y}' r='3.5' fill='{colour}'/>")?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Two amounts end to end, and their sum.
-    fn bars(
-        &self,
-        f: &mut Formatter<'_>,
-        left: f64,
-        title: &str,
-        names: [&str; 2],
-        amounts: impl Fn(&Row) -> [usize; 2],
-    ) -> fmt::Result {
-        heading(f, left, title, &names)?;
-        let total = |row| amounts(row).iter().sum::<usize>();
-        let scale = 140.0 / self.0.iter().map(total).fold(1, usize::max) as f64;
-        for (middle, row) in self.rows() {
-            let mut at = left;
-            for (amount, colour) in amounts(row).into_iter().zip(COLOURS) {
-                rect(f, [at, middle - 7.0, amount as f64 * scale, 14.0], colour)?;
-                at += amount as f64 * scale;
-            }
-            text(f, at + 5.0, middle, "start", &total(row).to_string())?;
-        }
-        Ok(())
-    }
-}
-
-fn heading(f: &mut Formatter<'_>, left: f64, title: &str, legend: &[&str]) -> fmt::Result {
-    writeln!(
-        f,
-        "<text x='{left}' y='20' font-weight='bold'>{title}</text>"
+    let panels = page.split_by_breakpoints([150, 580, 800], [0; 0]);
+    times(&panels[1], rows)?;
+    let wire = rows
+        .iter()
+        .map(|row| [row.sizes.public_key, row.sizes.ciphertext]);
+    bars(
+        &panels[2],
+        TITLE,
+        ["public key", "ciphertext"],
+        wire.collect(),
     )?;
-    let mut at = left;
-    for (name, colour) in legend.iter().zip(COLOURS) {
-        rect(f, [at, 33.0, 10.0, 10.0], colour)?;
-        text(f, at + 14.0, 38.0, "start", name)?;
-        at += 28.0 + 7.0 * name.len() as f64;
+    let memory = rows.iter().map(|row| [row.peak.stack, row.peak.heap]);
+    bars(
+        &panels[3],
+        "Peak memory, bytes",
+        ["stack", "heap"],
+        memory.collect(),
+    )?;
+    drop(panels);
+    drop(page);
+    Ok(svg)
+}
+
+fn middles() -> impl Iterator<Item = i32> {
+    (0..).map(|row| TOP + ROW * row + ROW / 2)
+}
+
+/// Dots on a logarithmic axis, on which the length of a bar would mean nothing.
+fn times(area: &Area<'_>, rows: &[Row]) -> Result<()> {
+    heading(area, "CPU time in µs, mean and deviation", &OPERATIONS)?;
+    let times = rows.iter().flat_map(|row| row.times);
+    let least = times
+        .clone()
+        .fold(f64::MAX, |least, time| least.min(time.mean / 2.0));
+    let most = times.fold(1.0, |most, time| (time.mean + time.deviation).max(most));
+    let mut chart = ChartBuilder::on(area)
+        .margin_top(TOP)
+        .margin_right(40)
+        .x_label_area_size(AXIS)
+        .build_cartesian_2d((least.max(0.1)..most * 1.5).log_scale(), 0.0..1.0)?;
+    let mut mesh = chart.configure_mesh();
+    mesh.disable_y_mesh().max_light_lines(0).label_style(FONT);
+    mesh.x_label_formatter(&|us| format!("{us}")).draw()?;
+    let x = |us: f64| chart.backend_coord(&(us.max(least), 0.0)).0 - area.get_base_pixel().0;
+    for (row, middle) in rows.iter().zip(middles()) {
+        for ((time, colour), offset) in row.times.iter().zip(COLOURS).zip([-8, 0, 8]) {
+            let at = |sign: f64| (x(time.mean + sign * time.deviation), middle + offset);
+            area.draw(&PathElement::new([at(-1.0), at(1.0)], colour))?;
+            area.draw(&Circle::new(at(0.0), 3, colour.filled()))?;
+        }
     }
     Ok(())
 }
 
-fn rect(f: &mut Formatter<'_>, [x, y, width, height]: [f64; 4], fill: &str) -> fmt::Result {
-    writeln!(
-        f,
-        "<rect x='{x:.1}' y='{y:.1}' width='{width:.1}' height='{height:.1}' fill='{fill}'/>"
-    )
+/// Two amounts end to end, and their sum.
+fn bars(area: &Area<'_>, title: &str, names: [&str; 2], rows: Vec<[usize; 2]>) -> Result<()> {
+    heading(area, title, &names)?;
+    let most = rows.iter().map(|[a, b]| a + b).fold(1, usize::max);
+    for ([first, second], y) in rows.into_iter().zip(middles()) {
+        let x = [0, first, first + second].map(|amount| (amount * 140 / most) as i32);
+        for (ends, colour) in x.windows(2).zip(COLOURS) {
+            area.draw(&Rectangle::new(
+                [(ends[0], y - 7), (ends[1], y + 7)],
+                colour.filled(),
+            ))?;
+        }
+        text(area, &(first + second).to_string(), (x[2] + 5, y))?;
+    }
+    Ok(())
 }
 
-/// `words` are our own labels, which hold no markup.
-fn text(f: &mut Formatter<'_>, x: f64, middle: f64, anchor: &str, words: &str) -> fmt::Result {
-    let y = middle + 4.0;
-    writeln!(
-        f,
-        "<text x='{x:.1}' y='{y:.1}' text-anchor='{anchor}'>{words}</text>"
-    )
+fn heading(area: &Area<'_>, title: &str, legend: &[&str]) -> Result<()> {
+    text(area, title, (0, 16))?;
+    for ((name, colour), x) in legend.iter().zip(COLOURS).zip((0..).step_by(100)) {
+        area.draw(&Rectangle::new([(x, 33), (x + 10, 43)], colour.filled()))?;
+        text(area, name, (x + 14, 38))?;
+    }
+    Ok(())
+}
+
+fn text(area: &Area<'_>, words: &str, at: (i32, i32)) -> Result<()> {
+    let style = TextStyle::from(FONT).pos(Pos::new(HPos::Left, VPos::Center));
+    Ok(area.draw_text(words, &style, at)?)
 }

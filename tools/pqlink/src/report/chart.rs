@@ -1,4 +1,4 @@
-//! Line and bar charts as inline SVG, drawn by `plotters`. Values that are not finite are left out.
+//! Line and bar charts as inline SVG, drawn by `plotters`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
@@ -12,6 +12,8 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::escape;
 
 const WIDTH: u32 = 860;
+/// Greater values are left out, as are infinite ones and NaN, since they overflow in `plotters`.
+const LARGEST: f64 = 1e30;
 const FONT: (&str, u32) = ("sans-serif", 15);
 const GRID: RGBColor = RGBColor(0xe6, 0xe9, 0xee);
 
@@ -30,10 +32,10 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Legend<'a> = Vec<(&'a String, &'static RGBColor)>;
 
 /// Series of `(x, y)` points, and events drawn as vertical markers.
+#[derive(Default)]
 pub(crate) struct LineChart {
     title: String,
-    x_label: String,
-    y_label: String,
+    labels: [String; 2],
     lines: Vec<(String, Vec<(f64, f64)>)>,
     markers: Vec<(String, Vec<f64>)>,
 }
@@ -42,10 +44,8 @@ impl LineChart {
     pub(crate) fn new(title: impl Display, x_label: &str, y_label: &str) -> Self {
         Self {
             title: title.to_string(),
-            x_label: x_label.into(),
-            y_label: y_label.into(),
-            lines: Vec::new(),
-            markers: Vec::new(),
+            labels: [x_label, y_label].map(String::from),
+            ..Self::default()
         }
     }
 
@@ -56,7 +56,7 @@ impl LineChart {
         points: impl IntoIterator<Item = (f64, f64)>,
     ) -> &mut Self {
         let points = points.into_iter();
-        let finite = points.filter(|(x, y)| x.is_finite() && y.is_finite());
+        let finite = points.filter(|(x, y)| x.abs() < LARGEST && y.abs() < LARGEST);
         self.lines.push((name.to_string(), finite.collect()));
         self
     }
@@ -67,7 +67,7 @@ impl LineChart {
         name: impl Display,
         positions: impl IntoIterator<Item = f64>,
     ) -> &mut Self {
-        let finite = positions.into_iter().filter(|x| x.is_finite());
+        let finite = positions.into_iter().filter(|x| x.abs() < LARGEST);
         self.markers.push((name.to_string(), finite.collect()));
         self
     }
@@ -77,40 +77,32 @@ impl LineChart {
         let events = self.markers.iter().flat_map(|kind| &kind.1).copied();
         let x = span(points().map(|point| point.0).chain(events));
         let y = span(points().map(|point| point.1).chain([0.0]));
-        let chart = axes(area, 70, x, y.clone(), Some([&self.x_label, &self.y_label]))?;
+        let chart = axes(area, 70, x, y.clone(), Some(&self.labels))?;
         let pixel = |x, y| chart.backend_coord(&(x, y));
 
         // One kind of event keeps its colour from chart to chart, for up to three lines.
-        let colours = COLOURS.iter().cycle();
-        let markers = self
-            .markers
-            .iter()
-            .zip(colours.clone().skip(self.lines.len().max(3)));
-        for ((_, positions), colour) in markers.clone() {
-            let ends = positions
-                .iter()
-                .map(|&x| [pixel(x, y.start), pixel(x, y.end)]);
-            for ends in BTreeSet::from_iter(ends) {
+        let (colours, mut legend) = (COLOURS.iter().cycle(), Legend::new());
+        let marker_colours = colours.clone().skip(self.lines.len().max(3));
+        for ((name, positions), colour) in self.markers.iter().zip(marker_colours) {
+            let ends = |&x| [pixel(x, y.start), pixel(x, y.end)];
+            for ends in BTreeSet::from_iter(positions.iter().map(ends)) {
                 area.draw(&PathElement::new(ends, colour))?;
             }
+            legend.push((name, colour));
         }
-        let lines = self.lines.iter().zip(colours);
-        for ((_, points), colour) in lines.clone() {
+        for (index, ((name, points), colour)) in self.lines.iter().zip(colours).enumerate() {
             let mut columns = BTreeMap::new();
             for (x, y) in points.iter().map(|&(x, y)| pixel(x, y)) {
-                let column = columns.entry(x).or_insert([y; 4]);
-                *column = [column[0], y.min(column[1]), y.max(column[2]), y];
+                let column = columns.entry(x).or_insert([(x, y); 4]);
+                let [first, high, low, _] = *column;
+                *column = [first, high.min((x, y)), low.max((x, y)), (x, y)];
             }
-            let mut path =
-                Vec::from_iter(columns.into_iter().flat_map(|(x, ys)| ys.map(|y| (x, y))));
+            let mut path = Vec::from_iter(columns.into_values().flatten());
             path.dedup();
             area.draw(&PathElement::new(path, colour))?;
+            legend.insert(index, (name, colour));
         }
-        let markers = markers.map(|(kind, colour)| (&kind.0, colour));
-        Ok(lines
-            .map(|(line, colour)| (&line.0, colour))
-            .chain(markers)
-            .collect())
+        Ok(legend)
     }
 }
 
@@ -138,13 +130,13 @@ impl BarChart {
 
     pub(crate) fn bar(&mut self, label: impl Display, value: f64) -> &mut Self {
         self.bars
-            .extend(value.is_finite().then(|| (label.to_string(), value)));
+            .extend((value.abs() < LARGEST).then(|| (label.to_string(), value)));
         self
     }
 
     pub(crate) fn limit(&mut self, name: impl Display, value: f64) -> &mut Self {
         self.limits
-            .extend(value.is_finite().then(|| (name.to_string(), value)));
+            .extend((value.abs() < LARGEST).then(|| (name.to_string(), value)));
         self
     }
 
@@ -160,10 +152,8 @@ impl BarChart {
         }
         let limits = self.limits.iter().zip(COLOURS[1..].iter().cycle());
         for ((_, x), colour) in limits.clone() {
-            let ends = [(*x, bottom), (*x, 0.0)];
-            chart
-                .plotting_area()
-                .draw(&PathElement::new(ends, colour.stroke_width(2)))?;
+            let ends = [bottom, 0.0].map(|y| chart.backend_coord(&(*x, y)));
+            area.draw(&PathElement::new(ends, colour.stroke_width(2)))?;
         }
         Ok(limits.map(|(limit, colour)| (&limit.0, colour)).collect())
     }
@@ -179,19 +169,12 @@ impl Display for BarChart {
 /// The range of an axis. `plotters` cannot place ticks on one that is empty, or too narrow for
 /// the precision of its ends.
 fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
-    let values = values.map(|value| value.clamp(-1e30, 1e30));
-    let ends = values.fold(None, |ends: Option<(f64, f64)>, value| {
-        Some(ends.map_or((value, value), |(low, high)| {
-            (low.min(value), high.max(value))
-        }))
-    });
-    let (low, high) = ends.unwrap_or_default();
+    let values = Vec::from_iter(values);
+    let end = |pick| values.iter().copied().reduce(pick).unwrap_or(0.0);
+    let [low, high] = [f64::min, f64::max].map(end);
     let scale = low.abs().max(1.0);
-    low..if high - low > 1e-9 * scale {
-        high
-    } else {
-        low + scale
-    }
+    let is_wide = high - low > 1e-9 * scale;
+    low..if is_wide { high } else { low + scale }
 }
 
 type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
@@ -202,7 +185,7 @@ fn axes<'a, 'b>(
     left: u32,
     x: Range<f64>,
     y: Range<f64>,
-    labels: Option<[&str; 2]>,
+    labels: Option<&[String; 2]>,
 ) -> anyhow::Result<Chart<'a, 'b>> {
     let mut chart = ChartBuilder::on(area)
         .margin(8)
@@ -225,10 +208,8 @@ fn axes<'a, 'b>(
 
 fn tick(value: &f64) -> String {
     let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
-    let (unit, suffix) = units
-        .into_iter()
-        .find(|it| value.abs() >= it.0)
-        .unwrap_or((1.0, ""));
+    let fitting = units.into_iter().find(|it| value.abs() >= it.0);
+    let (unit, suffix) = fitting.unwrap_or((1.0, ""));
     format!("{}{suffix}", (value / unit) as f32)
 }
 
@@ -243,17 +224,12 @@ fn figure<'a>(
     let legend = draw(&SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area());
     // In HTML the namespace is implied, and without it the page holds no URL at all.
     let svg = svg.replacen("xmlns=\"http://www.w3.org/2000/svg\"", "role=\"img\"", 1);
-    write!(
-        f,
-        "<figure><figcaption>{}</figcaption>\n{svg}<div class='legend'>",
-        escape(title)
-    )?;
+    let title = escape(title);
+    writeln!(f, "<figure><figcaption>{title}</figcaption>")?;
+    write!(f, "{svg}<div class='legend'>")?;
     for (name, RGBColor(r, g, b)) in legend.map_err(|_| fmt::Error)? {
-        write!(
-            f,
-            "<span><b style='color:rgb({r},{g},{b})'>■</b> {}</span> ",
-            escape(name)
-        )?;
+        let (style, name) = (format!("color:rgb({r},{g},{b})"), escape(name));
+        write!(f, "<span><b style='{style}'>■</b> {name}</span> ")?;
     }
     writeln!(f, "</div></figure>")
 }

@@ -113,6 +113,28 @@ mod tests {
     }
 
     #[test]
+    fn any_two_numbers_can_be_drawn() {
+        let numbers = [
+            0.0,
+            5e-324,
+            1e-8,
+            -1.0,
+            1e17,
+            1e17 + 16.0,
+            f64::MAX,
+            f64::MIN,
+            f64::NAN,
+        ];
+        for (a, b) in numbers.iter().flat_map(|&a| numbers.map(|b| (a, b))) {
+            let mut page = Page::new("");
+            page.line_chart(LineChart::new("", "", "").line("", [(a, b), (b, a)]));
+            page.bar_chart(BarChart::new("").bar("", a).limit("", b));
+            let html = page.to_string();
+            assert!(!html.contains("NaN") && !html.contains("inf"), "{a} {b}");
+        }
+    }
+
+    #[test]
     fn a_long_series_is_thinned_and_keeps_its_spike() {
         let points = (0..200_000).map(|x| (f64::from(x), f64::from(u8::from(x == 77_777))));
         let svg = LineChart::new("", "", "").line("", points).to_string();

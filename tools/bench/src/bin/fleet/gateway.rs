@@ -12,7 +12,6 @@ use hybrid_kem::{Address, Event, Instant, NodeId, Received, SendError, Transmit}
 use rand_core::CryptoRng;
 
 use crate::fleet::{Device, Fleet, Gateway, MTU};
-use crate::heap;
 
 /// About what the 4 MiB that the tokio adapter asks for holds on Linux.
 const SOCKET_BUFFER: usize = 2048;
@@ -22,7 +21,7 @@ const BATCH: usize = 16;
 pub struct Timed {
     pub endpoint: Gateway,
     /// The bytes that the endpoint holds on the heap.
-    pub heap: isize,
+    pub heap: i64,
     pub busy: Duration,
     system_calls: Duration,
     /// When the core has finished what it has begun.
@@ -35,13 +34,19 @@ fn instant(time: Duration) -> Instant {
     Instant::from_millis(time.as_micros().div_ceil(1000) as u64)
 }
 
+/// What `call` returns, and the bytes that it allocated less those that it freed.
+fn counted<T>(call: impl FnOnce() -> T) -> (T, i64) {
+    let mut result = None;
+    let heap = allocation_counter::measure(|| result = Some(call()));
+    (result.expect("the call has run"), heap.bytes_current)
+}
+
 impl Timed {
     pub fn new(fleet: &Fleet, system_calls: Duration) -> Self {
-        let before = heap::held();
-        let endpoint = fleet.gateway();
+        let (endpoint, heap) = counted(|| fleet.gateway());
         Self {
             endpoint,
-            heap: heap::held() - before,
+            heap,
             busy: Duration::ZERO,
             system_calls,
             free_at: Duration::ZERO,
@@ -51,9 +56,8 @@ impl Timed {
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut Gateway) -> T) -> T {
-        let before = heap::held();
-        let result = call(&mut self.endpoint);
-        self.heap += heap::held() - before;
+        let (result, heap) = counted(|| call(&mut self.endpoint));
+        self.heap += heap;
         result
     }
 

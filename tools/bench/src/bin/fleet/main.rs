@@ -6,7 +6,6 @@ mod costs;
 mod crowd;
 mod fleet;
 mod gateway;
-mod heap;
 mod loopback;
 
 use bench::Figures;
