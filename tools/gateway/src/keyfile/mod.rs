@@ -16,7 +16,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hybrid_kem::fleet::{Credential, ISSUER_KEY_LEN, RevocationList};
 use hybrid_kem::provider::Provider;
-use hybrid_kem::{Kem, StaticKey, Suite};
+use hybrid_kem::{Kem, StaticKey, Suite, is_blank};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
@@ -187,8 +187,9 @@ impl Key {
             "the key has {digits} hex digits, not {}",
             2 * len
         );
+        // Flash can be written in part, so each 32 bytes are also tested alone.
         ensure!(
-            !hybrid_kem::is_blank(&bytes),
+            !is_blank(&bytes) && !bytes.chunks_exact(32).any(is_blank),
             "the key is blank: it, or a part of it, is all zeros or all 0xff, as erased flash is; \
              make a new one with `pqlink keygen`"
         );
