@@ -1,7 +1,4 @@
 //! Big-endian fields, read and written without a panic.
-//!
-//! The methods for fixed widths are always inlined. Within an array their checks then fold away,
-//! and each field is one load or store.
 
 pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
 
@@ -10,36 +7,35 @@ impl<'a> Reader<'a> {
         self.0.split_off(..len)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn array<const N: usize>(&mut self) -> Option<&'a [u8; N]> {
         let array;
         (array, self.0) = self.0.split_first_chunk()?;
         Some(array)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u8(&mut self) -> Option<u8> {
         Some(u8::from_be_bytes(*self.array()?))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u16(&mut self) -> Option<u16> {
         Some(u16::from_be_bytes(*self.array()?))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u32(&mut self) -> Option<u32> {
         Some(u32::from_be_bytes(*self.array()?))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn u64(&mut self) -> Option<u64> {
         Some(u64::from_be_bytes(*self.array()?))
     }
 }
 
 /// Copies `part` to `out[at..]` and returns its length, or 0 if it does not fit.
-#[inline(never)]
 pub(crate) fn put(out: &mut [u8], at: usize, part: &[u8]) -> usize {
     match out.get_mut(at..).and_then(|it| it.get_mut(..part.len())) {
         Some(room) => {
@@ -57,7 +53,7 @@ pub(crate) fn write(out: &mut [u8], parts: &[&[u8]]) -> usize {
 }
 
 /// One step of [`join`]. Returns where the next field begins.
-#[inline(always)]
+#[inline]
 pub(crate) fn set<const LEN: usize, const N: usize>(
     out: &mut [u8; LEN],
     at: usize,

@@ -176,6 +176,9 @@ pub(crate) const fn links<P: Provider>(pattern: Pattern) -> bool {
 
 /// A suite that the provider supports, unchanged, but with each part for which the provider has only
 /// one choice as a constant. The compiler can then work out the lengths of its messages.
+///
+/// That needs this, the accessors of [`Suite`] and the functions of `layout` to be inlined even in a
+/// build for size, where it saves the sensor 600 bytes of flash.
 #[inline(always)]
 pub(crate) const fn narrow<P: Provider>(suite: Suite) -> Suite {
     let only_512 = matches!(SizesOf::<P>::LARGEST, Kem::MlKem512);

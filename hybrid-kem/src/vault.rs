@@ -25,7 +25,6 @@ impl<T> Vault<T> {
         Self(Content::Full(value))
     }
 
-    #[inline(always)]
     pub(crate) fn get(&self) -> Option<&T> {
         match &self.0 {
             Content::Full(value) => Some(value),
@@ -33,7 +32,6 @@ impl<T> Vault<T> {
         }
     }
 
-    #[inline(always)]
     pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
         match &mut self.0 {
             Content::Full(value) => Some(value),
@@ -42,14 +40,12 @@ impl<T> Vault<T> {
     }
 
     /// Takes a function, so that a large value can be built in its place and not on the stack.
-    #[inline(always)]
     pub(crate) fn set(&mut self, value: impl FnOnce() -> T) {
         self.clear();
         // An assignment would first build the value elsewhere, in case the old one had a destructor.
         mem::forget(mem::replace(&mut self.0, Content::Full(value())));
     }
 
-    #[inline(never)]
     pub(crate) fn clear(&mut self) {
         self.0 = Content::Empty(MaybeUninit::uninit());
         if let Content::Empty(bytes) = &mut self.0 {

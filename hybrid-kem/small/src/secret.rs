@@ -6,7 +6,8 @@ use crate::backend::FRAMES_LEN;
 ///
 /// Wiping named buffers misses what the compiler spills and copies, so the frames themselves are
 /// cleared. [`FRAMES_LEN`] reaches all that hold secrets in optimised builds, as
-/// `cargo xtask check small` tests.
+/// `cargo xtask check small` tests. The `inline` attributes in `kem` and `portable` are what keeps
+/// the frames within that depth at every opt-level, so run that check after changing one.
 #[inline(always)]
 pub(crate) fn wiping_frames<T>(operation: impl FnOnce() -> T) -> T {
     #[inline(never)]

@@ -11,7 +11,7 @@ pub(super) struct Symmetric {
     ck: Secret,
     /// The cipher state, which has a key once `n` is there.
     k: Secret,
-    n: Option<u32>,
+    n: Option<u8>,
 }
 
 /// What a handshake leaves behind.
@@ -125,7 +125,7 @@ impl Symmetric {
         if let (Some(n), Some((data, tag))) = (self.n, field.split_last_chunk_mut()) {
             let backend = provider.cipher();
             let key = backend.load(self.cipher, &self.k)?;
-            *tag = backend.seal(&key, &nonce(self.cipher, n), &self.h, data)?;
+            *tag = backend.seal(&key, &nonce(self.cipher, n.into()), &self.h, data)?;
             self.n = Some(n + 1);
         }
         self.mix_hash(provider.hash(), field)
@@ -145,7 +145,7 @@ impl Symmetric {
         let key = backend.load(self.cipher, &self.k)?;
         self.n = Some(n + 1);
         backend
-            .open(&key, &nonce(self.cipher, n), &aad, data, tag)
+            .open(&key, &nonce(self.cipher, n.into()), &aad, data, tag)
             .map_err(|error| match error {
                 BackendError::Rejected => Failure::NotAuthentic,
                 _ => Failure::Backend(error),

@@ -13,7 +13,7 @@ pub(super) type PackedBlock = [[u8; 3]; 8];
 pub(super) const POLY_LEN: usize = 384;
 
 /// The two 12-bit values of three bytes.
-#[inline(always)]
+#[inline]
 pub(super) fn split([low, middle, high]: [u8; 3]) -> [i16; 2] {
     let bits = u32::from_le_bytes([low, middle, high, 0]);
     [(bits & 0xfff) as i16, (bits >> 12) as i16]
@@ -30,7 +30,7 @@ pub(super) fn encode(poly: &Poly, bytes: &mut [u8; POLY_LEN]) {
 }
 
 /// ByteDecode₁₂ of one block, without its reduction: products accept any 12-bit representative.
-#[inline(always)]
+#[inline]
 pub(super) fn decode(bytes: &PackedBlock, block: &mut Block) {
     for (pair, &bytes) in block.as_chunks_mut().0.iter_mut().zip(bytes) {
         *pair = split(bytes);
@@ -86,7 +86,7 @@ pub(super) fn difference(poly: &Poly, d: u32, bytes: &[u8]) -> Option<u32> {
 }
 
 /// Pairs each item with the next d bits.
-#[inline(always)]
+#[inline]
 fn unpack<I: IntoIterator>(
     items: I,
     d: u32,

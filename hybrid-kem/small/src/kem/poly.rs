@@ -20,12 +20,12 @@ pub(crate) type Poly = Blocks<16>;
 impl<const N: usize> Blocks<N> {
     pub(crate) const ZERO: Self = Self([[0; 16]; N]);
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn coefficients(&self) -> &[i16] {
         self.0.as_flattened()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn coefficients_mut(&mut self) -> &mut [i16] {
         self.0.as_flattened_mut()
     }
@@ -53,7 +53,7 @@ impl Poly {
 
     /// Adds a ∘ b / R to block `index`. `a` is a window that slides along its polynomial, holding
     /// block `index` at `index % N`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn multiply_add<const N: usize>(&mut self, a: &Blocks<N>, b: &Poly, index: usize) {
         backend::multiply_add(self, a, b, index);
     }

@@ -62,7 +62,7 @@ pub(super) fn add_noise(
 
 /// Four coefficients come from η bytes, which are eight fields of η bits. They are spelt out,
 /// because a build for size would leave a loop over them rolled and take three times as long.
-#[inline(always)]
+#[inline]
 fn add_binomial<const ETA: usize>(sponge: &mut Sponge, sum: &mut Poly) {
     let lowest_bits = const { ((1 << (8 * ETA)) - 1) / ((1 << ETA) - 1) };
     let mut bytes = [[0; ETA]; 8];
@@ -85,7 +85,7 @@ fn add_binomial<const ETA: usize>(sponge: &mut Sponge, sum: &mut Poly) {
 }
 
 /// Adds the lowest field and subtracts the next.
-#[inline(always)]
+#[inline]
 fn add_difference<const ETA: usize>(x: &mut i16, fields: u32) {
     let mask = const { (1 << ETA) - 1 };
     *x = x.wrapping_add((fields & mask).wrapping_sub(fields >> ETA & mask) as i16);
