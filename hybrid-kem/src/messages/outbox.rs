@@ -176,16 +176,8 @@ impl<S: Store<u8>> Outbox<S> {
         if take(&mut self.lost_place) {
             return Some(Event::PeerLostPlace(channel));
         }
-        if self.may_number(now) && self.holds_numbers {
-            let (ticket, number) = (self.ticket(self.fresh_serial), self.fresh);
-            self.give_number(State::HELD);
-            let name = Name {
-                flow: self.flow,
-                channel,
-                number,
-            };
-            return Some(Event::Numbered { ticket, name });
-        }
+        let may_number = self.may_number(now);
+        // Outcomes come first, so that a store never holds the names of two flows.
         let first = self.queue.entry(self.queue.head())?;
         if let Some(outcome) = first.state.outcome() {
             let (ticket, len) = (self.ticket(self.head_serial), first.len);
@@ -196,6 +188,16 @@ impl<S: Store<u8>> Outbox<S> {
                 len,
                 outcome,
             });
+        }
+        if may_number && self.holds_numbers {
+            let (ticket, number) = (self.ticket(self.fresh_serial), self.fresh);
+            self.give_number(State::HELD);
+            let name = Name {
+                flow: self.flow,
+                channel,
+                number,
+            };
+            return Some(Event::Numbered { ticket, name });
         }
         let offset = self.queue.lacks()?;
         let ask = !self.asked_for_bytes && !self.queue.is_full();

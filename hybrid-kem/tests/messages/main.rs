@@ -1,6 +1,7 @@
 //! The message layer on real links, in virtual time.
 
 mod calls;
+mod chaos;
 mod harness;
 mod hub;
 mod paths;

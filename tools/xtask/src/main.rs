@@ -81,6 +81,7 @@ const BESIDE: [&str; 4] = ["month", "deny", "oldest", "packages"];
 const SOAKS: &[Job] = &[
     ("explore", assurance::explore),
     ("broken-rules", assurance::rules::soak),
+    ("messages", assurance::messages),
     ("month", assurance::months),
     ("mutants", assurance::mutants::soak),
     ("fuzz", fuzz::soak),

@@ -20,6 +20,7 @@ const LONGEST_RUN: usize = 150;
 struct Setup {
     lengths: &'static [u8],
     outbox: usize,
+    inbox: usize,
     /// The message that the receiver declines.
     declined: Option<u8>,
     /// Whether the receiver reads each piece as it comes.
@@ -86,7 +87,7 @@ fn content(setup: &Setup, message: u8) -> Vec<u8> {
 impl World {
     fn new(setup: &Setup, upsets: u8) -> Self {
         let mut world = Self {
-            ends: [End::new(setup.outbox, 0), End::new(0, 64)],
+            ends: [End::new(setup.outbox, 0), End::new(0, setup.inbox)],
             paths: Default::default(),
             late: Default::default(),
             upsets,
@@ -286,6 +287,8 @@ impl World {
             }
             Event::Numbered { name, .. } => {
                 sender.release(name).unwrap();
+                let is_new = self.names.iter().all(|it| it.1 != name);
+                ensure(is_new, "two messages have one name")?;
                 let unnamed = self.unsettled.iter().find(|&&it| self.name(it).is_none());
                 self.names.push((*unnamed.unwrap(), name));
             }
@@ -360,6 +363,7 @@ fn search(name: &str, setup: Setup, upsets: u8) {
 const SHORT: Setup = Setup {
     lengths: &[3, 3],
     outbox: 200,
+    inbox: 64,
     declined: None,
     in_pieces: false,
 };
@@ -369,7 +373,8 @@ const DECLINED: Setup = Setup {
 };
 /// The first message takes two records, and the two overfill the inbox.
 const SPLIT: Setup = Setup {
-    lengths: &[40, 25],
+    lengths: &[40, 2],
+    inbox: 41,
     in_pieces: true,
     ..SHORT
 };

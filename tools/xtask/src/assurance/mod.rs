@@ -1,5 +1,6 @@
 //! The long tests of `docs/assurance.md`, and the checks that those tests can fail.
 
+mod message_rules;
 pub(crate) mod mutants;
 pub(crate) mod rules;
 mod scratch;
@@ -20,6 +21,12 @@ pub(crate) fn months() -> Result<()> {
 
 pub(crate) fn explore() -> Result<()> {
     run_ignored("--release --package hybrid-kem --test explore")
+}
+
+/// A million messages on real links, and the layer's deeper searches.
+pub(crate) fn messages() -> Result<()> {
+    run_ignored("--release --package hybrid-kem --test messages")?;
+    run_ignored("--release --package hybrid-kem --lib messages::")
 }
 
 fn run_ignored(tests: &str) -> Result<()> {

@@ -4,16 +4,16 @@ use anyhow::{Result, ensure};
 
 use super::scratch::{Edits, SWITCH, Scratch};
 
-struct Break {
-    name: &'static str,
+pub(super) struct Break {
+    pub(super) name: &'static str,
     /// Under `hybrid-kem/src`.
-    file: &'static str,
+    pub(super) file: &'static str,
     /// An expression, and what takes its place.
-    from: &'static str,
-    to: &'static str,
-    /// The test of `hybrid-kem/tests/explore` that must fail, and what it must report.
-    search: &'static str,
-    counterexample: &'static str,
+    pub(super) from: &'static str,
+    pub(super) to: &'static str,
+    /// The test of `hybrid-kem/tests/explore`, or of the message layer, that must fail, and what it must report.
+    pub(super) search: &'static str,
+    pub(super) counterexample: &'static str,
 }
 
 const BREAKS: &[Break] = &[
@@ -131,12 +131,22 @@ const BREAKS: &[Break] = &[
     },
 ];
 
+fn breaks() -> impl Iterator<Item = &'static Break> {
+    BREAKS.iter().chain(super::message_rules::BREAKS)
+}
+
 pub(crate) fn soak() -> Result<()> {
     let scratch = Scratch::new("broken-rules")?;
     scratch.write(&edits(&scratch)?)?;
-    for (number, change) in BREAKS.iter().enumerate() {
+    for (number, change) in breaks().enumerate() {
+        let target = match change.search.starts_with("messages::") {
+            true => "--lib",
+            false => "--test explore",
+        };
         let output = scratch
-            .test("--package hybrid-kem --test explore -- --include-ignored --exact")
+            .test(&format!(
+                "--package hybrid-kem {target} -- --include-ignored --exact"
+            ))
             .arg(change.search)
             .env(SWITCH, number.to_string())
             .stderr(std::process::Stdio::inherit())
@@ -150,7 +160,9 @@ pub(crate) fn soak() -> Result<()> {
             change.counterexample
         );
         println!("If {}: {}", change.name, change.counterexample);
-        let steps = run.lines().filter(|line| line.starts_with("  node"));
+        let steps = run
+            .lines()
+            .filter(|line| line.starts_with("  node") || line.starts_with("  step"));
         steps.for_each(|step| println!("{step}"));
     }
     Ok(())
@@ -158,7 +170,7 @@ pub(crate) fn soak() -> Result<()> {
 
 fn edits(scratch: &Scratch) -> Result<Edits> {
     let mut edits = Edits::new();
-    for (number, Break { file, from, to, .. }) in BREAKS.iter().enumerate() {
+    for (number, Break { file, from, to, .. }) in breaks().enumerate() {
         let name = format!("hybrid-kem/src/{file}");
         let original = scratch.original(&name)?;
         ensure!(
