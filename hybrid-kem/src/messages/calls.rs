@@ -41,7 +41,7 @@ impl Options {
         }
     }
 
-    /// The time at which the message ends as [expired](super::Outcome::Expired). It is never begun
+    /// The time at which the message ends as [expired](super::Outcome::Expired). None of it is sent
     /// after that, but its outcome waits for those of the messages before it. Sleep counts.
     #[must_use]
     pub const fn with_expiry(mut self, expiry: Instant) -> Self {
@@ -176,7 +176,9 @@ impl<M: Memory> Messages<M> {
 
     #[inline]
     fn queue(&mut self, options: Options, len: usize, data: &[u8]) -> Result<Ticket, Error> {
-        if self.state.peer_lacks_messages() {
+        if self.state.suspended {
+            return Err(Error::Suspended);
+        } else if self.state.peer_lacks_messages() {
             return Err(Error::PeerLacksMessages);
         }
         let len = u32::try_from(len).ok().filter(|&len| len <= MAX_MESSAGE);
@@ -242,7 +244,8 @@ impl<M: Memory> Messages<M> {
     }
 
     /// Reads the next whole message without acknowledging it, as when it must first be stored. Later
-    /// ones can be read meanwhile. Follow it with [`acknowledge`](Self::acknowledge).
+    /// ones can be read meanwhile. Follow it with [`acknowledge`](Self::acknowledge); if the node is
+    /// [suspended](Self::suspend) before that, the message comes again.
     pub fn read(&mut self, channel: ChannelId) -> Option<Message<'_>> {
         self.read_whole(channel, false)
     }
@@ -303,6 +306,17 @@ impl<M: Memory> Messages<M> {
         Ok(())
     }
 
+    /// Gives the last name that the store knows of, when all its named messages have had outcomes.
+    /// Before a new flow begins, [`Event::PeerIsAhead`](super::Event::PeerIsAhead) then shows whether
+    /// the peer has had later ones. With [named](Options::named) messages this is not needed.
+    ///
+    /// # Errors
+    /// If the channel has no buffers, or already has messages.
+    pub fn restore_flow(&mut self, last: Name) -> Result<(), Error> {
+        let outbox = &mut self.channel(last.channel)?.outbox;
+        outbox.restore_flow(last.flow, last.number.saturating_add(1))
+    }
+
     /// From now on each message on this channel waits, once it is [named](super::Event::Numbered),
     /// until it is [released](Self::release). Store the name meanwhile, and after a restart queue
     /// the message as [`Options::named`]: the peer then takes it only once.
@@ -322,7 +336,7 @@ impl<M: Memory> Messages<M> {
     }
 
     /// Forgets all marks, and all messages without giving their outcomes, because the store knows
-    /// better: another gateway may have served the peer meanwhile. Nothing is sent until
+    /// better: another gateway may have served the peer meanwhile. Nothing is sent or reported until
     /// [`reloaded`](Self::reloaded), so the marks and messages can take their time to load.
     pub fn reload(&mut self) {
         self.state.reloading = true;

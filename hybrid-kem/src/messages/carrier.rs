@@ -29,6 +29,7 @@ pub struct Resumed {
     pub messages: bool,
 }
 
+// A driver's frame lies under every KEM operation, so what it calls here is not inlined into it.
 impl<M: Memory> Messages<M> {
     /// Brings the layer up to date with the time and the peer's session. If records can be sent,
     /// returns the most plaintext that one may have.
@@ -59,6 +60,7 @@ impl<M: Memory> Messages<M> {
     }
 
     /// Takes the plaintext of a message record from the peer.
+    #[inline(never)]
     pub(super) fn receive<P: Provider, S: Storage, R: RekeyPolicy>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,
@@ -82,6 +84,7 @@ impl<M: Memory> Messages<M> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn expire<P: Provider, S: Storage, R: RekeyPolicy>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,
@@ -93,6 +96,7 @@ impl<M: Memory> Messages<M> {
     }
 
     /// `out` must hold [`MIN_MTU`](crate::MIN_MTU) bytes.
+    #[inline(never)]
     pub(super) fn transmit<P: Provider, S: Storage, R: RekeyPolicy>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,
@@ -106,6 +110,7 @@ impl<M: Memory> Messages<M> {
         let now = endpoint.now();
         if let Some(ready) = endpoint.ready_at() {
             self.state.send_at = Some(self.state.time_of(ready) as Millis);
+            self.tidy();
             return Ok(None);
         }
         // A full record takes its airtime, and its answer may wait for one that the peer has sent.
@@ -135,12 +140,12 @@ impl<M: Memory> Messages<M> {
     /// Moves the session, if there is one, and the layer's state into retained RAM, destroying both
     /// here. Returns whether there was a session.
     ///
-    /// That memory has room for about 240 bytes of outbox with one channel, and 45 fewer with each
+    /// That memory has room for about 220 bytes of outbox with one channel, and 45 fewer with each
     /// further one. [`suspend_into`](Self::suspend_into) takes more.
     ///
     /// # Errors
-    /// If the waiting messages do not fit. Nothing has then changed: stay awake, or
-    /// [`cancel`](Self::cancel) them and poll their outcomes.
+    /// If the waiting messages do not fit: stay awake, or [`cancel`](Self::cancel) them and poll their
+    /// outcomes. Also if it is already suspended, or a name is held. Nothing has then changed.
     pub fn suspend<P: Provider, R: RekeyPolicy, const KEYS: usize>(
         &mut self,
         link: &mut Link<'_, P, R, KEYS>,
@@ -150,7 +155,7 @@ impl<M: Memory> Messages<M> {
         self.suspend_into(link, now, retained, &mut [])
     }
 
-    /// As [`suspend`](Self::suspend), with more retained RAM for the layer. The outboxes' sizes, 30
+    /// As [`suspend`](Self::suspend), with more retained RAM for the layer. The outboxes' sizes, 50
     /// bytes, and 150 for each channel are always enough.
     ///
     /// # Errors
@@ -162,7 +167,11 @@ impl<M: Memory> Messages<M> {
         retained: &mut Retained<'_>,
         more: &mut [u8],
     ) -> Result<bool, Error> {
-        if now > self.state.reading {
+        if self.state.suspended {
+            return Err(Error::Suspended);
+        } else if self.channels().iter().any(|it| it.outbox.is_holding()) {
+            return Err(Error::NamesHeld);
+        } else if now > self.state.reading {
             self.state.advance(now);
         }
         let len = self.save(&mut []);
@@ -174,6 +183,7 @@ impl<M: Memory> Messages<M> {
         self.save(body);
         bytes::put(seal, 0, &snapshot::seal(body.get(..len).unwrap_or(&[])));
         self.clear();
+        self.state.suspended = true;
         retained.flush_beside(more);
         retained.flush();
         Ok(had_session)
@@ -183,11 +193,14 @@ impl<M: Memory> Messages<M> {
     /// where [`Link::resume`] would be, with the same channels, and before sending anything. The
     /// link then asks the peer for waiting messages, with the first datagram that it sends.
     ///
+    /// A snapshot replaces any marks that were restored from flash, which are never newer. So restore
+    /// those first, and queue stored messages afterwards, if [`Resumed::messages`] is false.
+    ///
     /// `slept` is `None` if no clock can tell. The session then ends, but the messages go on, and the
     /// sleep counts for nothing towards their expiries.
     ///
     /// # Errors
-    /// If messages have already been queued. Nothing has then changed.
+    /// If there is a snapshot and messages have already been queued. Nothing has then changed.
     pub fn resume<P: Provider, R: RekeyPolicy, const KEYS: usize>(
         &mut self,
         link: &mut Link<'_, P, R, KEYS>,
@@ -210,14 +223,15 @@ impl<M: Memory> Messages<M> {
         more: &mut [u8],
         slept: impl Into<Option<Duration>>,
     ) -> Result<Resumed, Error> {
-        if self.channels().iter().any(|it| it.outbox.unsettled() > 0) {
-            return Err(Error::AlreadyInUse);
-        }
         let slept = slept.into();
         let has_layer = !retained.is_version_1();
         let (seal, memory) = parts(retained, more);
-        let body = snapshot::unseal(seal, memory).unwrap_or(&[]);
-        let messages = self.load(body, now, slept.map_or(0, time::millis));
+        let body = snapshot::unseal(seal, memory);
+        if body.is_some() && self.status().unsettled > 0 {
+            return Err(Error::AlreadyInUse);
+        }
+        let messages = body.is_some_and(|it| self.load(it, now, slept.map_or(0, time::millis)));
+        self.state.suspended = false;
         if has_layer {
             snapshot::erase(seal);
             snapshot::erase(memory);
@@ -225,7 +239,7 @@ impl<M: Memory> Messages<M> {
         retained.flush_beside(more);
         // This writes the erasure through, before any record is sent.
         let session = link.wake(now, retained, slept);
-        if session.is_err() {
+        if messages && session.is_err() {
             self.state.session = None;
         }
         Ok(Resumed { session, messages })
@@ -239,7 +253,8 @@ fn parts<'m>(retained: &'m mut Retained<'_>, more: &'m mut [u8]) -> (&'m mut [u8
     (seal, body)
 }
 
-/// The layer of a [`Link`], or of an endpoint with one peer.
+/// The layer of a [`Link`], or of an endpoint with one peer; for more there is [`Hub`](super::Hub).
+/// If the peer's id changes, the messages for the old one end as expired and its marks are forgotten.
 impl<M: Memory> Layer for Messages<M> {
     type Event = Event;
 
@@ -322,7 +337,7 @@ impl<M: Memory> Messages<M> {
         endpoint.offer_messages();
         endpoint.advance(now);
         if let Some(peer) = endpoint.only_peer() {
-            self.state.peer = peer;
+            self.set_peer(peer);
         }
     }
 }

@@ -55,7 +55,10 @@ impl<B: Bytes> fmt::Debug for Buffers<B> {
 /// the allocator, and an idle one takes nothing.
 #[cfg(feature = "alloc")]
 #[derive(Clone, Debug)]
-pub struct Limits([Option<Sizes>; ChannelId::COUNT]);
+pub struct Limits {
+    channels: [Option<Sizes>; ChannelId::COUNT],
+    pub(super) peers: u32,
+}
 
 #[cfg(feature = "alloc")]
 #[derive(Clone, Copy, Debug)]
@@ -74,13 +77,21 @@ impl Limits {
     pub const fn new() -> Self {
         let outbox = Self::DEFAULT_MESSAGE + super::OUTBOX_OVERHEAD;
         let inbox = Self::DEFAULT_MESSAGE + 3;
-        Self([None; _]).with_channel(ChannelId::APPLICATION, outbox, inbox)
+        let (channels, peers) = ([None; _], 1 << 18);
+        Self { channels, peers }.with_channel(ChannelId::APPLICATION, outbox, inbox)
+    }
+
+    /// Sets how many peers a [`Hub`](super::Hub) keeps, with or without a session: 262,144 by default.
+    #[must_use]
+    pub const fn with_peers(mut self, peers: u32) -> Self {
+        self.peers = peers;
+        self
     }
 
     /// Adds a channel, or gives it other sizes.
     #[must_use]
     pub const fn with_channel(mut self, channel: ChannelId, outbox: usize, inbox: usize) -> Self {
-        self.0[channel.number() as usize] = Some(Sizes {
+        self.channels[channel.number() as usize] = Some(Sizes {
             outbox,
             inbox,
             limit: whole_limit(inbox),
@@ -91,7 +102,7 @@ impl Limits {
     /// As [`Buffers::with_limit`], for a channel that has been added.
     #[must_use]
     pub const fn with_limit(mut self, channel: ChannelId, limit: u32) -> Self {
-        if let Some(sizes) = &mut self.0[channel.number() as usize] {
+        if let Some(sizes) = &mut self.channels[channel.number() as usize] {
             sizes.limit = limit;
         }
         self
@@ -101,7 +112,7 @@ impl Limits {
         /// The holes that a stream may have before records beyond them are dropped.
         const HOLES: usize = 256;
 
-        let channels = (0..).zip(self.0).filter_map(|(number, sizes)| {
+        let channels = (0..).zip(self.channels).filter_map(|(number, sizes)| {
             let (channel, sizes) = (ChannelId::new(number)?, sizes?);
             let bytes = |size| Growing::up_to(size).secret_if(channel.is_secret());
             let mut inbox = Inbox::new(channel, bytes(sizes.inbox), Growing::up_to(HOLES), 0);

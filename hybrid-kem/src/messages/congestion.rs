@@ -177,9 +177,18 @@ impl Congestion {
         begins
     }
 
-    /// Section 7.6.2: persistent congestion.
-    pub(super) fn collapse(&mut self, next: u32) {
-        self.on_lost(next, next);
-        self.window = 2 * self.datagram;
+    /// Section 7.6.2: persistent congestion, as of the probe that is numbered `next`. The threshold
+    /// is halved only the `first` time, and not again when the probes are found lost.
+    pub(super) fn collapse(&mut self, next: u32, first: bool) {
+        if first {
+            self.on_lost(next, next);
+        }
+        (self.window, self.recovery) = (2 * self.datagram, next.saturating_add(1));
+    }
+
+    /// RFC 9000, section 9.4: what was learnt of one path says nothing of another.
+    pub(super) fn change_path(&mut self, next: u32) {
+        (self.window, self.threshold) = (self.initial_window(), u32::MAX);
+        self.recovery = next;
     }
 }

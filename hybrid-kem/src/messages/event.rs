@@ -49,6 +49,9 @@ pub enum Event {
     /// The peer no longer knows of messages that it acknowledged: it has lost its state, or is
     /// another node. Delivery goes on from the first message without an outcome.
     PeerLostPlace(ChannelId),
+    /// The peer has had messages of a restored flow that the store knows nothing of, so the store has
+    /// been rolled back. Messages in it that have no name may have arrived under one.
+    PeerIsAhead(ChannelId),
     /// The peer takes only plain records, so the messages that were waiting for it are refused.
     PeerLacksMessages,
     /// Under [`hold_numbers`](super::Messages::hold_numbers), a message has got its name. It is
@@ -99,6 +102,8 @@ reasons! {
         OutOfOrder = "named messages must be of one flow, in order, and before any other",
         SnapshotTooLong = "the waiting messages do not fit in the retained memory",
         AlreadyInUse = "messages were queued before resuming",
+        Suspended = "the layer is suspended, and must be resumed first",
+        NamesHeld = "a name has not been released",
     }
 }
 

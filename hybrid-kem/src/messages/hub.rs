@@ -20,12 +20,17 @@ use crate::{
 /// The lists of rows that may have an event, and a datagram.
 const EVENTS: usize = 0;
 const DATAGRAMS: usize = 1;
+/// How many rows one newcomer may look at when the hub is full.
+const EVICTION_TRIES: usize = 64;
 
 /// One [`Messages`] for each peer of an [`Endpoint`]: the layer of a gateway.
 ///
 /// A peer gets its own when it first sends a message record or is [named](Self::peer). That
 /// outlives its sessions, since the marks in it keep a message from being taken twice, and stays
 /// until it is [removed](Self::remove). An idle peer costs no time, and on the heap no buffers.
+///
+/// In a full hub, a newcomer takes the place of a peer that has no session and no messages, which
+/// loses its marks. If there is none, its message records are dropped as [`DropReason::TableFull`].
 ///
 /// ```
 /// use hybrid_kem::messages::{Event, GrowingPeers, Hub};
@@ -52,11 +57,12 @@ pub struct Hub<T> {
     now: Instant,
     /// When the medium is free again, if rows are waiting for that.
     ready_at: Option<Instant>,
+    /// The row that was last considered for eviction.
+    hand: u32,
 }
 
 impl<M: Memory, const PEERS: usize> Hub<FixedPeers<M, PEERS>> {
-    /// A hub that gives each peer one of these. When none is left, other peers' message records are
-    /// dropped as [`DropReason::TableFull`].
+    /// A hub that gives each peer one of these.
     pub fn fixed(messages: [Messages<M>; PEERS]) -> Self {
         Self::on(FixedPeers::new(messages))
     }
@@ -78,10 +84,11 @@ impl<T: Peers> Hub<T> {
             next_flow: None,
             now: Instant::ZERO,
             ready_at: None,
+            hand: 0,
         }
     }
 
-    /// This peer's messages, which are made if it has none, unless a fixed hub is full. The peer
+    /// This peer's messages, which are made if it has none, unless the hub is full. The peer
     /// need not have a session. Go round the driver's loop afterwards.
     pub fn peer(&mut self, peer: NodeId) -> Option<&mut Messages<T::Memory>> {
         let index = self.find_or_claim(peer)?;
@@ -109,11 +116,29 @@ impl<T: Peers> Hub<T> {
 
     fn find_or_claim(&mut self, peer: NodeId) -> Option<u32> {
         self.rows.find(peer).or_else(|| {
-            let index = self.rows.claim(peer)?;
+            let index = self.rows.claim(peer).or_else(|| {
+                self.evict();
+                self.rows.claim(peer)
+            })?;
             let row = self.rows.get_mut(index)?;
-            (row.in_use, row.messages.state.peer) = (true, peer);
+            (row.in_use, row.host) = (true, None);
+            row.messages.set_peer(peer);
             Some(index)
         })
+    }
+
+    /// Removes one dormant peer, if there is one among the next few rows.
+    fn evict(&mut self) {
+        for _ in 0..EVICTION_TRIES {
+            self.hand = self.hand.wrapping_add(1);
+            match self.rows.get(self.hand) {
+                Some(row) if row.messages.is_dormant() => {
+                    return self.remove(row.messages.state.peer);
+                }
+                Some(_) => {}
+                None => self.hand = u32::MAX,
+            }
+        }
     }
 
     /// Lends a row's messages, and has them polled afterwards.
@@ -215,6 +240,14 @@ impl<T: Peers> Layer for Hub<T> {
         if let Some(messages) = self.touch(index) {
             messages.receive(endpoint, record.data);
         }
+        if let Some(row) = self.rows.get_mut(index)
+            && row
+                .host
+                .replace(from.host())
+                .is_some_and(|old| old != from.host())
+        {
+            row.messages.recovery.change_path();
+        }
         // A probe for a peer that has just woken goes out with the acknowledgement.
         self.file(index, false);
         Ok(None)
@@ -258,7 +291,8 @@ impl<T: Peers> Layer for Hub<T> {
             }
             let transmit = row.messages.transmit(endpoint, out);
             // Writing a record can find that a message is too long, or that the peer lacks the layer.
-            if transmit != Ok(None) || row.messages.state.lacks_event {
+            // A new flow can bring a name to store.
+            if transmit != Ok(None) || row.messages.has_news() || self.next_flow != next_flow {
                 self.push(EVENTS, index);
             }
             self.next_flow = next_flow;
@@ -287,6 +321,8 @@ impl<T: Peers> Layer for Hub<T> {
                 self.touch(index);
                 return Some((peer, event));
             }
+            // An expiry must have its timer even while the row waits for the medium.
+            self.file(index, false);
         }
     }
 

@@ -365,6 +365,15 @@ impl<B: Bytes> Inbox<B> {
         Ok(())
     }
 
+    /// Whether the application has read messages that it has not acknowledged.
+    pub(super) fn is_holding(&self) -> bool {
+        self.mark < self.next
+    }
+
+    fn jump_back(&mut self) {
+        (self.next, self.offset, self.refusal, self.broken) = (self.mark, 0, 0, true);
+    }
+
     pub(super) fn mark(&self) -> Option<Mark> {
         (self.flow != 0).then_some(Mark {
             flow: self.flow,
@@ -422,6 +431,10 @@ impl<B: Bytes> Inbox<B> {
         ]);
         if codec.is_loading() {
             (self.contiguous, self.broken) = (self.consumed, broken);
+            if self.is_holding() {
+                // The application's copies may not have outlived the sleep, so they come again.
+                self.jump_back();
+            }
             self.granted = self.credit();
             self.urgent &= self.owes_mark;
             codec.require(self.offset < self.len.max(1) && self.mark <= self.next);

@@ -2,11 +2,11 @@
 
 use core::mem::take;
 
-use super::frame::{Kind, Place, Writer};
+use super::frame::{Kind, MAX_NUMBER_LEN, Place, Writer};
 use super::memory::Store;
 use super::queue::{Cursor, NEVER, Queue, State};
 use super::snapshot::Codec;
-use super::{ChannelId, Error, Event, Name, Ticket};
+use super::{ChannelId, Error, Event, MAX_MESSAGE, Name, Ticket};
 
 /// A stream that has come this far gives way to a new one, so that positions never wrap.
 const LAST_POSITION: u32 = 1 << 31;
@@ -26,6 +26,11 @@ pub(super) struct Outbox<S: Store<u8>> {
     /// This run drew the flow, and so may give numbers in it.
     owns_flow: bool,
     holds_numbers: bool,
+    /// Stating a new flow makes the peer forget its mark in the old one. So a sender with a store
+    /// states it only when a name in it has been stored, and with that the old flow's outcomes.
+    withheld: bool,
+    /// Held messages below this number have been released.
+    released: u32,
     /// The number and the address of the first message without an outcome.
     floor: u32,
     floor_at: u32,
@@ -51,6 +56,7 @@ pub(super) struct Outbox<S: Store<u8>> {
     /// Data has been sent since the last call of `poll`.
     busy: bool,
     lost_place: bool,
+    peer_is_ahead: bool,
     /// `Event::Writable` has been given and not yet answered.
     asked_for_bytes: bool,
 }
@@ -63,6 +69,8 @@ impl<S: Store<u8>> Outbox<S> {
             flow: 0,
             owns_flow: false,
             holds_numbers: false,
+            withheld: false,
+            released: 0,
             floor: 0,
             floor_at: 0,
             fresh: 0,
@@ -79,6 +87,7 @@ impl<S: Store<u8>> Outbox<S> {
             owes_floor: false,
             busy: false,
             lost_place: false,
+            peer_is_ahead: false,
             asked_for_bytes: false,
         }
     }
@@ -136,6 +145,15 @@ impl<S: Store<u8>> Outbox<S> {
         Ok(ticket)
     }
 
+    /// Takes up an earlier run's flow, all of whose messages below `next` have had their outcomes.
+    pub(super) fn restore_flow(&mut self, flow: u64, next: u32) -> Result<(), Error> {
+        if self.has_messages() {
+            return Err(Error::OutOfOrder);
+        }
+        self.set_flow(flow, next, false);
+        Ok(())
+    }
+
     /// Adds `piece`, if it lies at the offset that is lacking. Returns the offset lacking then.
     pub(super) fn write(&mut self, offset: u32, piece: &[u8]) -> Result<u32, Error> {
         let lacks = self.queue.lacks().ok_or(Error::NotWriting)?;
@@ -168,13 +186,24 @@ impl<S: Store<u8>> Outbox<S> {
             self.queue.set_state(at, State::SENT);
             at = self.after(at);
         }
+        self.released = self.released.max(name.number + 1);
+        if take(&mut self.withheld) {
+            self.restart();
+        }
         Ok(())
+    }
+
+    /// Whether the application has yet to release a name.
+    pub(super) fn is_holding(&self) -> bool {
+        self.holds_numbers && self.owns_flow && self.released.max(self.floor) < self.fresh
     }
 
     pub(super) fn poll_event(&mut self, now: u64) -> Option<Event> {
         let channel = self.channel;
         if take(&mut self.lost_place) {
             return Some(Event::PeerLostPlace(channel));
+        } else if take(&mut self.peer_is_ahead) {
+            return Some(Event::PeerIsAhead(channel));
         }
         let may_number = self.may_number(now);
         // Outcomes come first, so that a store never holds the names of two flows.
@@ -212,17 +241,22 @@ impl<S: Store<u8>> Outbox<S> {
 
     // Flows and numbers.
 
-    /// Whether a message waits for a flow, now that those of any older flow have ended.
+    /// Whether a message waits for a flow, now that those of any older flow have ended and the
+    /// peer has said how far it had come in that.
     pub(super) fn wants_flow(&self) -> bool {
-        !self.owns_flow && self.floor_at == self.fresh_at && self.has_messages()
+        let is_over = self.flow == 0 || (self.is_open() && self.floor_at == self.fresh_at);
+        !self.owns_flow && is_over && self.has_messages()
     }
 
     pub(super) fn begin_flow(&mut self, random: u64) {
+        let withheld = self.holds_numbers && self.flow != 0;
         self.set_flow(random.max(1), 0, true);
+        (self.withheld, self.owes_floor) = (withheld, !withheld);
     }
 
     fn set_flow(&mut self, flow: u64, floor: u32, owned: bool) {
-        (self.flow, self.owns_flow) = (flow, owned);
+        (self.flow, self.owns_flow, self.withheld) = (flow, owned, false);
+        self.released = floor;
         (self.floor, self.fresh, self.unbroken) = (floor, floor, floor);
         self.restart();
     }
@@ -231,11 +265,11 @@ impl<S: Store<u8>> Outbox<S> {
     /// one after them may have it.
     fn may_number(&mut self, now: u64) -> bool {
         while let Some(entry) = self.queue.entry(self.fresh_at)
-            && self.is_open()
+            && (self.is_open() || (self.withheld && self.floor_at == self.fresh_at))
         {
             if entry.expiry <= now {
                 self.pass(State::EXPIRED_UNSENT);
-            } else if entry.len > self.limit {
+            } else if entry.len > self.limit && self.is_open() {
                 self.pass(State::TOO_LONG);
             } else {
                 return self.owns_flow;
@@ -276,6 +310,10 @@ impl<S: Store<u8>> Outbox<S> {
     /// Whether any message has no outcome.
     pub(super) fn has_messages(&self) -> bool {
         self.floor_at != self.queue.end()
+    }
+
+    pub(super) fn has_outcome(&self) -> bool {
+        self.floor_at != self.queue.head()
     }
 
     /// Ends the message at the floor.
@@ -337,7 +375,7 @@ impl<S: Store<u8>> Outbox<S> {
     /// Begins a new generation.
     pub(super) fn restart(&mut self) {
         (self.generation, self.opened_by) = (0, 0);
-        self.owes_floor = self.flow != 0;
+        self.owes_floor = self.flow != 0 && !self.withheld;
     }
 
     fn is_current(&self, generation: u32) -> bool {
@@ -373,6 +411,7 @@ impl<S: Store<u8>> Outbox<S> {
         let entry = self.queue.entry(at).filter(|_| at != self.fresh_at);
         let len = entry.map_or(0, |entry| entry.len);
         let is_ours = place.next <= self.fresh && place.offset < len.max(1);
+        self.peer_is_ahead |= !is_ours && !self.owns_flow && self.generation != 0;
         if !is_ours && (self.owns_flow || entry.is_some()) {
             // The receiver has something of this flow that was never sent here.
             self.settle_below(u32::MAX, State::EXPIRED_SENT);
@@ -410,7 +449,7 @@ impl<S: Store<u8>> Outbox<S> {
 
     /// Whether the peer has yet to answer a floor or to settle a message.
     pub(super) fn awaits(&self) -> bool {
-        self.flow != 0 && (!self.is_open() || self.has_messages())
+        self.flow != 0 && !self.withheld && (!self.is_open() || self.has_messages())
     }
 
     /// Asks the peer again for what is awaited, unless data has done so since the last call. MARK
@@ -457,7 +496,7 @@ impl<S: Store<u8>> Outbox<S> {
             && self.cursor.position < self.credit
             && match self.cursor.entry == self.fresh_at {
                 true => fresh,
-                false => self.queue.read(&mut { self.cursor }, &mut [0]) > 0,
+                false => self.queue.read(now, &mut { self.cursor }, &mut [0]) > 0,
             };
         ready.then_some(self.cursor)
     }
@@ -471,7 +510,7 @@ impl<S: Store<u8>> Outbox<S> {
             if self.cursor.entry == self.fresh_at && !self.holds_numbers && self.may_number(now) {
                 self.give_number(State::SENT);
             }
-            match self.queue.read(&mut self.cursor, rest) {
+            match self.queue.read(now, &mut self.cursor, rest) {
                 0 => break,
                 len => filled += len,
             }
@@ -491,8 +530,13 @@ impl<S: Store<u8>> Outbox<S> {
         self.is_open() && record > self.generation
     }
 
-    pub(super) fn resend(&self, mut start: Cursor, out: &mut [u8]) -> usize {
-        self.queue.read(&mut start, out)
+    /// Copies a range again. If part of it has expired, a new stream leaves that out.
+    pub(super) fn resend(&mut self, now: u64, mut start: Cursor, out: &mut [u8]) -> usize {
+        let len = self.queue.read(now, &mut start, out);
+        if len < out.len() {
+            self.restart();
+        }
+        len
     }
 
     // Memory and sleep.
@@ -500,7 +544,8 @@ impl<S: Store<u8>> Outbox<S> {
     /// Forgets every message without an outcome, and the flow. Serials go on.
     pub(super) fn clear(&mut self) {
         self.queue.clear();
-        (self.floor_at, self.fresh_at, self.lost_place) = (0, 0, false);
+        (self.floor_at, self.fresh_at) = (0, 0);
+        (self.lost_place, self.peer_is_ahead) = (false, false);
         (self.head_serial, self.fresh_serial) = (self.next_serial, self.next_serial);
         self.set_flow(0, 0, false);
     }
@@ -518,7 +563,13 @@ impl<S: Store<u8>> Outbox<S> {
     pub(super) fn transfer(&mut self, codec: &mut Codec<'_>, interrupted: bool) {
         let head = self.queue.head();
         let mut goes_on = self.is_open() && !interrupted;
-        codec.flags(&mut [&mut goes_on, &mut self.owns_flow, &mut self.lost_place]);
+        codec.flags(&mut [
+            &mut goes_on,
+            &mut self.owns_flow,
+            &mut self.withheld,
+            &mut self.lost_place,
+            &mut self.peer_is_ahead,
+        ]);
         codec.wide(&mut self.flow);
         codec.numbers(&mut [
             &mut self.floor,
@@ -547,7 +598,11 @@ impl<S: Store<u8>> Outbox<S> {
                 self.cursor = Cursor::ZERO;
                 self.restart();
             }
-            self.asked_for_bytes = false;
+            (self.asked_for_bytes, self.released) = (false, self.fresh);
+            let numbered = self.fresh.checked_sub(self.floor);
+            codec.require(numbered.is_some_and(|count| count <= self.fresh_at));
+            codec.require(!self.owns_flow || self.fresh < u32::MAX);
+            codec.require(self.cursor.skip <= MAX_MESSAGE + MAX_NUMBER_LEN as u32);
             let addresses = [self.floor_at, self.fresh_at, self.cursor.entry];
             codec.require(self.floor_at <= self.fresh_at && self.queue.is_sound(addresses));
         }

@@ -256,12 +256,14 @@ impl<S: Store<u8>> Queue<S> {
         at
     }
 
-    /// Copies the stream from `cursor`, as far as messages have been written and may be sent.
+    /// Copies the stream from `cursor`, as far as messages have been written, may be sent and have not
+    /// expired.
     /// Returns how many bytes that was, and moves the cursor past them.
-    pub(super) fn read(&self, cursor: &mut Cursor, out: &mut [u8]) -> usize {
+    pub(super) fn read(&self, now: u64, cursor: &mut Cursor, out: &mut [u8]) -> usize {
         let mut filled = 0;
         while let Some(entry) = self.entry(cursor.entry)
             && entry.state == State::SENT
+            && now < entry.expiry
         {
             let mut length = [0; MAX_NUMBER_LEN];
             Writer::new(&mut length).number(entry.len);

@@ -33,7 +33,9 @@ pub(super) struct Recovery<S> {
     congestion: Congestion,
     /// What a slow medium adds to each timeout.
     slack: Millis,
-    /// When the last record that elicits an answer was sent.
+    /// When the record was sent that the probe timeout runs from. RFC 9002 takes the last one, but a
+    /// sensor that keeps sending would then not notice a dead peer until its window was full. So later
+    /// records count only once something has been acknowledged.
     last_sent: Millis,
     /// When a record that has been overtaken counts as lost.
     loss_at: Option<Millis>,
@@ -41,7 +43,7 @@ pub(super) struct Recovery<S> {
     probes: u8,
     backoff: u8,
     probe: Option<Probe>,
-    /// The largest record lost since one as large was acknowledged, and how often that has been so.
+    /// The smallest of the large records lost since one of that size was acknowledged, and their count.
     suspect: u16,
     strikes: u8,
 }
@@ -136,6 +138,12 @@ impl<S: Store<Sent>> Recovery<S> {
         self.slack = slack;
     }
 
+    /// The peer has moved to another network.
+    pub(super) fn change_path(&mut self) {
+        self.congestion.change_path(self.next);
+        self.round_trip = RoundTrip::guess(RoundTrip::UNKNOWN);
+    }
+
     /// The number that the next record gets.
     pub(super) fn next(&self) -> u32 {
         self.next
@@ -174,6 +182,9 @@ impl<S: Store<Sent>> Recovery<S> {
     }
 
     pub(super) fn on_sent(&mut self, now: Millis, size: usize, data: Option<Range>) {
+        if self.probe.take().is_some() || !self.is_in_flight() {
+            self.last_sent = now;
+        }
         if self.sent.room() == 0 {
             // Only probes and floors can have filled the table, and the oldest of them gives way.
             let oldest = self.sent.items_mut().iter_mut().find(|it| it.len == 0);
@@ -193,7 +204,7 @@ impl<S: Store<Sent>> Recovery<S> {
         if self.sent.push(sent) {
             self.congestion.on_sent(sent.size.into());
         }
-        (self.next, self.last_sent, self.probe) = (self.next + 1, now, None);
+        self.next += 1;
     }
 
     /// Removes those of the first `count` entries that are neither in flight nor carry data.
@@ -272,6 +283,7 @@ impl<S: Store<Sent>> Recovery<S> {
         }
         if let Some(time) = newest {
             self.round_trip.sample(now.wrapping_sub(time));
+            self.last_sent = self.sent.items().last().map_or(now, |sent| sent.time);
             self.probes = 0;
         }
         let lost = self.detect_loss(now);
@@ -279,7 +291,9 @@ impl<S: Store<Sent>> Recovery<S> {
             (self.suspect, self.strikes) = (0, 0);
         }
         if lost > largest.max(MIN_MTU) {
-            self.suspect = self.suspect.max(lost);
+            if self.suspect == 0 || lost < self.suspect {
+                self.suspect = lost;
+            }
             self.strikes = self.strikes.saturating_add(1);
         }
         true
@@ -359,8 +373,9 @@ impl<S: Store<Sent>> Recovery<S> {
             1 => Probe::Data,
             _ => Probe::Small,
         });
-        if self.probes == PERSISTENT {
-            self.congestion.collapse(self.next);
+        if self.probes >= PERSISTENT {
+            self.congestion
+                .collapse(self.next, self.probes == PERSISTENT);
         }
         true
     }

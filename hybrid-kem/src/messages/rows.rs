@@ -22,6 +22,8 @@ mod sealed {
     pub struct Row<M: Memory> {
         pub(in super::super) messages: Messages<M>,
         pub(in super::super) in_use: bool,
+        /// The network that the peer's last message record came from.
+        pub(in super::super) host: Option<u64>,
         /// No later than the deadline of `messages`.
         pub(in super::super) wake_at: Instant,
         /// For each of the hub's two lists that the row is in, the next row or else its own index.
@@ -50,6 +52,7 @@ impl<M: Memory> Row<M> {
         Self {
             messages,
             in_use: false,
+            host: None,
             wake_at: Instant::NEVER,
             links: [None; 2],
         }
@@ -92,7 +95,7 @@ impl<M: Memory, const PEERS: usize> Rows for FixedPeers<M, PEERS> {
     }
 }
 
-/// Any number of peers. No call takes time in proportion to their number.
+/// As many peers as its [`Limits`] allow. No call takes time in proportion to their number.
 #[cfg(feature = "alloc")]
 pub struct GrowingPeers {
     limits: Limits,
@@ -134,7 +137,7 @@ impl Rows for GrowingPeers {
 
     fn claim(&mut self, peer: NodeId) -> Option<u32> {
         let index = self.free.pop().or_else(|| {
-            let index = self.rows.len().try_into().ok()?;
+            let index = Some(self.rows.len() as u32).filter(|&it| it < self.limits.peers)?;
             let row = Row::new(Messages::growing(&self.limits));
             self.rows.push(Box::new(row));
             Some(index)

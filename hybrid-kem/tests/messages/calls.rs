@@ -321,3 +321,42 @@ fn dropping_every_message_record_does_not_pass_for_a_peer_without_the_layer() {
     assert_eq!(log(&net, DEVICE).outcomes, [DELIVERED]);
     assert_eq!(log(&net, GATEWAY).outcomes, [DELIVERED]);
 }
+
+#[test]
+fn an_expired_message_is_not_resent_behind_one_that_never_expires() {
+    let mut net = pair(256);
+    on!(net, GATEWAY, |it| it.send(b"first")).unwrap();
+    settle(&mut net);
+    net.set_faults(path().with_loss(1.0));
+    let soon = Options::on(APP).with_expiry(net.clock(GATEWAY) + secs(5));
+    on!(net, GATEWAY, |it| it.send(b"lasting")).unwrap();
+    on!(net, GATEWAY, |it| it.send_with(soon, b"open the valve")).unwrap();
+    net.run_for(secs(10));
+    net.set_faults(path());
+    settle(&mut net);
+    assert_eq!(log(&net, DEVICE).taken, [&b"first"[..], b"lasting"]);
+    assert_eq!(
+        log(&net, GATEWAY).outcomes,
+        [DELIVERED, DELIVERED, expired(true)]
+    );
+}
+
+#[test]
+fn messages_for_one_peer_do_not_go_to_the_next() {
+    let mut net = cold_pair(1, Stack::gateway(1), Stack::device(256));
+    net.set_awake(GATEWAY, false);
+    on!(net, DEVICE, |it| it.send(b"private")).unwrap();
+    net.run_for(secs(1));
+    net.with_node(DEVICE, |node, _| {
+        let Stack::Device(link, _) = &mut node.stack else {
+            unreachable!()
+        };
+        let (config, other) = (
+            hybrid_kem::Config::new(id(DEVICE)),
+            hybrid_kem::Peer::accept(id(9)),
+        );
+        link.configure(config, other, keys(9)).unwrap();
+    });
+    net.run_for(secs(1));
+    assert_eq!(log(&net, DEVICE).outcomes, [expired(false)]);
+}

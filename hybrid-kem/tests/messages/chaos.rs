@@ -263,7 +263,7 @@ impl Run {
             net: Network::new(seed),
             ledger,
             tune: tunes[[0, 0, 1, 1, 2][seed as usize % 5]],
-            ram: Ram::new(2 * BUFFER + 330),
+            ram: Ram::new(2 * BUFFER + 350),
             asleep_since: None,
             backups: Default::default(),
             moves: 2,
@@ -346,6 +346,9 @@ impl Run {
         if let Some(since) = self.asleep_since.take() {
             let (stack, slept) = (self.stack(DEVICE), self.net.now() - since);
             assert!(self.ram.resume(&mut self.net, stack, slept).messages);
+            self.net.with_node(DEVICE, |node, _| {
+                node.app.lanes.iter_mut().for_each(|lane| lane.read.clear());
+            });
         }
     }
 
@@ -393,10 +396,10 @@ impl Run {
             68..70 => self.net.with_node(number, |node, now| {
                 with_parts!(&mut node.stack, |it, _| _ = it.rekey(now, id(1 - number)));
             }),
-            70..74 if self.asleep_since.is_none() => {
-                self.ram.suspend(&mut self.net).unwrap();
-                self.asleep_since = Some(self.net.now());
-            }
+            70..74 if self.asleep_since.is_none() => match self.ram.suspend(&mut self.net) {
+                Ok(_) => self.asleep_since = Some(self.net.now()),
+                Err(error) => assert_eq!(error.name(), "names_held"),
+            },
             70..90 => self.wake(),
             90 => {
                 self.moves += 1;

@@ -60,7 +60,7 @@ pub(crate) fn limits() -> Limits {
     Limits::new().with_channel(UPDATES, 1 << 20, 1 << 20)
 }
 
-fn keys(device: usize) -> [KeySet<'static, Software>; 1] {
+pub(crate) fn keys(device: usize) -> [KeySet<'static, Software>; 1] {
     let mut root = [7; 32];
     root[..4].copy_from_slice(&(device as u32).to_be_bytes());
     let suite = "psk-mlkem512-chacha".parse().unwrap();
@@ -123,6 +123,7 @@ impl Application for Log {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "a test has only a few nodes")]
 pub(crate) enum Stack {
     Device(Box<Link<'static, Software>>, Box<Small>),
     Host(Box<Link<'static, Software>>, Box<Messages<Heap>>),

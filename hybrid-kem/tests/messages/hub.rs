@@ -104,3 +104,15 @@ fn buffers_are_freed_when_a_transfer_is_over() {
     });
     assert!(held.bytes_current < 8000, "{held:?}");
 }
+
+#[test]
+fn a_full_hub_forgets_only_a_peer_that_has_no_session_and_no_messages() {
+    let mut hub = Hub::growing(Limits::new().with_peers(2));
+    hub.peer(id(1)).unwrap().send(b"mail").unwrap();
+    for number in 2..100 {
+        assert!(hub.peer(id(number)).is_some() && hub.get(id(1)).is_some());
+    }
+    assert!(hub.get(id(98)).is_none());
+    hub.peer(id(99)).unwrap().send(b"mail").unwrap();
+    assert!(hub.peer(id(100)).is_none());
+}

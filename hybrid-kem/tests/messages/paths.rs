@@ -148,3 +148,16 @@ fn the_smallest_mtu_carries_every_frame() {
         assert_eq!(log(&net, node).outcomes, [Outcome::Delivered]);
     }
 }
+
+#[test]
+fn a_steady_sender_soon_finds_that_its_peer_has_restarted() {
+    let mut net = cold_pair(1, Stack::gateway(1), Stack::host(DEVICE));
+    for tick in 0..150 {
+        if tick == 50 {
+            net.reboot(GATEWAY, logging(Stack::gateway(1)));
+        }
+        on!(net, DEVICE, |it| it.send(b"reading")).unwrap();
+        net.run_for(millis(20));
+    }
+    assert!(log(&net, GATEWAY).taken.len() >= 90);
+}

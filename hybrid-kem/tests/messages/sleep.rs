@@ -120,7 +120,7 @@ fn messages_that_do_not_fit_keep_the_device_awake() {
     let mut net = pair(1000);
     on!(net, DEVICE, |it| it.send(&[1; 900])).unwrap();
     assert_eq!(Ram::new(0).suspend(&mut net), Err(Error::SnapshotTooLong));
-    let mut ram = Ram::new(2000 + 30 + 2 * 150);
+    let mut ram = Ram::new(2000 + 50 + 2 * 150);
     assert_eq!(ram.suspend(&mut net), Ok(true));
     ram.resume(&mut net, Stack::device(1000), secs(0));
     assert!(ram.more.iter().chain(&ram.snapshot).all(|&byte| byte == 0));
@@ -183,4 +183,47 @@ fn a_layer_that_stays_in_ram_goes_on_when_only_the_link_sleeps() {
     settle(&mut net);
     assert_eq!(log(&net, GATEWAY).taken, [b"a", b"b", b"c"]);
     assert_eq!(net.node(DEVICE).sessions(), 1);
+}
+
+#[test]
+fn a_message_that_was_read_but_not_acknowledged_comes_again_after_sleep() {
+    let (mut net, mut ram) = (pair(256), Ram::new(0));
+    pause(&mut net, DEVICE, true);
+    on!(net, GATEWAY, |it| it.send(b"command")).unwrap();
+    net.run_for(secs(1));
+    assert!(on!(net, DEVICE, |it| it.read(APP).is_some() && !it.is_idle()));
+    ram.nap(&mut net, secs(5));
+    pause(&mut net, DEVICE, false);
+    settle(&mut net);
+    assert_eq!(log(&net, DEVICE).taken, [b"command"]);
+}
+
+#[test]
+fn repeating_a_call_loses_nothing() {
+    let (mut messages, mut link) = (small(256), link(DEVICE, |it| it));
+    let (mut memory, now) = ([0; Retained::LEN], hybrid_kem::Instant::ZERO);
+    let retained = &mut Retained::uncached(&mut memory);
+    messages.send(b"reading").unwrap();
+    assert_eq!(messages.suspend(&mut link, now, retained), Ok(false));
+    assert_eq!(
+        messages.suspend(&mut link, now, retained),
+        Err(Error::Suspended)
+    );
+    assert_eq!(messages.send(b"early"), Err(Error::Suspended));
+    for found in [true, false] {
+        let resumed = messages.resume(&mut link, now, retained, secs(1)).unwrap();
+        assert_eq!((resumed.messages, messages.status().unsettled), (found, 1));
+    }
+}
+
+#[test]
+fn the_link_s_retained_ram_holds_the_outbox_that_the_manual_says() {
+    let mut net = cold_pair(1, Stack::gateway(1), Stack::device(256));
+    net.run_for(secs(2));
+    on!(net, DEVICE, |it| it.send(b"first")).unwrap();
+    on!(net, GATEWAY, |it| it.send(b"first")).unwrap();
+    settle(&mut net);
+    // This device has two channels.
+    on!(net, DEVICE, |it| it.send(&[0; 220 - 45 - 12])).unwrap();
+    assert_eq!(Ram::new(0).suspend(&mut net), Ok(true));
 }

@@ -60,6 +60,7 @@ fn a_restored_sender_settles_its_old_flow_and_numbers_in_a_new_one() {
     settle(&mut net);
     assert_eq!(log(&net, DEVICE).taken, [&b"a"[..], b"b", b"c", b"new"]);
     assert_eq!(log(&net, GATEWAY).outcomes, [Outcome::Delivered; 2]);
+    assert!(log(&net, GATEWAY).events.contains(&Event::PeerIsAhead(APP)));
 }
 
 #[test]
@@ -130,4 +131,38 @@ fn mail_that_is_still_in_the_store_keeps_the_device_awake() {
     on!(net, GATEWAY, |it| it.set_more_waiting(false));
     net.run_for(millis(30));
     assert!(net.node(DEVICE).is_idle());
+}
+
+#[test]
+fn a_store_learns_whether_the_peer_is_ahead_of_it() {
+    for (known, is_ahead) in [(0, true), (1, false)] {
+        let mut net = pair(256);
+        let names = [b"a", b"b"].map(|data| number(&mut net, data));
+        on!(net, GATEWAY, |it| it.release(names[1])).unwrap();
+        settle(&mut net);
+        restore(&mut net, &[]);
+        on!(net, GATEWAY, |it| it.restore_flow(names[known])).unwrap();
+        on!(net, GATEWAY, |it| it.send(b"c")).unwrap();
+        settle(&mut net);
+        let events = &log(&net, GATEWAY).events;
+        assert_eq!(events.contains(&Event::PeerIsAhead(APP)), is_ahead);
+    }
+}
+
+#[test]
+fn a_crash_before_an_outcome_is_stored_does_not_repeat_the_message() {
+    let mut net = pair(256);
+    let name = number(&mut net, b"once");
+    for _ in 0..2 {
+        restore(&mut net, &[(name, b"once")]);
+        on!(net, GATEWAY, |it| it
+            .hold_numbers(APP)
+            .and_then(|()| it.send(b"next")))
+        .unwrap();
+        net.run_for(secs(60));
+        assert_eq!(log(&net, GATEWAY).outcomes, [Outcome::Delivered]);
+        let is_name = |event: &Event| matches!(event, Event::Numbered { .. });
+        assert!(log(&net, GATEWAY).events.iter().any(is_name));
+    }
+    assert_eq!(log(&net, DEVICE).taken, [b"once"]);
 }

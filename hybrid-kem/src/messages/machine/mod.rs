@@ -5,7 +5,7 @@ mod timers;
 mod transmit;
 
 use core::fmt;
-use core::mem::take;
+use core::mem::{replace, take};
 
 use super::channel::Buffers;
 use super::congestion::Millis;
@@ -35,6 +35,10 @@ pub struct Messages<M: Memory> {
 #[cfg_attr(test, derive(Clone, Hash))]
 pub(super) struct Conversation {
     pub(super) peer: NodeId,
+    /// Whether `peer` is known. Messages that are queued before that are for the first one.
+    has_peer: bool,
+    /// The state is in retained RAM.
+    pub(super) suspended: bool,
     /// Milliseconds that run on through sleep, and the caller's reading that they stand for.
     pub(super) clock: u64,
     pub(super) reading: Instant,
@@ -66,7 +70,7 @@ pub(super) struct Conversation {
     turn: u8,
 
     /// `Event::PeerLacksMessages` is to be given.
-    pub(super) lacks_event: bool,
+    lacks_event: bool,
     pub(super) delivered_bytes: u64,
     resends: u32,
 }
@@ -74,6 +78,8 @@ pub(super) struct Conversation {
 impl Conversation {
     pub(super) const NEW: Self = Self {
         peer: NodeId::new([0; 8]),
+        has_peer: false,
+        suspended: false,
         clock: 0,
         reading: Instant::ZERO,
         session: None,
@@ -136,6 +142,18 @@ impl<M: Memory> Messages<M> {
 
     // Sessions.
 
+    /// Says who the peer is. What was meant for an earlier one must not reach it.
+    pub(super) fn set_peer(&mut self, peer: NodeId) {
+        if replace(&mut self.state.has_peer, true) && self.state.peer != peer {
+            for channel in self.channels_mut() {
+                channel.outbox.refuse_all(State::EXPIRED_UNSENT);
+                channel.inbox.clear();
+            }
+            self.state.session = None;
+        }
+        self.state.peer = peer;
+    }
+
     /// Starts the numbering of a new session, in which every stream begins again.
     pub(super) fn begin_session(&mut self, id: u32, round_trip: Option<Millis>) {
         self.disconnect();
@@ -165,11 +183,9 @@ impl<M: Memory> Messages<M> {
         let state = &mut self.state;
         (state.takes_messages, state.peer_waiting, state.owes_ping) = (None, None, true);
         (state.poll_at, state.polls, state.send_at) = (None, 0, None);
-        let was_connected = take(&mut state.connected);
+        state.connected = false;
         for channel in self.channels_mut() {
-            if was_connected {
-                channel.inbox.end_session();
-            }
+            channel.inbox.end_session();
             channel.inbox.repeat_restart();
         }
     }
@@ -189,7 +205,10 @@ impl<M: Memory> Messages<M> {
     // Reports.
 
     pub(super) fn next_event(&mut self) -> Option<Event> {
-        if take(&mut self.state.lacks_event) {
+        if self.state.reloading {
+            // Until the marks are loaded, every flow would look new.
+            return None;
+        } else if take(&mut self.state.lacks_event) {
             return Some(Event::PeerLacksMessages);
         }
         self.make_room();
@@ -235,7 +254,20 @@ impl<M: Memory> Messages<M> {
             || self.recovery.is_in_flight()
             || self.receipts.deadline().is_some()
             || channels.clone().any(|it| it.inbox.is_urgent());
-        !(self.state.may_send() && exchanging) && channels.all(|it| it.outbox.unsettled() == 0)
+        !(self.state.may_send() && exchanging)
+            && channels.all(|it| it.outbox.unsettled() == 0 && !it.inbox.is_holding())
+    }
+
+    /// Whether it holds nothing but marks, for a peer that has no session.
+    pub(super) fn is_dormant(&self) -> bool {
+        !self.state.connected && self.is_idle() && self.status().unread == 0
+    }
+
+    /// Whether an event has come of a call that the hub makes after polling for them.
+    pub(super) fn has_news(&self) -> bool {
+        let mut channels = self.channels().iter();
+        !self.state.reloading
+            && (self.state.lacks_event || channels.any(|it| it.outbox.has_outcome()))
     }
 
     /// Forgets everything, as if new. Lent buffers and settings stay.
@@ -257,7 +289,11 @@ impl<M: Memory> Messages<M> {
             &mut numbered,
             &mut state.said_waiting,
             &mut state.lacks_event,
+            &mut state.has_peer,
         ]);
+        let mut peer = state.peer.to_bytes();
+        codec.bytes(&mut peer);
+        state.peer = NodeId::new(peer);
         codec.number(&mut session);
         codec.wide(&mut state.clock);
         state.session = numbered.then_some(session);

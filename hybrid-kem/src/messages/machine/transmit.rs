@@ -152,7 +152,9 @@ impl<M: Memory> Messages<M> {
         }
         writer.frame(Kind::Data, range.channel, &[range.start.position], &[]);
         if resent > 0 {
-            writer.fill(resent.into(), |out| outbox.resend(range.start, out));
+            writer.fill(resent.into(), |out| {
+                outbox.resend(self.state.clock, range.start, out)
+            });
             self.recovery.take_oldest_data();
             self.state.resends = self.state.resends.wrapping_add(1);
         } else {

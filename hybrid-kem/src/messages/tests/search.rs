@@ -211,7 +211,10 @@ impl World {
                 (self.paths, self.late) = Default::default();
                 self.ends.iter_mut().for_each(End::begin_session);
             }
-            Step::Sleep(end) => self.ends[end].sleep(),
+            Step::Sleep(end) => {
+                self.ends[end].sleep();
+                self.read.retain(|_| end == SENDER);
+            }
             Step::Cancel => sender.0.cancel(APP),
             Step::RestoreReceiver(mark) => {
                 self.rolled_back |= mark != self.marks.last().copied();
@@ -266,11 +269,17 @@ impl World {
 
     /// Each end handles its events and sends what it has.
     fn turn(&mut self, setup: &Setup) -> Check {
-        while let Some(event) = self.ends[SENDER].event() {
-            self.on_event(setup, event)?;
+        loop {
+            if self.ends[SENDER].0.wants_flow() {
+                self.flows += 1;
+                self.ends[SENDER].0.begin_flow(self.flows);
+            }
+            match self.ends[SENDER].event() {
+                Some(event) => self.on_event(setup, event)?,
+                None => break,
+            }
         }
         while self.ends[RECEIVER].event().is_some() {}
-        self.flows += u64::from(self.ends[SENDER].0.wants_flow());
         for end in [SENDER, RECEIVER] {
             let records = self.ends[end].records(SMALLEST_RECORD, self.flows);
             self.paths[1 - end].extend(records);
