@@ -13,9 +13,13 @@ use core::time::Duration;
 use fa_kyber::Policy;
 use hybrid_kem::adapter::stream::Framed;
 use hybrid_kem::adapter::{Polled, Pump};
+use hybrid_kem::messages::{Buffers, ChannelId, Hub, Lent, Messages, Options};
 use hybrid_kem::provider::small::{ChaCha, MlDsa44, MlKem512, MlKem768, MlKem1024};
-use hybrid_kem::provider::{Algorithms, Fleet, KemBackend};
-use hybrid_kem::{Address, Config, Instant, KeySet, Link, Peer, Retained, Root, StaticKey, Suite};
+use hybrid_kem::provider::{Algorithms, Fleet, KemBackend, Provider};
+use hybrid_kem::rand_core::TryCryptoRng;
+use hybrid_kem::{
+    Address, Config, Instant, KeySet, Layer, Link, Peer, Retained, Root, StaticKey, Suite,
+};
 use trng_pool::{Claim, Pool, Source, remote};
 
 #[unsafe(no_mangle)]
@@ -48,6 +52,13 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
 
     let (mut rx, mut tx, mut memory) = ([0; 64], [0; 64], [0; Retained::LEN]);
     let mut pump = Pump::new(any(&mut rx[..]), any(&mut tx[..]));
+    let mut buffers = [[0; 64]; 6];
+    let [a, b, c, d, e, f] = buffers.each_mut().map(|buffer| any(&mut buffer[..]));
+    let mut messages = Messages::with_channels([
+        Buffers::new(any(ChannelId::APPLICATION), a, b),
+        Buffers::new(any(ChannelId::UPDATES), c, d).with_limit(any(0)),
+    ]);
+    let mut hub = Hub::fixed([Messages::new(e, f)]);
     let (mut line, mut retained) = (Framed::new(Line), Retained::uncached(any(&mut memory)));
     let mut refill = remote::Client::new(any(remote::Config::DEFAULT), &mut pool).ok()?;
     loop {
@@ -65,6 +76,10 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
         _ = any(pump.send(link.endpoint_mut(), &mut line, now, peer, stored()));
         _ = any(link.load_revocations(stored()));
         _ = any(link.rekey(now));
+        drive(&mut link, any(&mut messages), &mut pool);
+        drive(&mut link, any(&mut hub), &mut pool);
+        use_messages(any(&mut messages));
+        any(hub.peer(peer));
         link.endpoint_mut().set_unix_time(now, any(0));
         any((
             link.session(),
@@ -75,9 +90,53 @@ fn device(kem: impl KemBackend) -> Option<Infallible> {
             0 => _ = any(link.suspend(now, &mut retained)),
             1 => _ = any(link.resume(now, &mut retained, any(Duration::ZERO))),
             2 => link.close(),
+            3 => _ = any(messages.suspend_into(&mut link, now, &mut retained, any(&mut []))),
+            4 => {
+                let (more, slept) = any((&mut [][..], Some(Duration::ZERO)));
+                _ = any(messages.resume_from(&mut link, now, &mut retained, more, slept));
+            }
+            5 => hub.remove(peer),
             _ => {}
         }
     }
+}
+
+fn drive<P: Provider>(
+    link: &mut Link<'_, P, Policy, 3>,
+    layer: impl Layer,
+    rng: &mut impl TryCryptoRng,
+) {
+    let (endpoint, mut line) = (link.endpoint_mut(), Framed::new(Line));
+    let mut pump = Pump::new(any(&mut []), any(&mut [])).with_layer(layer);
+    _ = any(pump.poll(endpoint, &mut line, any(Instant::ZERO), rng));
+    any((pump.next_deadline(endpoint), pump.layer_mut().is_idle()));
+}
+
+fn use_messages(messages: &mut Messages<Lent<'_, 2>>) -> Option<()> {
+    let (channel, data) = any((ChannelId::APPLICATION, &[][..]));
+    let options = any(Options::on(channel));
+    _ = any((
+        messages.send_with(options, data),
+        messages.begin(options, any(0)),
+    ));
+    _ = any((
+        messages.write(channel, any(0), data),
+        messages.room(channel),
+    ));
+    any(messages.take_from(channel));
+    any(messages.read_piece(channel, any(0)).map(|it| it.is_last()));
+    let (name, mark) = any(messages.read(channel).map(|it| (it.name, it.mark)))?;
+    _ = any([
+        messages.acknowledge(name),
+        messages.refuse(name),
+        messages.restore_mark(channel, mark),
+        messages.hold_numbers(channel),
+        messages.release(name),
+    ]);
+    any((messages.status(), messages.mark(channel)));
+    any(&mut *messages).cancel(channel);
+    any(&mut *messages).reload();
+    Some(())
 }
 
 struct Line;
