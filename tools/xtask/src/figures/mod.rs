@@ -3,6 +3,7 @@
 mod assessment;
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -17,6 +18,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("policy", || bench("policy")),
     ("fleet", || bench("fleet")),
     ("recovery", recovery),
+    ("messages", messages),
     ("pl", crate::pl::figures),
     ("accelerator", crate::accelerator::figures),
     ("kems", crate::kems::figures),
@@ -46,6 +48,12 @@ fn recovery() -> Result<Figures> {
     Ok(figures)
 }
 
+/// The transfers are those of a release build of the command.
+fn messages() -> Result<Figures> {
+    let program = crate::command::build("--locked --release --package pqlink")?;
+    bench_after("messages", |command| _ = command.env("PQLINK_BIN", program))
+}
+
 /// Runs the program of `tools/bench` that has this name, under the feature of the same name.
 /// It prints its figures as JSON.
 pub(crate) fn bench(name: &str) -> Result<Figures> {
@@ -53,9 +61,17 @@ pub(crate) fn bench(name: &str) -> Result<Figures> {
 }
 
 fn bench_with(name: &str, arguments: &str) -> Result<Figures> {
-    let json = shell::output(&mut shell::cargo(&format!(
-        "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name} -- {arguments}"
-    )))?;
+    bench_after(name, |command| {
+        _ = command.args(arguments.split_whitespace())
+    })
+}
+
+fn bench_after(name: &str, prepare: impl FnOnce(&mut Command)) -> Result<Figures> {
+    let mut command = shell::cargo(&format!(
+        "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name} --"
+    ));
+    prepare(&mut command);
+    let json = shell::output(&mut command)?;
     serde_json::from_str(&json).with_context(|| format!("bench `{name}` printed no figures"))
 }
 
