@@ -42,7 +42,8 @@ impl<'a> Config<'a> {
     /// Share each key between one client and one server only (RFC 9257, section 4).
     pub fn psk(identity: &'a [u8], key: &'a [u8]) -> Result<Self, ConfigError> {
         let sound = (1..=255).contains(&identity.len()) && (16..=64).contains(&key.len());
-        require(sound, ConfigError::Psk)?;
+        // Erased or unwritten memory would be a key that everyone holds.
+        require(sound && !hybrid_kem_crypto::is_blank(key), ConfigError::Psk)?;
         Ok(Self::new(Trust::Psk { identity, key }))
     }
 
@@ -54,6 +55,8 @@ impl<'a> Config<'a> {
     }
 
     /// Trusts a chain for `name` that leads to one of `anchors`, which are DER certificates.
+    ///
+    /// The date does not advance, so make a new `Config` for each connection.
     pub fn chain(
         name: ServerName<'a>,
         anchors: &'a [&'a [u8]],

@@ -167,7 +167,7 @@ causes! {
         KeyUsage => BAD_CERTIFICATE: "a certificate's key usage forbids this use",
         Purpose => BAD_CERTIFICATE: "a certificate's extended key usage does not include servers",
         UnsupportedExtension => UNSUPPORTED_CERTIFICATE:
-            "a certificate has name constraints, or an unknown critical extension",
+            "a certificate has name or policy constraints, or an unknown critical extension",
         UnsupportedAlgorithm => UNSUPPORTED_CERTIFICATE:
             "a certificate uses an algorithm that this client lacks",
     }
@@ -176,7 +176,7 @@ causes! {
 worded! {
     /// Why a setting was refused.
     ConfigError {
-        Psk: "a pre-shared key has 16 to 64 bytes, and its identity 1 to 255",
+        Psk: "a pre-shared key has 16 to 64 bytes that are not blank, and its identity 1 to 255",
         NoTrust: "there is no pin or authority to trust",
         Anchor: "an authority's certificate is malformed",
         ServerName: "the server's name is no host name or IP address",

@@ -47,7 +47,7 @@
 //!
 //! # The handshake buffer
 //!
-//! It must hold the larger of these two. A server that needs more gives
+//! It must hold the largest of these. A server that needs more gives
 //! [`Error::HandshakeBuffer`].
 //!
 //! | For | Bytes |
@@ -55,6 +55,8 @@
 //! | The key exchange | Twice the longest share, 128, and the server's cookie: 2,048 for MLKEM512 and 2,880 for X25519MLKEM768 leave room for a cookie of 320 |
 //! | A pinned key, or a leaf signed by an anchor | The leaf's certificate: about 4,352 for ML-DSA-44 |
 //! | A longer chain | The two longest certificates that follow each other, and from the third on the leaf's key too |
+//! | The server's signature | The leaf's key, the signature and 4: 3,736 for ML-DSA-44, and 7,223 for ML-DSA-87 |
+//! | The client's signature | Its length, and 64 for the messages after the handshake |
 //!
 //! # Layers
 //!

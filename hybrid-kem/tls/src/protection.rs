@@ -69,7 +69,9 @@ impl<C: RecordCipher> TrafficKeys<C> {
         if let Some(last) = inner.last_mut() {
             *last = kind;
         }
-        *tag = cipher.seal(&self.key, &self.nonce(sequence.into()), header, inner)?;
+        let sealed = cipher.seal(&self.key, &self.nonce(sequence.into()), header, inner);
+        // The buffer is meant for the network, so no plaintext stays in it.
+        *tag = sealed.inspect_err(|_| inner.fill(0))?;
         Ok(())
     }
 

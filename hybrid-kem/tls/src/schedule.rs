@@ -31,6 +31,22 @@ pub(crate) fn expand_label(
     HmacKey::new(secret).mac(&info)
 }
 
+/// Runs a step of the handshake, and then overwrites the stack on which it moved secrets about.
+/// That is less than the KEM has used anyway.
+#[inline(always)]
+pub(crate) fn wiping_stack<T>(step: impl FnOnce() -> T) -> T {
+    #[inline(never)]
+    fn in_own_frame<T>(step: impl FnOnce() -> T) -> T {
+        step()
+    }
+
+    let outcome = in_own_frame(step);
+    zeroize::zeroize_stack::<2560>();
+    // As a tail call, the wipe would start higher up than the step did.
+    zeroize::optimization_barrier(&outcome);
+    outcome
+}
+
 /// A `*_traffic_secret`, from which one direction's record keys come.
 pub(crate) struct TrafficSecret(pub(crate) Secret);
 

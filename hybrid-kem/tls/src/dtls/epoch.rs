@@ -3,7 +3,7 @@
 use super::record::{self, Ciphertext, EPOCH_BITS, RecordNumber};
 use super::replay::Window;
 use crate::Error;
-use crate::protection::{EXPANSION, Opened, TrafficKeys};
+use crate::protection::{EXPANSION, Opened, TAG_LEN, TrafficKeys};
 use crate::provider::{Aead, RecordCipher};
 use crate::schedule::TrafficSecret;
 use crate::wire::{Body, Protocol, Writer};
@@ -52,6 +52,7 @@ impl<C: RecordCipher> ReadEpoch<C> {
         cipher: &mut C,
         record: Ciphertext<'d>,
     ) -> Result<Verdict<'d>, Error> {
+        let has_tag = record.payload.len() >= TAG_LEN;
         // Section 4.2.3. The header is authenticated as it was before its number was masked.
         if let Some(sample) = record.payload.first_chunk() {
             let mask = self.keys.mask(cipher, sample)?;
@@ -79,7 +80,8 @@ impl<C: RecordCipher> ReadEpoch<C> {
                 });
             }
         }
-        self.forgeries = self.forgeries.saturating_add(1);
+        // A record too short to have a tag is no attempt on the key.
+        self.forgeries = self.forgeries.saturating_add(has_tag.into());
         match self.forgeries {
             FORGERY_LIMIT => Err(Error::Exhausted),
             _ => Ok(Verdict::Forged),

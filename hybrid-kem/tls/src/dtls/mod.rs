@@ -20,12 +20,13 @@ use self::epoch::{ReadEpoch, WriteEpoch};
 use self::flight::Outstanding;
 use self::fragment::Position;
 pub use self::receive::Datagram;
-use self::record::{FIRST_APPLICATION_EPOCH, HANDSHAKE_EPOCH, PLAINTEXT_EPOCH};
+use self::record::{FIRST_APPLICATION_EPOCH, HANDSHAKE_EPOCH, PLAINTEXT_EPOCH, RecordNumber};
 pub use self::snapshot::Retained;
 use self::timer::Timer;
 use crate::alert::Closure;
 use crate::handshake::{ConnectionId, Handshake, Progress};
 use crate::provider::Provider;
+use crate::schedule::wiping_stack;
 use crate::update::Updates;
 use crate::wire::Protocol;
 use crate::{Config, ConfigError, Error, Identity, Instant, Session, Stats};
@@ -58,6 +59,8 @@ pub struct Client<'a, P: Provider> {
     timer: Option<Timer>,
     updates: Updates,
     closure: Closure,
+    /// The number of the server's `close_notify`.
+    closed_at: Option<RecordNumber>,
     /// Whether `poll` has yet to return the error that ended the connection.
     unreported: bool,
     /// The session's age in milliseconds, less the clock's reading. It wraps.
@@ -77,7 +80,8 @@ pub enum Step<'d> {
     Connected,
     /// One record's data, decrypted in place in the datagram.
     Data(&'d [u8]),
-    /// The server will send no more. This comes once.
+    /// The server will send no more. This comes once. Data that it sent earlier, and that the
+    /// network has held up, can still follow.
     Closed,
     /// The datagram is used up, and nothing else is due.
     Idle,
@@ -86,7 +90,7 @@ pub enum Step<'d> {
 impl<'a, P: Provider> Client<'a, P> {
     /// Draws 64 bytes from `random`, and does nothing costly yet.
     ///
-    /// `buffer` holds handshake messages, and never a secret. The crate's front page says how
+    /// `buffer` holds handshake messages, and a seed until the first `poll`. The crate's front page says how
     /// long it must be.
     pub fn new<G: TryCryptoRng + ?Sized>(
         provider: P,
@@ -116,6 +120,7 @@ impl<'a, P: Provider> Client<'a, P> {
             timer: None,
             updates: Updates::default(),
             closure: Closure::default(),
+            closed_at: None,
             unreported: false,
             age_offset: 0,
             stats: Stats::default(),
@@ -132,7 +137,8 @@ impl<'a, P: Provider> Client<'a, P> {
     ///
     /// # Errors
     /// The connection has ended, and its keys are wiped once the alert has been sent. Once the
-    /// ServerHello has come, no datagram that is forged or damaged can cause this.
+    /// ServerHello has come, no forged or damaged datagram can cause this, short of 2³² of them
+    /// under one key.
     pub fn poll<'d>(
         &mut self,
         now: Instant,
@@ -185,7 +191,8 @@ impl<'a, P: Provider> Client<'a, P> {
         }
     }
 
-    /// Sends `close_notify`, once, and nothing after it. Data can still be received.
+    /// Sends `close_notify`, once the final flight has been acknowledged. It is not repeated, and
+    /// not even an ACK follows it. Data can still be received.
     pub fn close(&mut self) {
         match self.handshake.is_established() {
             true => self.closure.close(),
@@ -195,16 +202,20 @@ impl<'a, P: Provider> Client<'a, P> {
 
     fn step<'d>(&mut self, now: Instant, datagram: &mut Datagram<'d>) -> Result<Step<'d>, Error> {
         if self.handshake.has_work() {
-            let progress = self.handshake.work(&mut self.provider)?;
-            return self.follow(now, progress);
+            return wiping_stack(|| {
+                let progress = self.handshake.work(&mut self.provider)?;
+                self.follow(now, progress)
+            });
         }
         if let Some(step) = self.receive(now, datagram)? {
             return Ok(step);
         }
-        if let Some(timer) = &mut self.timer
-            && timer.poll(now)?
-        {
-            self.recover();
+        match self.timer.as_mut().map(|timer| timer.poll(now)) {
+            Some(Ok(true)) => self.recover(),
+            // A server that has closed owes no acknowledgement.
+            Some(Err(_)) if self.closure.is_read_closed() => self.end_flight()?,
+            Some(Err(error)) => return Err(error),
+            _ => {}
         }
         Ok(Step::Idle)
     }
@@ -220,6 +231,9 @@ impl<'a, P: Provider> Client<'a, P> {
             Progress::Retry => (self.flight, self.acks) = (None, Acks::default()),
             Progress::HandshakeKeys(secrets) => {
                 self.flight = None;
+                // A ServerHello can be forged so early that no ClientHello has started the timer.
+                let config = self.handshake.config();
+                self.timer.get_or_insert_with(|| Timer::start(now, config));
                 self.reading = Some(ReadEpoch::new(
                     cipher,
                     aead,

@@ -61,10 +61,6 @@ impl<P: Provider> Client<'_, P> {
         now: Instant,
         datagram: &mut Datagram<'d>,
     ) -> Result<Option<Step<'d>>, Error> {
-        // Section 5.10: nothing counts after the closure alert.
-        if self.closure.is_read_closed() {
-            return Ok(None);
-        }
         if !datagram.fragments.is_empty() {
             self.take_fragment(now, datagram)?;
             return Ok(Some(Step::Busy));
@@ -88,6 +84,8 @@ impl<P: Provider> Client<'_, P> {
                 match kind {
                     content::HANDSHAKE => datagram.enter(RecordNumber { epoch, sequence }, content),
                     content::ALERT if content.len() == 2 => self.closure.receive(content, false)?,
+                    // Section 7.2. It may be forged, so it hastens the hello but spares no part of it.
+                    content::ACK => self.hurry(),
                     _ => {}
                 }
             }
@@ -135,6 +133,10 @@ impl<P: Provider> Client<'_, P> {
         }: Opened<'d>,
         datagram: &mut Datagram<'d>,
     ) -> Result<Step<'d>, Error> {
+        // Section 5.10: what counts is a record's number, and not when it arrives.
+        if self.closed_at.is_some_and(|alert| number > alert) {
+            return Ok(Step::Busy);
+        }
         let within_limit = inner_len <= self.handshake.terms.receive_limit.into();
         require(within_limit, Misbehaviour::RecordOverflow)?;
         match kind {
@@ -147,9 +149,12 @@ impl<P: Provider> Client<'_, P> {
             content::ACK => self.take_ack(number, content)?,
             content::ALERT => {
                 (self.closure).receive(content, self.handshake.is_established())?;
-                if self.closure.is_read_closed() {
-                    // No acknowledgement can come any more.
-                    (self.flight, self.timer) = (None, None);
+                if self.closure.is_read_closed() && self.closed_at.is_none() {
+                    self.closed_at = Some(number);
+                    // A KeyUpdate is of no more use, but the server may yet lack the final flight.
+                    if self.writing_before.is_none() {
+                        (self.flight, self.timer) = (None, None);
+                    }
                     return Ok(Step::Closed);
                 }
             }

@@ -14,11 +14,11 @@ use crate::config::Trust;
 use crate::error::require;
 use crate::handshake::{ConnectionId, suite};
 use crate::name::Name;
-use crate::provider::{Aead, Group, Provider, RunningHash, Secret};
+use crate::provider::{Provider, RunningHash, Secret};
 use crate::schedule::TrafficSecret;
 use crate::time::millis;
 use crate::wire::{Reader, Writer};
-use crate::{Config, Error, Instant, Misbehaviour, ResumeError, SuspendError};
+use crate::{Calendar, Config, Error, Instant, Misbehaviour, ResumeError, SuspendError};
 
 const VERSION: u8 = 1;
 const DAMAGED: Error = Error::Misbehaved(Misbehaviour::Malformed);
@@ -99,6 +99,8 @@ impl<'a, P: Provider> Client<'a, P> {
     ///
     /// The server may have forgotten the session, and DTLS cannot say so: if no answer comes, start
     /// a new client. Without a connection id, the session also needs its old address and port.
+    ///
+    /// The client is returned with its keys in it, so each move of it can leave a copy of them.
     pub fn resume(
         provider: P,
         config: Config<'a>,
@@ -160,14 +162,14 @@ impl<'a, P: Provider> Client<'a, P> {
 
     /// Returns the session's age when it was suspended.
     fn load(&mut self, mut body: Reader<'_>) -> Result<u64, Error> {
+        let Config {
+            groups, ciphers, ..
+        } = *self.handshake.config();
         let terms = &mut self.handshake.terms;
         require(body.u8()? == VERSION, DAMAGED)?;
         let (age, group, cipher) = (body.u64()?, body.u16()?, body.u16()?);
-        terms.group = *Group::ALL
-            .iter()
-            .find(|it| it.code() == group)
-            .ok_or(DAMAGED)?;
-        terms.aead = *Aead::ALL
+        terms.group = *groups.iter().find(|it| it.code() == group).ok_or(DAMAGED)?;
+        terms.aead = *ciphers
             .iter()
             .find(|&&it| suite(it) == cipher)
             .ok_or(DAMAGED)?;
@@ -209,7 +211,8 @@ fn checksum(config: &Config<'_>, body: &[u8]) -> [u8; 32] {
         match config.trust {
             Trust::Psk { identity, key } => list(out, 0, &[identity, key]),
             Trust::Pins(pins) => list(out, 1, &[pins.as_flattened()]),
-            Trust::Anchors(anchors, _) => list(out, 2, anchors),
+            Trust::Anchors(anchors, Calendar::UnixTime(_)) => list(out, 2, anchors),
+            Trust::Anchors(anchors, Calendar::DangerIgnoreDates) => list(out, 3, anchors),
         }
         match config.name.map(|name| name.0) {
             None => list(out, 0, &[]),

@@ -56,8 +56,15 @@ impl<P: Provider> Client<'_, P> {
     }
 
     pub(super) fn has_transmit(&self) -> bool {
-        let is_closing = self.closure.check_writable().is_err();
-        !self.closure.is_silent() && (is_closing || self.acks.is_due() || self.has_flight_to_send())
+        !self.closure.is_silent()
+            && (self.has_alert_to_send() || self.acks.is_due() || self.has_flight_to_send())
+    }
+
+    /// Nothing is sent after an alert. So `close_notify` waits while the server may lack the
+    /// Finished, without which it can read none of the client's data. A failure does not wait.
+    fn has_alert_to_send(&self) -> bool {
+        let must_wait = self.writing_before.is_some() && !self.closure.is_read_closed();
+        self.closure.check_writable().is_err() && !must_wait
     }
 
     fn has_flight_to_send(&self) -> bool {

@@ -21,7 +21,7 @@ use crate::x509::Certificate;
 use crate::x509::path::{self, Origin};
 use crate::{Calendar, CertificateError, Config, Error, Misbehaviour};
 
-/// Bounds the signatures that a server can make the client check.
+/// Bounds the signatures that a server can make the client check, and the bytes it must hash.
 const MAX_CERTIFICATES: u8 = 10;
 
 /// A key that is pinned, or that an anchor vouches for under the server's name. Only this module
@@ -57,6 +57,8 @@ pub(super) struct Chain {
     top: Range<usize>,
     /// The certificates above the leaf that count against a path length.
     intermediates: u8,
+    /// The same without the top, or `None` while the top is the leaf.
+    below_top: Option<u8>,
     trusted: bool,
     /// What was wrong with the first issuer that had the right name.
     objection: Option<CertificateError>,
@@ -72,6 +74,7 @@ impl Chain {
             key_algorithm: &[],
             top: 0..0,
             intermediates: 0,
+            below_top: None,
             trusted: false,
             objection: None,
         })
@@ -97,11 +100,12 @@ impl Chain {
             Stage::Length => {
                 let len = piece.number(3)?;
                 require(len > 0, Misbehaviour::Malformed)?;
-                if self.trusted {
-                    return self.next(Stage::Certificate, inbox.skip(len));
-                }
                 self.seen += 1;
                 require(self.seen <= MAX_CERTIFICATES, CertificateError::PathTooLong)?;
+                if self.trusted {
+                    require(len <= 0xffff, CertificateError::Malformed)?;
+                    return self.next(Stage::Certificate, inbox.skip(len));
+                }
                 return self.next(Stage::Certificate, inbox.expect(len));
             }
             Stage::Extensions => {
@@ -170,17 +174,33 @@ impl Chain {
         verifier: &mut impl Verifier,
     ) -> Result<Option<usize>, Error> {
         let top = Certificate::parse(inbox.get(self.top.clone()))?;
-        let issuer = Certificate::parse(inbox.piece())?;
-        let Trust::Anchors(_, calendar) = config.trust else {
+        let Trust::Anchors(anchors, calendar) = config.trust else {
             return Ok(None);
         };
-        if !top.names_issuer(&issuer)
-            || !self.links(&top, &issuer, Origin::Server, calendar, verifier)?
-        {
+        let Ok(next) = Certificate::parse(inbox.piece()) else {
+            self.objection.get_or_insert(CertificateError::Malformed);
             return Ok(None);
-        }
+        };
+        let below = if top.names_issuer(&next)
+            && self.links(&top, &next, Origin::Server, calendar, verifier)?
+        {
+            self.intermediates
+        } else if let Some(below) = self.below_top
+            && next.is_twin_of(&top)
+            && path::check_issuer(&next, Origin::Server, below, calendar).is_ok()
+            && anchors
+                .iter()
+                .flat_map(|der| Certificate::parse(der))
+                .any(|it| next.names_issuer(&it))
+        {
+            // A cross-signed authority: the same name and key, so it has signed what the top has.
+            below
+        } else {
+            return Ok(None);
+        };
         // RFC 5280, section 6.1.4 (l): a self-issued certificate does not lengthen the path.
-        self.intermediates += u8::from(!issuer.names_issuer(&issuer));
+        self.below_top = Some(below);
+        self.intermediates = below + u8::from(!next.names_issuer(&next));
         let issuer = inbox.piece_range();
         self.keep_only_key(inbox);
         self.top = self.key.end..self.key.end + issuer.len();

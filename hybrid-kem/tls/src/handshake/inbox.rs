@@ -4,7 +4,7 @@
 //! | kept from earlier messages | the piece that is arriving | free |
 //! ```
 //!
-//! A piece is a whole message, or one field of a Certificate message. Nothing in here is secret.
+//! A piece is a whole message, or one field of a Certificate message. No message in here is secret.
 
 use core::cell::Cell;
 use core::ops::Range;

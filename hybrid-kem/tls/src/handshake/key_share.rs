@@ -29,8 +29,9 @@ impl<P: Provider> KeyShare<P> {
         }
     }
 
-    pub(super) fn seed_mut(&mut self) -> &mut [u8; 32] {
-        &mut self.seed
+    pub(super) fn take_seed(&mut self, from: &mut [u8; 32]) {
+        copy(&mut *self.seed, from);
+        zeroize::Zeroize::zeroize(from);
     }
 
     /// Writes the ML-KEM part of `share`. This is a costly operation.

@@ -56,6 +56,7 @@ pub(crate) struct Handshake<'a, P: Provider> {
 
 /// A noun is the message that is awaited, and a verb is work that needs no message.
 enum State {
+    Begin,
     GenerateKem,
     GenerateCurve,
     Offer,
@@ -118,14 +119,28 @@ impl<'a, P: Provider> Handshake<'a, P> {
         let needed = 2 * share_room + HELLO_OVERHEAD;
         require(self.inbox.buffer_mut().len() >= needed, ConfigError::Buffer)?;
         self.inbox.keep(share_room, 0..0);
-        for bytes in [&mut self.offer.random, self.key_share.seed_mut()] {
+        // The client is yet to be moved into place, which would leave copies of a seed inside it.
+        let seed = self
+            .inbox
+            .buffer_mut()
+            .first_chunk_mut()
+            .ok_or(ConfigError::Buffer)?;
+        for bytes in [&mut self.offer.random, seed] {
             (random.try_fill_bytes(bytes)).map_err(|_| ConfigError::Random)?;
         }
+        self.state = State::Begin;
+        Ok(())
+    }
+
+    /// Takes the seed out of the buffer, and derives the early secret.
+    fn take_secrets(&mut self) -> Result<(), Error> {
+        let seed = self.inbox.buffer_mut().first_chunk_mut();
+        self.key_share
+            .take_seed(seed.ok_or(Error::HandshakeBuffer)?);
         self.schedule.start(match self.offer.config.trust {
             Trust::Psk { key, .. } => Some(key),
             _ => None,
         });
-        self.state = State::GenerateKem;
         Ok(())
     }
 
@@ -175,7 +190,7 @@ impl<'a, P: Provider> Handshake<'a, P> {
         use State::*;
         matches!(
             self.state,
-            GenerateKem | GenerateCurve | Offer | Agree(..) | Conclude(_)
+            Begin | GenerateKem | GenerateCurve | Offer | Agree(..) | Conclude(_)
         ) || self.inbox.has_piece()
     }
 
@@ -229,6 +244,7 @@ impl<'a, P: Provider> Handshake<'a, P> {
         // These constants keep a firmware from linking what its back ends rule out.
         let (has_curve, has_verifier) = (P::Curve::PRESENT, P::Verifier::PRESENT);
         self.state = match core::mem::replace(&mut self.state, State::Failed) {
+            State::Begin => self.take_secrets().map(|()| State::GenerateKem)?,
             State::GenerateKem => {
                 if let Some(group) = share {
                     (self.key_share).generate_kem(provider, group, self.inbox.buffer_mut())?;

@@ -63,7 +63,10 @@ pub(super) fn parse<'m>(offer: &Offer<'_>, body: &'m [u8]) -> Result<Reply<'m>, 
         version.last_number(2)? == protocol.version().into(),
         ILLEGAL,
     )?;
-    require(legacy_version == protocol.legacy_version(), ILLEGAL)?;
+    require(
+        legacy_version == protocol.legacy_version(),
+        Incompatible::Version,
+    )?;
     require(session_id.is_empty() && compression == 0, ILLEGAL)?;
     let aead = offer
         .ciphers()

@@ -89,9 +89,9 @@ impl Terms {
             (None, Some(data)) => {
                 let answer = data.last_number(1)?;
                 let code = config.fragment_code().filter(|&it| answer == it.into());
+                let len = 256 << code.ok_or(ILLEGAL)?;
                 // OpenSSL's DTLS counts the type byte against this limit too.
-                self.send_limit = (256 << code.ok_or(ILLEGAL)?) - 1;
-                self.receive_limit = config.record_size_limit;
+                (self.send_limit, self.receive_limit) = (len - 1, len + 1);
             }
         }
         Ok(())

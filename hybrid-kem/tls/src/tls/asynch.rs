@@ -29,6 +29,9 @@ impl<'a, P: Provider, S: Read + Write> Stream<'a, P, S> {
     }
 
     /// Runs the handshake, unless it is over. The first read or write would do so too.
+    ///
+    /// Give the whole of it a deadline, since a server can send its bytes as slowly as it likes. One
+    /// that refuses the client's certificate says so only at the next read.
     pub async fn handshake(&mut self) -> Result<(), StreamError<S::Error>> {
         while self.buffered.client.session().is_none() {
             self.step().await?;

@@ -24,7 +24,7 @@ use crate::error::require;
 use crate::handshake::{Flight, Handshake, Progress};
 use crate::protection::{TAG_LEN, TrafficKeys};
 use crate::provider::Provider;
-use crate::schedule::TrafficSecret;
+use crate::schedule::{TrafficSecret, wiping_stack};
 use crate::update::Updates;
 use crate::wire::{MAX_INNER_PLAINTEXT, Protocol};
 use crate::{Config, ConfigError, Error, Identity, Misbehaviour, Session, Stats};
@@ -94,7 +94,7 @@ impl<'a, P: Provider> Client<'a, P> {
     /// Draws 64 bytes from `random`, and does nothing costly yet.
     ///
     /// `buffer` holds handshake messages; the crate's front page says how long it must be.
-    /// `record` holds one received record. If it is shorter than [`MAX_RECORD_LEN`] the server is
+    /// `record` holds one received record, whose plaintext stays there until the next. If it is shorter than [`MAX_RECORD_LEN`] the server is
     /// asked for short records, and the connection fails if a longer one comes.
     pub fn new<G: TryCryptoRng + ?Sized>(
         provider: P,
@@ -138,8 +138,10 @@ impl<'a, P: Provider> Client<'a, P> {
             if !self.handshake.has_work() {
                 return self.receive();
             }
-            let progress = self.handshake.work(&mut self.provider)?;
-            self.follow(progress)
+            wiping_stack(|| {
+                let progress = self.handshake.work(&mut self.provider)?;
+                self.follow(progress)
+            })
         });
         step.map_err(|error| self.fail(error))
     }

@@ -26,6 +26,8 @@ pub(super) struct Incoming<'a> {
     /// The header of the next handshake message, which records may split too.
     header: [u8; 4],
     header_len: usize,
+    /// The records of the handshake that brought it no further.
+    idle_records: u8,
 }
 
 impl<'a> Incoming<'a> {
@@ -39,6 +41,7 @@ impl<'a> Incoming<'a> {
             content: 0..0,
             header: [0; 4],
             header_len: 0,
+            idle_records: 0,
         }
     }
 
@@ -70,6 +73,11 @@ impl<P: Provider> Client<'_, P> {
         let room = self.receive_buffer().len();
         self.incoming.filled += len.min(room);
         self.incoming.at_end |= len == 0 && room > 0;
+    }
+
+    /// Whether part of a record has come, and the rest has not.
+    pub fn is_inside_record(&self) -> bool {
+        self.incoming.filled > 0
     }
 
     /// Moves received data into `out`, and returns how much.
@@ -137,6 +145,11 @@ impl<P: Provider> Client<'_, P> {
             .split_first_chunk_mut::<HEADER_LEN>()
             .ok_or(UNEXPECTED)?;
         (it.filled, it.wanted) = (0, HEADER_LEN);
+        // Anyone on the path can send these two in the clear, so they must not go on for ever.
+        if matches!(header[0], content::CHANGE_CIPHER_SPEC | content::ALERT) {
+            it.idle_records += 1;
+            require(it.idle_records <= 4, UNEXPECTED)?;
+        }
         let inside_message = it.header_len > 0 || self.handshake.is_inside_message();
         let (kind, content) = match (header[0], &mut self.reading) {
             (content::CHANGE_CIPHER_SPEC, _) => return require(*payload == [1], UNEXPECTED),

@@ -5,6 +5,7 @@ use crate::error::require;
 use crate::handshake::Message;
 use crate::protection::{EXPANSION, UPDATE_AFTER};
 use crate::provider::Provider;
+use crate::schedule::TrafficSecret;
 use crate::wire::{Protocol, Writer, content, copy};
 use crate::{Error, SendError};
 
@@ -76,7 +77,12 @@ impl<P: Provider> Client<'_, P> {
         let len = self.finish_record(content::HANDSHAKE, taken, out)?;
         self.flight_sent += taken;
         if self.flight_sent >= total {
-            if let Some(secret) = self.after_flight.take() {
+            // A clone, so that the original is dropped, and so wiped, where it lies.
+            if let Some(secret) = self
+                .after_flight
+                .as_ref()
+                .map(|it| TrafficSecret(it.0.clone()))
+            {
                 self.writing = Some(self.direction(secret)?);
             }
             self.start_flight(&[], None);

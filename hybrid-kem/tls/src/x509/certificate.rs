@@ -76,6 +76,11 @@ impl<'a> Certificate<'a> {
     pub(crate) fn names_issuer(&self, other: &Certificate<'_>) -> bool {
         self.issuer == other.subject
     }
+
+    /// Whether both are for the same name and key.
+    pub(crate) fn is_twin_of(&self, other: &Certificate<'_>) -> bool {
+        self.subject == other.subject && self.key.encoding == other.key.encoding
+    }
 }
 
 /// A `SubjectPublicKeyInfo`.

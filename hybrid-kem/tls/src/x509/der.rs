@@ -1,10 +1,11 @@
 //! A cursor over DER elements. The `der` crate decodes each of them.
 
 use der::asn1::{AnyRef, BitStringRef, GeneralizedTime, UtcTime};
-use der::{Decode, Tag, TagNumber, Tagged};
+use der::{Decode, EncodingRules, ErrorKind, Length, Reader, Tag, TagNumber, Tagged};
 
 use crate::CertificateError::{self, Malformed};
 use crate::error::require;
+use crate::wire::copy;
 
 type Result<T> = core::result::Result<T, CertificateError>;
 
@@ -39,9 +40,9 @@ impl<'a> Elements<'a> {
 
     #[inline(never)]
     pub(super) fn any(&mut self) -> Result<Element<'a>> {
-        let (any, rest) = AnyRef::from_der_partial(self.0).map_err(|_| Malformed)?;
-        let encoding = self.0.get(..self.0.len() - rest.len()).ok_or(Malformed)?;
-        self.0 = rest;
+        let start = self.0;
+        let any = AnyRef::decode(self).map_err(|_| Malformed)?;
+        let encoding = start.get(..start.len() - self.0.len()).ok_or(Malformed)?;
         Ok(Element {
             tag: any.tag(),
             value: any.value(),
@@ -90,14 +91,68 @@ impl<'a> Elements<'a> {
     /// A `Time`, in seconds since 1970 (RFC 5280, section 4.1.2.5).
     pub(super) fn time(&mut self) -> Result<u64> {
         let element = self.any()?;
+        // The crate's dates begin in 1970, and for a comparison with today all earlier ones are alike.
+        let is_early = match (element.tag, element.value) {
+            (Tag::UtcTime, [b'5' | b'6', ..]) => element.value.len() == 13,
+            (Tag::GeneralizedTime, text) => text.len() == 15 && text < b"1970".as_slice(),
+            _ => false,
+        };
+        if is_early && let [digits @ .., b'Z'] = element.value {
+            return require(digits.iter().all(u8::is_ascii_digit), Malformed).map(|()| 0);
+        }
         let since = match element.tag {
-            Tag::UtcTime => UtcTime::from_der(element.encoding).map(|it| it.to_unix_duration()),
-            _ => GeneralizedTime::from_der(element.encoding).map(|it| it.to_unix_duration()),
+            Tag::UtcTime => {
+                UtcTime::decode(&mut Self(element.encoding)).map(|it| it.to_unix_duration())
+            }
+            _ => {
+                GeneralizedTime::decode(&mut Self(element.encoding)).map(|it| it.to_unix_duration())
+            }
         };
         since.map(|since| since.as_secs()).map_err(|_| Malformed)
     }
 
     pub(super) fn finish(self) -> Result<()> {
         require(self.is_empty(), Malformed)
+    }
+}
+
+/// The crate's own reader of slices has a path to a panic that the optimiser cannot remove. This
+/// one knows only what is left, so its position is always zero.
+impl<'a> Reader<'a> for Elements<'a> {
+    const CAN_READ_SLICE: bool = true;
+
+    fn encoding_rules(&self) -> EncodingRules {
+        EncodingRules::Der
+    }
+
+    fn input_len(&self) -> Length {
+        self.0.len().try_into().unwrap_or(Length::MAX)
+    }
+
+    fn position(&self) -> Length {
+        Length::ZERO
+    }
+
+    fn read_nested<T, F, E>(&mut self, len: Length, read: F) -> core::result::Result<T, E>
+    where
+        E: From<der::Error>,
+        F: FnOnce(&mut Self) -> core::result::Result<T, E>,
+    {
+        let mut inner = Self(self.read_slice(len)?);
+        let value = read(&mut inner)?;
+        Reader::finish(inner)?;
+        Ok(value)
+    }
+
+    fn read_slice(&mut self, len: Length) -> der::Result<&'a [u8]> {
+        let slice;
+        (slice, self.0) =
+            (self.0.split_at_checked(len.try_into()?)).ok_or(ErrorKind::Overlength)?;
+        Ok(slice)
+    }
+
+    fn read_into<'o>(&mut self, out: &'o mut [u8]) -> der::Result<&'o [u8]> {
+        copy(out, self.read_slice(out.len().try_into()?)?);
+        Ok(out)
     }
 }

@@ -11,6 +11,7 @@ const KEY_USAGE: &[u8] = &[0x55, 0x1d, 15];
 const SUBJECT_ALT_NAME: &[u8] = &[0x55, 0x1d, 17];
 const BASIC_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 19];
 const NAME_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 30];
+const POLICY_CONSTRAINTS: &[u8] = &[0x55, 0x1d, 36];
 const EXTENDED_KEY_USAGE: &[u8] = &[0x55, 0x1d, 37];
 /// id-kp-serverAuth, 1.3.6.1.5.5.7.3.1.
 const SERVER_AUTH: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 3, 1];
@@ -51,7 +52,7 @@ impl<'a> Extensions<'a> {
                 EXTENDED_KEY_USAGE => once(&mut self.for_servers, for_servers(value)?)?,
                 SUBJECT_ALT_NAME => once(&mut self.names, Elements::of_sequence(value)?)?,
                 // Ignoring these would widen an authority, even where they are not marked critical.
-                NAME_CONSTRAINTS => self.unsupported = true,
+                NAME_CONSTRAINTS | POLICY_CONSTRAINTS => self.unsupported = true,
                 _ => self.unsupported |= critical,
             }
         }
@@ -68,7 +69,7 @@ fn basic_constraints(der: &[u8]) -> Result<BasicConstraints, CertificateError> {
     let mut fields = Elements::of_sequence(der)?;
     let is_authority = fields.flag()?;
     let path_len = fields.optional(Tag::Integer);
-    let path_len = path_len.map(|integer| u32::from_der(integer.encoding));
+    let path_len = path_len.map(|integer| u32::decode(&mut Elements(integer.encoding)));
     fields.finish()?;
     Ok(BasicConstraints {
         is_authority,

@@ -1,6 +1,6 @@
 //! The checks on each certificate of a path (RFC 5280, section 6.1), made from the leaf upwards.
 //!
-//! Policies and revocation are not processed, and a path with name constraints is refused.
+//! Policies and revocation are not processed, and a path with name or policy constraints is refused.
 
 use super::extensions::{DIGITAL_SIGNATURE, KEY_CERT_SIGN};
 use super::{Certificate, names};

@@ -67,6 +67,8 @@ fn what_binds_every_level() {
             valid(["300101000001Z", "99991231235959Z"]),
             Err(NotYetValid)
         );
+        assert_eq!(valid(["500101000000Z", "99991231235959Z"]), Ok(()));
+        assert_eq!(valid(["19000101000000Z", "691231235959Z"]), Err(Expired));
         let with = |arc, critical, value: &[u8]| {
             edited(level, |it| it.with(arc, critical, value.to_vec()))
         };
@@ -76,6 +78,11 @@ fn what_binds_every_level() {
             with(30, false, &[0x30, 0]),
             Err(UnsupportedExtension),
             "name constraints"
+        );
+        assert_eq!(
+            with(36, false, &[0x30, 0]),
+            Err(UnsupportedExtension),
+            "policy constraints"
         );
         assert_eq!(with(KEY_USAGE, false, &[3, 2, 0, 0x7b]), Err(KeyUsage));
         assert_eq!(
@@ -180,6 +187,7 @@ fn only_an_anchors_key_makes_trust() {
         judge(&[&leaf, &root, &leaf, &middle, &root, &vec![1, 2, 3]]),
         Ok(())
     );
+    assert_eq!(judge(&[&leaf, &vec![1, 2, 3], &middle]), Ok(()));
     assert_eq!(judge(&[&leaf; 11]), Err(PathTooLong));
     let own = drafts()[0].signed_by(&drafts()[0]);
     assert_eq!(judge(&[&own, &middle, &root]), Err(UnknownIssuer));
@@ -208,6 +216,36 @@ fn anchors_may_share_a_name_or_be_the_leaf_or_an_intermediate() {
     assert_eq!(judge(chain_config(&[&older, &root]), &chain), Ok(()));
     assert_eq!(judge(chain_config(&[&chain[1]]), &chain[..1]), Ok(()));
     assert_eq!(judge(chain_config(&[&chain[0]]), &chain[..1]), Ok(()));
+}
+
+#[test]
+fn a_cross_signed_authority_counts_only_with_the_same_key_and_on_its_own_terms() {
+    let [leaf, middle, root] = drafts();
+    let old_root = Draft::authority("old root", Algorithm::P256.key(7));
+    let judge = |twin: Draft, root: Draft| {
+        let chain = [
+            leaf.signed_by(&middle),
+            middle.signed_by(&old_root),
+            twin.signed_by(&root),
+        ];
+        judge(chain_config(&[&root.signed_by(&root)]), &chain)
+    };
+    assert_eq!(
+        judge(limited(0)(middle.clone()), limited(1)(root.clone())),
+        Ok(())
+    );
+    assert_eq!(
+        judge(middle.clone(), limited(0)(root.clone())),
+        Err(PathTooLong)
+    );
+    assert_eq!(
+        judge(middle.clone().without(CONSTRAINTS), root.clone()),
+        Err(UnknownIssuer)
+    );
+    assert_eq!(
+        judge(Draft::authority("middle", Algorithm::P256.key(9)), root),
+        Err(UnknownIssuer)
+    );
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn a_wrong_server_hello() {
     for step in [Retry, Hello] {
         refused(true, Incompatible::Version, remove(step, 43));
         refused(true, IllegalParameter, set(step, 43, &[3, 3]));
-        refused(true, IllegalParameter, body(step, |it| it[1] ^= 1));
+        refused(true, Incompatible::Version, body(step, |it| it[1] ^= 1));
         refused(
             true,
             IllegalParameter,
@@ -202,6 +202,10 @@ fn wrong_encrypted_extensions() {
     let both = |it: &mut Extensions| it.extend([(1, vec![3]), (28, vec![1, 0])]);
     refused(true, IllegalParameter, extensions(Step::Extensions, both));
     refused(true, RecordOverflow, |script| {
+        set(1, &[3])(script);
+        script.padding = 2020;
+    });
+    refused(true, RecordOverflow, |script| {
         set(28, &[1, 0])(script);
         script.padding = 2980;
     });
@@ -257,8 +261,46 @@ fn messages_may_be_cut_anywhere_and_padded() {
 }
 
 #[test]
+fn records_that_say_nothing_cannot_hold_a_handshake_open() {
+    for record in [
+        &b"\x14\x03\x03\0\x01\x01"[..],
+        b"\x15\x03\x03\0\x02\x01\x5a",
+    ] {
+        let mut memory = Memory::new();
+        let mut end = End::new(Transport::Tls, psk_config(), &mut memory);
+        end.exchange(&record.repeat(4));
+        assert_eq!(end.error, None);
+        end.exchange(record);
+        assert_eq!(end.error, Some(UnexpectedMessage.into()));
+    }
+}
+
+#[test]
+fn the_seed_leaves_the_buffer_at_the_first_step_and_makes_the_key() {
+    let mut drawn = [0; 64];
+    rand_core::Rng::fill_bytes(&mut random(), &mut drawn);
+    let mut memory = Memory::new();
+    // A first hello with no share, which therefore overwrites nothing.
+    End::new(Transport::Dtls, psk_config(), &mut memory).exchange(&[]);
+    assert!(!memory.buffer.windows(32).any(|it| it == &drawn[32..]));
+
+    let mut share = |seed| {
+        let mut random = <rand_chacha::ChaCha8Rng as rand_core::SeedableRng>::seed_from_u64(seed);
+        let small = Algorithms::new(MlKem512, (), ChaCha, ());
+        let client = dtls::Client::new(small, psk_config(), &mut memory.buffer, &mut random);
+        let (mut client, now) = (client.unwrap(), hybrid_kem_tls::Instant::ZERO);
+        while client.poll(now, &mut dtls::Datagram::none()) == Ok(dtls::Step::Busy) {}
+        client.poll_transmit(now, &mut [0; 1200]).unwrap()[200..800].to_vec()
+    };
+    assert_ne!(share(1), share(2));
+}
+
+#[test]
 fn unsound_settings_are_refused() {
-    assert_eq!(Config::psk(b"id", &[0; 15]).err(), Some(ConfigError::Psk));
+    assert_eq!(Config::psk(b"id", &[1; 15]).err(), Some(ConfigError::Psk));
+    for blank in [[0; 32], [0xff; 32]] {
+        assert_eq!(Config::psk(b"id", &blank).err(), Some(ConfigError::Psk));
+    }
     assert_eq!(Config::pinned(&[]).err(), Some(ConfigError::NoTrust));
     for name in [
         "",

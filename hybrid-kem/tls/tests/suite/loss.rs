@@ -105,6 +105,18 @@ fn a_gap_is_reported_only_if_that_is_asked_for() {
 }
 
 #[test]
+fn a_server_hello_that_comes_before_the_hello_has_left_does_not_stop_the_clock() {
+    let config = psk_config().with_mtu(1500).unwrap();
+    let (mut memory, mut script) = (Memory::new(), Script::psk(&PSK));
+    script.steps = vec![Step::Hello];
+    let hello = End::new(Dtls, config, &mut memory).exchange(&[]);
+    let reply = Server::new(Dtls, script).exchange(&hello[0]).concat();
+    let mut end = End::new(Dtls, config, &mut memory);
+    assert!(end.exchange(&reply).is_empty());
+    assert!(end.dtls().next_deadline().is_some());
+}
+
+#[test]
 fn a_repeated_retry_draws_one_answer_an_interval() {
     let (mut memory, mut server) = (Memory::new(), Server::new(Dtls, Script::psk(&PSK)));
     let mut end = End::new(Dtls, psk_config(), &mut memory);

@@ -190,6 +190,46 @@ fn each_side_closes_on_its_own() {
 }
 
 #[test]
+fn dtls_delivers_what_was_sent_before_the_close_and_arrives_after() {
+    let mut memory = Memory::new();
+    let (mut end, mut server) = connected(Transport::Dtls, &[], &mut memory);
+    let reply = server.record(DATA, b"reply");
+    end.exchange(&[server.record(ALERT, &[1, 0]), reply].concat());
+    assert_eq!((end.closed, end.data.concat()), (true, b"reply".to_vec()));
+}
+
+#[test]
+fn no_close_from_either_side_keeps_the_finished_from_the_server() {
+    for server_closes in [false, true] {
+        let (mut memory, mut server) = (
+            Memory::new(),
+            Server::new(Transport::Dtls, Script::psk(&PSK)),
+        );
+        let mut end = End::new(Transport::Dtls, psk_config(), &mut memory);
+        let retry = server.exchange(&end.exchange(&[])[0]);
+        let mut flight = server.exchange(&end.exchange(&retry[0])[0]).concat();
+        if server_closes {
+            flight.extend(server.record(ALERT, &[1, 0]));
+        }
+        assert_eq!(
+            end.exchange(&flight).len(),
+            1,
+            "the Finished, which is lost"
+        );
+        if !server_closes {
+            end.close();
+        }
+        assert!(end.exchange(&[]).is_empty());
+        while let Some(deadline) = end.dtls().next_deadline() {
+            end.now = deadline;
+            end.settle(&mut server);
+        }
+        assert_eq!((server.finished, end.error), (true, None));
+        assert_eq!(server.alerts.len(), usize::from(!server_closes));
+    }
+}
+
+#[test]
 fn a_servers_alert_is_an_error_at_any_level_and_gets_no_answer() {
     for transport in Transport::BOTH {
         let mut memory = Memory::new();

@@ -4,11 +4,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hybrid_kem_tls::dtls::{self, Retained};
-use hybrid_kem_tls::{Config, Error, Instant, ResumeError, SendError, SuspendError};
+use hybrid_kem_tls::provider::Group;
+use hybrid_kem_tls::{
+    Calendar, Config, Error, Instant, ResumeError, SendError, ServerName, SuspendError,
+};
 
 use crate::end::{Client, End, Everything, Memory, Peer, Transport::Dtls};
+use crate::pki::{Algorithm, NAME, Pki, TODAY};
 use crate::psk_config;
 use crate::server::records::DATA;
+use crate::server::{Script, Server};
 use crate::session::connected;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -83,7 +88,35 @@ fn a_snapshot_opens_once_whole_and_under_the_same_trust() {
     }
     assert!(refused(Config::psk(b"sensor", &[8; 32]).unwrap(), ram));
     assert!(refused(psk_config(), [0; Retained::LEN]));
+    assert!(refused(
+        psk_config().with_groups(&[Group::X25519MlKem768]),
+        ram
+    ));
     assert!(!refused(psk_config(), ram));
+}
+
+#[test]
+fn a_session_whose_dates_were_ignored_does_not_pass_for_one_that_was_checked() {
+    let (pki, mut memory, mut ram) = (
+        Pki::new(Algorithm::P256, false),
+        Memory::new(),
+        [0; Retained::LEN],
+    );
+    let (anchors, name) = ([&pki.root[..]], ServerName::new(NAME).unwrap());
+    let later = Config::chain(name, &anchors, Calendar::UnixTime(1_900_000_000)).unwrap();
+    for (calendar, refusal) in [
+        (TODAY, None),
+        (Calendar::DangerIgnoreDates, Some(ResumeError::NoSnapshot)),
+    ] {
+        let mut end = End::new(
+            Dtls,
+            Config::chain(name, &anchors, calendar).unwrap(),
+            &mut memory,
+        );
+        end.settle(&mut Server::new(Dtls, Script::chain(&pki)));
+        suspend(&mut end, &mut ram).unwrap();
+        assert_eq!(wake(later, &mut memory, &mut ram, DAY).err(), refusal);
+    }
 }
 
 #[test]

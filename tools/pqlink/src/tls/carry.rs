@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use hybrid_kem_tls::{Error, Incompatible, Session};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::sync::mpsc;
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::connection::Connection;
 
-/// How long the last record, an alert, may wait for the socket.
+/// How long the last record, an alert, may wait for the socket or for its answer.
 const LAST_WRITE: Duration = Duration::from_secs(2);
 
 enum Socket {
@@ -93,6 +93,8 @@ async fn carry(
     let mut finish: Option<Instant> = None;
     // After a failed write, reading says why: with the server's alert, or with the end.
     let mut writable = true;
+    // Whether close_notify has gone out over TCP, and the server's is awaited.
+    let mut closing = false;
     loop {
         let (was_up, now) = (
             connection.session.is_some(),
@@ -114,8 +116,14 @@ async fn carry(
             }
             connection.incoming.clear();
         }
-        outcome.map_err(explain)?;
+        match outcome {
+            Err(Error::Truncated) if closing => return unconfirmed(connection),
+            outcome => outcome.map_err(explain)?,
+        }
         if connection.closed_by_server {
+            let all_sent =
+                closing || writable && unsent.is_empty() && connection.outgoing.is_empty();
+            ensure!(all_sent, "the server closed before it had all of the input");
             eprintln!("closed by the server");
             return Ok(());
         }
@@ -134,6 +142,7 @@ async fn carry(
             biased;
             len = socket.write(first.map_or(&[], |it| it)), if first.is_some() => match len {
                 Ok(len) => connection.sent(len),
+                Err(error) if is_mere_icmp(connection, &error) => {}
                 Err(error) if connection.is_dtls() => return Err(error.into()),
                 Err(_) => writable = false,
             },
@@ -144,11 +153,45 @@ async fn carry(
                 Some(piece) => unsent = piece.context("cannot read standard input")?,
                 None => finish = Some(Instant::now() + wait),
             },
-            len = socket.read(&mut buffer) => received = Some(len?),
+            len = socket.read(&mut buffer) => match len {
+                Ok(len) => {
+                    // A long record on a slow link is data on its way.
+                    finish = finish.map(|at| if connection.is_dtls() { at } else { Instant::now() + wait });
+                    received = Some(len);
+                }
+                Err(error) if is_mere_icmp(connection, &error) => {}
+                Err(_) if closing => return unconfirmed(connection),
+                Err(error) => return Err(error.into()),
+            },
             () = sleep(timer), if timer.is_some() => {}
-            () = sleep(finish), if finish.is_some() && wants_input => return Ok(()),
+            () = sleep(finish), if finish.is_some() && (wants_input || closing) => {
+                if connection.is_dtls() {
+                    return Ok(());
+                } else if std::mem::replace(&mut closing, true) {
+                    return unconfirmed(connection);
+                }
+                connection.close();
+                finish = Some(Instant::now() + wait.max(LAST_WRITE));
+            }
         }
     }
+}
+
+/// Anyone can forge "port unreachable", so it does not end a DTLS session that is up.
+fn is_mere_icmp(connection: &Connection<'_>, error: &io::Error) -> bool {
+    connection.is_dtls()
+        && connection.session.is_some()
+        && error.kind() == ErrorKind::ConnectionRefused
+}
+
+/// The server has not answered the client's close with its own.
+fn unconfirmed(connection: &Connection<'_>) -> Result<()> {
+    ensure!(
+        !connection.is_inside_record(),
+        "the server's data stops in the middle of a record"
+    );
+    eprintln!("warning: the server did not confirm the close, so it may have had more to send");
+    Ok(())
 }
 
 fn read_input() -> mpsc::Receiver<io::Result<Vec<u8>>> {

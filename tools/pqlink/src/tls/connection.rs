@@ -83,6 +83,10 @@ impl<'a> Connection<'a> {
         }
     }
 
+    pub(super) fn is_inside_record(&self) -> bool {
+        matches!(&self.client, Client::Tls(client) if client.is_inside_record())
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         match &self.client {
             Client::Tls(_) => None,

@@ -1,6 +1,7 @@
 //! The command against `pqlink entropy serve`.
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 
 use crate::site::{PQLINK, Running, Site};
@@ -101,6 +102,61 @@ fn a_failed_handshake_is_status_1_and_says_why() {
         &format!("tls connect {address} --ca key.pem"),
         "BEGIN CERTIFICATE",
     );
+}
+
+/// Carries one connection, but stalls one byte short of the end of the server's first record after
+/// the client's Finished.
+fn stalling_relay(server: String) -> std::net::SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (mut near, mut far) = (listener.accept()?.0, TcpStream::connect(server)?);
+        let (mut to_client, mut from_server) = (near.try_clone()?, far.try_clone()?);
+        let (sender, finished) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            loop {
+                let record = read_record(&mut from_server)?;
+                if finished.try_recv().is_ok() {
+                    return to_client.write_all(&record[..record.len() - 1]);
+                }
+                to_client.write_all(&record)?;
+            }
+        });
+        while let Ok(record) = read_record(&mut near) {
+            if record[0] == 23 {
+                _ = sender.send(());
+            }
+            _ = far.write_all(&record);
+        }
+        std::io::Result::Ok(())
+    });
+    address
+}
+
+fn read_record(from: &mut TcpStream) -> std::io::Result<Vec<u8>> {
+    let mut record = vec![0; 5];
+    from.read_exact(&mut record)?;
+    record.resize(
+        5 + usize::from(u16::from_be_bytes([record[3], record[4]])),
+        0,
+    );
+    from.read_exact(&mut record[5..]).map(|()| record)
+}
+
+#[test]
+fn a_reply_that_stalls_is_no_success() {
+    let site = Site::empty();
+    site.ok("entropy certs .");
+    let (_server, address) = serve(&site, "--https");
+    let (status, _, log) = connect(
+        &site,
+        &format!("{} --ca ca.pem", stalling_relay(address)),
+        GET,
+    );
+    // On a busy machine, not a byte of the reply may have come in time.
+    let is_named =
+        status == 1 && log.contains("middle of a record") || log.contains("did not confirm");
+    assert!(is_named, "{status}: {log}");
 }
 
 #[cfg(feature = "dtls")]
