@@ -4,6 +4,9 @@
 
 #[path = "../../tools/pqlink/src/ca/batch.rs"]
 mod batch;
+#[allow(dead_code)]
+#[path = "../../tools/gateway/src/spelled.rs"]
+mod spelled;
 
 use std::collections::HashSet;
 

@@ -8,12 +8,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
-use hybrid_kem::{Medium, NodeId, Suite};
+use hybrid_kem::{Medium, Suite};
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::policy;
-use crate::spelled::Spelled;
+use crate::spelled::{Id, Spelled};
 
 /// A value that is written as a string, and where it stands.
 pub(crate) type Word<T> = Spanned<Spelled<T>>;
@@ -23,7 +23,7 @@ pub(crate) type Name = Spanned<PathBuf>;
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
     pub(crate) version: Option<Spanned<u8>>,
-    pub(crate) id: Word<NodeId>,
+    pub(crate) id: Spanned<Id>,
     pub(crate) bind: Option<Word<Bind>>,
     pub(crate) medium: Option<Word<Medium>>,
     #[serde(default)]
@@ -77,7 +77,7 @@ pub(crate) struct Fleet {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Peer {
-    pub(crate) id: Word<NodeId>,
+    pub(crate) id: Spanned<Id>,
     pub(crate) suite: Word<Suite>,
     pub(crate) psk_file: Option<Name>,
     pub(crate) root_file: Option<Name>,

@@ -120,7 +120,11 @@ impl Settings {
         let Some(name) = &table.password_file else {
             return Ok(Zeroizing::default());
         };
-        let text = keyfile::read_text(&self.path(name), keyfile::Access::Secret)?;
+        // The error leaves out the file's name, which may be the password itself.
+        let text =
+            keyfile::read_text(&self.path(name), keyfile::Access::Secret).map_err(|error| {
+                anyhow::anyhow!("cannot read `password_file`: {}", error.root_cause())
+            })?;
         Ok(text.lines().next().unwrap_or_default().to_owned().into())
     }
 

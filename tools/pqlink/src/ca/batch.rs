@@ -183,30 +183,8 @@ fn read_row(line: usize, record: &StringRecord, places: Places, width: usize) ->
     })
 }
 
-/// 16 hex digits, or a MAC address or EUI-64 in equal groups. Other lengths are refused, not padded:
-/// a spreadsheet that has dropped the zeros has taken the id for a number, and may have rounded it.
 pub(crate) fn parse_id(text: &str) -> Result<NodeId> {
-    let bare = text.strip_prefix("0x").or(text.strip_prefix("0X"));
-    let separator = text.chars().find(|c| ":-. ".contains(*c)).unwrap_or(':');
-    let groups = Vec::from_iter(bare.unwrap_or(text).split(separator));
-    let all = |widths: &[usize]| groups.iter().all(|group| widths.contains(&group.len()));
-    let digits = match groups.len() {
-        // BSD and macOS leave out each byte's leading zero.
-        6 | 8 if separator == ':' && all(&[1, 2]) => {
-            groups.iter().map(|it| format!("{it:0>2}")).collect()
-        }
-        // Two groups around a point are a decimal number.
-        2 if separator == '.' => String::new(),
-        1 => groups.concat(),
-        _ if all(&[2]) || all(&[4]) || all(&[6]) => groups.concat(),
-        _ => String::new(),
-    };
-    let digits = if digits.len() == 12 {
-        format!("0000{digits}")
-    } else {
-        digits
-    };
-    digits.parse().ok().with_context(|| {
+    crate::spelled::parse_id(text).with_context(|| {
         format!(
             "the id {text:.40?} is not 16 hex digits or a MAC address \
              (in a spreadsheet, format the column as text)"

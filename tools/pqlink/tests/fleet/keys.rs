@@ -145,6 +145,28 @@ fn no_error_prints_a_secret() {
 }
 
 #[test]
+fn a_gateway_takes_mac_addresses_and_does_not_repeat_a_password() {
+    let site = Site::empty();
+    site.ok("keygen psk");
+    site.write(
+        "gateway.toml",
+        "id = '020a.c4a1.b201'\nbind = '127.0.0.1:0'\n\
+         [[peer]]\nid = '02:0A:C4:A1:B2:02'\nsuite = 'psk-mlkem512-chacha'\npsk_file = 'psk'\n\
+         [mqtt]\nbroker = '127.0.0.1:1883'\nusername = 'u'\npassword_file = 'hunter2'\n",
+    );
+    let said = site
+        .command(PQLINK, "gateway gateway.toml")
+        .output()
+        .unwrap()
+        .stderr;
+    let said = String::from_utf8_lossy(&said);
+    assert!(
+        said.contains("cannot read `password_file`") && !said.contains("hunter2"),
+        "{said}"
+    );
+}
+
+#[test]
 fn blank_keys_are_refused() {
     let site = Site::new();
     site.enrol("a", 1, "");
