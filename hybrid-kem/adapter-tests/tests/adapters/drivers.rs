@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::task::Poll;
+use std::time::Duration;
 
 use hybrid_kem::adapter::{Channel, ChannelOf, Clock, Incoming, Polled, Port, Pump, Transport};
 use hybrid_kem::messages::{Event, Hub, Messages, Outcome};
@@ -27,7 +28,7 @@ struct Tap<'a>(&'a Bus, usize);
 
 impl Bus {
     fn tick(&self) {
-        self.now.set(self.now.get() + core::time::Duration::from_millis(1));
+        self.now.set(self.now.get() + Duration::from_millis(1));
     }
 }
 
@@ -172,9 +173,12 @@ fn messages_pass_through_pumps_and_channels_at_the_pace_of_the_medium() {
     assert_eq!(echoes, [[1; 1500], [2; 1500]]);
     for node in 0..3 {
         let sent = Vec::from_iter(bus.log.borrow().iter().copied().filter(|it| it.0 == node));
-        for pair in sent.windows(2) {
-            let (gap, len) = (pair[1].1 - pair[0].1, pair[0].2);
-            assert!(gap.as_millis() >= MEDIUM.interval(len).as_millis(), "{pair:?}");
+        // Without a duty cycle a datagram may be handed over 10 ms before the medium is free.
+        let mut free = Duration::ZERO;
+        for (_, at, len) in sent {
+            let at = at - Instant::ZERO;
+            assert!(at + Duration::from_millis(11) >= free, "{node} at {at:?}");
+            free = free.max(at) + MEDIUM.interval(len);
         }
     }
 }

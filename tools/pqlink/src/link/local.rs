@@ -136,8 +136,8 @@ impl Local for Echo {
         link.send_record(&data);
     }
 
-    fn on_message_event(&mut self, link: &mut Link, _: messages::Event) -> Result<()> {
-        link.node.echo(link.peer);
+    fn on_message_event(&mut self, link: &mut Link, event: messages::Event) -> Result<()> {
+        link.node.echo(link.peer, event);
         Ok(())
     }
 }

@@ -177,8 +177,12 @@ impl Node {
 
     /// Sends the peer's messages back. One that the outbox has no room for stays unread, so a peer
     /// that does not take its echoes is slowed down.
-    pub(crate) fn echo(&mut self, peer: NodeId) {
+    pub(crate) fn echo(&mut self, peer: NodeId, event: messages::Event) {
         let (messages, channel) = (self.messages(peer), ChannelId::APPLICATION);
+        if matches!(event, messages::Event::NewFlow { channel: of, .. } if of == channel) {
+            // The peer has started afresh, and is not owed the echoes of its earlier run.
+            messages.cancel(channel);
+        }
         while let Some((next, room)) = messages.peek(channel).zip(messages.room(channel))
             && next.len as usize <= room
             && let Some(data) = messages.take().map(|message| message.data.to_vec())

@@ -277,6 +277,12 @@ impl Local for Pipe {
                     )?;
                 }
             }
+            // Messages that were given up before any came leave no hole in the output.
+            Event::Gap { missed, .. } if self.received == 0 => {
+                log(format_args!(
+                    "warning: the peer gave up on {missed} earlier messages"
+                ));
+            }
             Event::Gap { .. } => {
                 self.break_stream(link, "the peer gave up on some of its messages")?
             }

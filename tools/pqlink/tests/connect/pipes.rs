@@ -162,3 +162,17 @@ fn each_line_is_one_message_up_to_the_limit() {
     let mut client = End::connect(&site, &address, &options).feed(text.as_bytes());
     assert_eq!(acknowledged(&client.fails(2, "limit of 1048576 bytes")), 6);
 }
+
+#[test]
+fn the_echoes_that_one_run_left_behind_do_not_reach_the_next() {
+    let (site, data) = (site(), noise(1_000_000));
+    let (_server, address) = End::listen(&site, &format!("{PSK} --echo"));
+    let mut first = End::connect(&site, &address, PSK).feed(&data);
+    first.expect_output(&data[..1000]);
+    sleep(Duration::from_secs(2));
+    first.kill();
+    let mut second = End::connect(&site, &address, PSK).feed(b"mine");
+    let output = second.collect(usize::MAX);
+    second.process.succeeds();
+    assert!(output.join().unwrap() == b"mine");
+}

@@ -87,7 +87,7 @@ fn link_with_libcoap(site: &Site, server: &Server) -> Result<()> {
         let log = String::from_utf8_lossy(&output.stderr).into_owned();
         std::fs::read(saved).context(log)
     };
-    // Each run has its own token, since the tunnel makes them all one client.
+    // Each run is another program to the tunnel, and so gets a session of its own.
     let first = coap(format!("-T a coap://{tunnel}/entropy/1024"))?;
     let second = coap(format!("-T b -N coap://{tunnel}/entropy/1024"))?;
     ensure!(first.len() == 1024 && second.len() == 1024 && first != second);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use hybrid_kem::adapter::Polled;
-use hybrid_kem::messages::{ChannelId, Limits, Options};
+use hybrid_kem::messages::{self, ChannelId, Limits, Options};
 use hybrid_kem::{Event, NodeId};
 use pqlink_gateway::envelope::{self, Kind};
 use pqlink_gateway::host;
@@ -89,7 +89,7 @@ pub(super) async fn serve(
                     let data = data.to_vec();
                     server.on_record(peer, &data);
                 }
-                Polled::Layer(peer, _) => server.take_messages(peer),
+                Polled::Layer(peer, event) => server.take_messages(peer, event),
                 Polled::Event(peer, Event::Up(_) | Event::Down(_)) => server.forget(peer),
                 _ => {}
             },
@@ -117,13 +117,13 @@ impl Server {
         }
     }
 
-    fn take_messages(&mut self, peer: NodeId) {
+    fn take_messages(&mut self, peer: NodeId, event: messages::Event) {
         while let Some(request) = self.node.messages(peer).take_from(ChannelId::ENTROPY) {
             let request = request.data.to_vec();
             self.request((peer, Carrier::Message), &request, MAX_COAP);
         }
         match self.application {
-            Application::Echo => self.node.echo(peer),
+            Application::Echo => self.node.echo(peer, event),
             _ => (self.node).hand_over(peer, |data| self.application.deliver(peer, data)),
         }
     }
