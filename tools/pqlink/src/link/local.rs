@@ -88,7 +88,10 @@ impl Link {
     }
 
     async fn carry(&mut self, local: &mut impl Local) -> Result<()> {
-        while !local.advance(self)? {
+        // A batch of datagrams brings a message event for each, and ends with `Polled::Busy`. The
+        // local side moves once for the whole batch.
+        let mut in_batch = false;
+        while std::mem::take(&mut in_batch) || !local.advance(self)? {
             let polled = tokio::select! {
                 polled = self.node.poll() => polled?,
                 () = local.ready() => continue,
@@ -102,7 +105,10 @@ impl Link {
                     local.on_record(self, data);
                 }
                 Polled::Event(_, event) => local.on_event(self, event).await?,
-                Polled::Layer(_, event) => local.on_message_event(self, event)?,
+                Polled::Layer(_, event) => {
+                    local.on_message_event(self, event)?;
+                    in_batch = true;
+                }
                 Polled::Idle => {
                     if let Some(dialler) = &mut self.dialler {
                         dialler.steer(&mut self.node, self.peer)?;
