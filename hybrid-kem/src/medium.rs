@@ -197,14 +197,17 @@ impl Default for Medium {
 impl FromStr for Medium {
     type Err = ConfigError;
 
-    /// `ethernet`, `wifi`, `cellular`, `ble`, `lora`, or `lora-sf7` to `lora-sf12`.
+    /// `ethernet`, `wifi`, `cellular`, `ble`, `lora`, or `lora-sf7` to `lora-sf12`, in either case.
     fn from_str(name: &str) -> Result<Self, ConfigError> {
-        match (name, name.strip_prefix("lora-sf").map(str::parse)) {
-            ("ethernet" | "wifi", _) => Ok(Self::ETHERNET),
-            ("cellular", _) => Ok(Self::CELLULAR),
-            ("ble", _) => Ok(Self::BLE),
-            ("lora", _) => Ok(Self::LORA),
-            (_, Some(Ok(factor @ 7..=12))) => Ok(Self::lora(factor)),
+        let is = |known: &str| name.eq_ignore_ascii_case(known);
+        let lora = name.split_at_checked("lora-sf".len());
+        let lora = lora.filter(|(prefix, _)| prefix.eq_ignore_ascii_case("lora-sf"));
+        match lora.map(|(_, factor)| factor.parse()) {
+            Some(Ok(factor @ 7..=12)) => Ok(Self::lora(factor)),
+            _ if is("ethernet") || is("wifi") => Ok(Self::ETHERNET),
+            _ if is("cellular") => Ok(Self::CELLULAR),
+            _ if is("ble") => Ok(Self::BLE),
+            _ if is("lora") => Ok(Self::LORA),
             _ => Err(ConfigError::UnknownMedium),
         }
     }

@@ -397,7 +397,7 @@ fn a_message_is_acknowledged_only_once_the_service_is_there_to_take_it() {
 
 #[test]
 fn each_port_has_its_own_medium_and_downlinks_follow_the_device() {
-    let port = "[[port]]\nbind = '127.0.0.1:0'\nmedium = 'ble'\n";
+    let port = "[[port]]\nbind = '127.0.0.1:0'\nmedium = 'BLE'\n";
     let mut gateway = Gateway::start(&[PSK, port].concat());
     gateway.converse(&gateway.dial(2));
     gateway.address = gateway.process.expect("listening on ");
@@ -412,7 +412,7 @@ fn each_port_has_its_own_medium_and_downlinks_follow_the_device() {
         assert_eq!(receive(&device.program).0.len(), len);
     }
     gateway.assert_metrics(&["downlink_drops_total{reason=\"too_long\"} 1"]);
-    let changed = [PSK, &port.replace("ble", "lora")].concat();
+    let changed = [PSK, &port.replace("BLE", "lora")].concat();
     gateway.reload(&changed, "changing a port or its medium takes a restart");
 }
 
