@@ -168,8 +168,10 @@ impl Gateway {
 
     /// Hands the service a device's messages, in order. Returns false if some have to wait.
     fn offer_messages(&mut self, port: usize, peer: NodeId) -> bool {
-        let (messages, channel) = (self.ports.messages(port, peer), ChannelId::APPLICATION);
-        let kind = self.settings.kind_of_data(peer);
+        let Some(messages) = self.ports.messages(port, peer) else {
+            return true;
+        };
+        let (kind, channel) = (self.settings.kind_of_data(peer), ChannelId::APPLICATION);
         while let Some(Piece { name, data, .. }) = messages.peek(channel).filter(Piece::is_whole) {
             match self.service.offer(kind, Receipt { port, peer, name }, data) {
                 Offer::Queued => _ = messages.read(channel),
@@ -209,11 +211,14 @@ impl Gateway {
                 return self.warn("downlink", message);
             }
             News::Taken(Receipt { port, peer, name }) => {
-                _ = self.ports.messages(port, peer).acknowledge(name);
+                _ = self
+                    .ports
+                    .messages(port, peer)
+                    .map(|it| it.acknowledge(name));
                 "taken"
             }
             News::Declined(Receipt { port, peer, name }) => {
-                _ = self.ports.messages(port, peer).refuse(name);
+                _ = self.ports.messages(port, peer).map(|it| it.refuse(name));
                 let message =
                     format_args!("declined a message from {peer}: the broker hangs up on it");
                 self.warn("declined", message);

@@ -26,8 +26,11 @@ pub type Generator = Pool<Source<FromFn<fn(&mut [u8]) -> Result<usize, NoiseErro
 
 /// The longest message for a service. With its envelope it fits in one UDP datagram.
 pub const MAX_UPLINK: usize = 65_000;
+/// The devices that a server accepts at once, by default.
+pub const MAX_PEERS: u32 = 1 << 20;
 /// What a server holds for each device that speaks to a service.
 pub const SERVICE_LIMITS: Limits = Limits::new()
+    .with_peers(MAX_PEERS)
     .with_channel(ChannelId::APPLICATION, 2 * MAX_UPLINK, 2 * MAX_UPLINK)
     .with_limit(ChannelId::APPLICATION, MAX_UPLINK as u32);
 

@@ -25,11 +25,14 @@ pub(crate) struct Ports {
 
 impl Ports {
     pub(crate) fn bind(settings: &Settings) -> Result<Self> {
+        // A reload can raise `max_peers`, but not this.
+        let peers = settings.max_peers().max(host::MAX_PEERS);
+        let limits = host::SERVICE_LIMITS.with_peers(peers);
         let mut drivers = Vec::new();
         for (index, port) in settings.ports.iter().enumerate() {
             let mut endpoint = Endpoint::default();
             settings.apply(index, &mut endpoint, Instant::ZERO, None)?;
-            let mut driver = host::driver(endpoint, host::bind(port.bind)?, host::SERVICE_LIMITS);
+            let mut driver = host::driver(endpoint, host::bind(port.bind)?, limits.clone());
             driver.set_workers(settings.workers());
             drivers.push(driver);
         }
@@ -69,9 +72,9 @@ impl Ports {
         Some((0..self.len()).filter_map(silence).min()?.1)
     }
 
-    pub(crate) fn messages(&mut self, port: usize, peer: NodeId) -> &mut Messages<Heap> {
-        let messages = self[port].layer_mut().peer(peer);
-        messages.expect("a growing hub has room for any peer")
+    /// A device's messages, unless it has none and the port has no room for more.
+    pub(crate) fn messages(&mut self, port: usize, peer: NodeId) -> Option<&mut Messages<Heap>> {
+        self[port].layer_mut().peer(peer)
     }
 }
 

@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 
 use crate::envelope::Kind;
 use crate::file::{self, File, Name, Span, Word};
-use crate::host::{Endpoint, Provider, unix_time};
+use crate::host::{Endpoint, MAX_PEERS, Provider, unix_time};
 use crate::keyfile;
 
 type Keys = KeySet<'static, Provider>;
@@ -93,6 +93,11 @@ impl Settings {
             anyhow::Ok(settings)
         };
         load().with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn max_peers(&self) -> u32 {
+        let most = self.file.max_peers.as_ref();
+        most.map_or(MAX_PEERS, |most| most.get_ref().get())
     }
 
     /// By default, every core but the one that carries the records.
@@ -498,11 +503,6 @@ impl Settings {
                 endpoint.lend_policy(now, id, |policy| *policy = fresh);
             }
         }
-        let peers = self
-            .file
-            .max_peers
-            .as_ref()
-            .map_or(1 << 20, |most| most.get_ref().get());
-        Ok(endpoint.configure(config.with_limits(peers, handshakes))?)
+        Ok(endpoint.configure(config.with_limits(self.max_peers(), handshakes))?)
     }
 }

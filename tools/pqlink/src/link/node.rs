@@ -170,9 +170,10 @@ impl Node {
         }
     }
 
+    /// The messages of the node's only peer, or of one that has just had a message event.
     pub(crate) fn messages(&mut self, peer: NodeId) -> &mut Messages<Heap> {
         let messages = self.driver.layer_mut().peer(peer);
-        messages.expect("a growing hub has room for any peer")
+        messages.expect("the hub has this peer, or room for it")
     }
 
     /// Sends the peer's messages back. One that the outbox has no room for stays unread, so a peer

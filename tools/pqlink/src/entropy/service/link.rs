@@ -142,7 +142,8 @@ impl Server {
         match carrier {
             Carrier::Record => _ = self.node.driver.queue(peer, data),
             Carrier::Message => {
-                _ = (self.node.messages(peer)).send_with(Options::on(ChannelId::ENTROPY), data);
+                let messages = self.node.driver.layer_mut().peer(peer);
+                _ = messages.map(|it| it.send_with(Options::on(ChannelId::ENTROPY), data));
             }
         }
     }

@@ -35,9 +35,6 @@ use crate::identity::Identity;
 use crate::link::node::{Node, Plan, Role};
 use crate::link::{Line, keys, resolve};
 
-/// The most fleet members that may have a session at once.
-const MAX_PEERS: u32 = 1 << 20;
-
 #[derive(clap::Args)]
 #[command(
     group(ArgGroup::new("listeners").args(["https", "dtls", "id"]).required(true).multiple(true)),
@@ -115,7 +112,10 @@ async fn serve(args: &Args) -> Result<ExitCode> {
         let node = Node::open(Plan {
             line: &args.line,
             keys: &args.keys,
-            config: args.line.config(id).with_limits(MAX_PEERS, handshakes),
+            config: args
+                .line
+                .config(id)
+                .with_limits(host::MAX_PEERS, handshakes),
             policy: Policy::new(fa_kyber::Config::GATEWAY),
             role: args.peer_id.map_or(Role::AcceptFleet, Role::Accept),
             bind: resolve(&args.bind)?,
