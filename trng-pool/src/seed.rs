@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use subtle::ConstantTimeEq;
+use subtle::{Choice, ConstantTimeEq};
 use zeroize::Zeroizing;
 
 use crate::health::fingerprint;
@@ -24,7 +24,8 @@ impl Seed {
 
     /// A seed to provision, from 32 random bytes that no other device has.
     ///
-    /// One made from all zeros or all 0xFF, as erased flash reads, is refused wherever it is used.
+    /// One that is all zeros, or has eight 0xFF bytes in a row as erased flash has, is refused
+    /// wherever it is used.
     pub fn from_secret(secret: &[u8; 32]) -> Self {
         let mut bytes = Zeroizing::new([0; Self::LEN]);
         bytes[..HEADER.len()].copy_from_slice(&HEADER);
@@ -55,7 +56,10 @@ impl Seed {
     }
 
     fn is_blank(&self) -> bool {
-        is_blank(&self.0[HEADER.len()..CHECKED_LEN])
+        let secret = &self.0[HEADER.len()..CHECKED_LEN];
+        // Flash whose write was cut short is erased in part.
+        let runs = secret.windows(8).map(|run| run.ct_eq(&[0xff; 8]));
+        is_blank(secret) | bool::from(runs.fold(0.into(), |any: Choice, run| any | run))
     }
 }
 

@@ -95,4 +95,7 @@ fn erased_flash_never_seeds_a_pool() {
         assert_eq!(outcomes, [Err(Error::BadSeed); 4]);
         assert_eq!(draw(&mut pool), Err(Error::NeedsEntropy));
     }
+    let mut half_written = [7; 32];
+    half_written[24..].fill(0xff);
+    assert!(Seed::from_bytes(Seed::from_secret(&half_written).as_bytes()).is_err());
 }
