@@ -9,7 +9,7 @@
 
 static struct udp_pcb *pcb;
 
-// sys_now() wraps after 49 days, and the link's clock must not.
+// sys_now() wraps after 49 days, and the link would count that step as no time.
 static uint64_t now_ms(void)
 {
     static uint64_t wide;
@@ -71,7 +71,7 @@ pqlink_status uplink_lwip_start(const uint8_t psk[32], const pqlink_noise *noise
 
 pqlink_status uplink_lwip_send(const void *data, size_t len)
 {
-    pqlink_status status = uplink_send(now_ms(), data, len);
+    pqlink_status status = uplink_send(data, len);
     service(NULL);
     return status;
 }

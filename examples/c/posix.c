@@ -1,5 +1,5 @@
 // The uplink on Linux. It sends readings to `pqlink listen --echo`, and ends with success once one
-// has come back after a rekey.
+// has been acknowledged and one has come back after a rekey.
 #define _DEFAULT_SOURCE
 
 #include <arpa/inet.h>
@@ -18,7 +18,7 @@
 #define PATIENCE_MS 120000
 
 static int udp;
-static bool rekeyed, finished;
+static bool delivered, rekeyed, finished;
 
 static uint64_t pack(const struct sockaddr_in *address)
 {
@@ -36,12 +36,14 @@ void board_transmit(uint64_t to, const uint8_t *datagram, size_t len)
 void board_deliver(const uint8_t *data, size_t len)
 {
     printf("echo: %.*s\n", (int)len, (const char *)data);
-    finished = rekeyed;
+    finished = delivered && rekeyed;
 }
 
 void board_event(const pqlink_event *event, const char *words)
 {
-    fprintf(stderr, "%s\n", words);
+    if (event->kind != PQLINK_EVENT_READABLE)
+        fprintf(stderr, "%s\n", words);
+    delivered |= event->outcome == PQLINK_OUTCOME_DELIVERED;
     rekeyed |= event->kind == PQLINK_EVENT_REKEYED;
 }
 
@@ -120,7 +122,7 @@ int main(int argc, char **argv)
         if (now >= next_reading) {
             char reading[32];
             int len = snprintf(reading, sizeof reading, "reading %u", sent + 1);
-            sent += uplink_send(now, reading, (size_t)len) == PQLINK_OK;
+            sent += uplink_send(reading, (size_t)len) == PQLINK_OK;
             next_reading = now + READING_INTERVAL_MS;
         }
         uint64_t deadline = uplink_service(now);

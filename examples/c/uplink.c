@@ -6,7 +6,8 @@
 
 static uint8_t link_memory[PQLINK_LINK_SIZE];
 static uint8_t pool_memory[PQLINK_POOL_SIZE];
-static uint8_t buffer[UPLINK_MTU];
+static uint8_t messages_memory[PQLINK_MESSAGES_SIZE];
+static uint8_t buffer[UPLINK_MTU], outbox[UPLINK_QUEUE], inbox[UPLINK_QUEUE];
 static pqlink_link *link;
 static pqlink_pool *pool;
 
@@ -21,6 +22,14 @@ pqlink_status uplink_start(const uint8_t psk[32], const pqlink_noise *noise, uin
         .mtu = UPLINK_MTU,
         .rotation = {.preset = PQLINK_PRESET_BATTERY_SENSOR, .fixed_volume = ROTATE_AFTER_BYTES},
     };
+    const pqlink_channel channel = {
+        .id = PQLINK_CHANNEL_APPLICATION,
+        .outbox = outbox,
+        .outbox_size = sizeof outbox,
+        .inbox = inbox,
+        .inbox_size = sizeof inbox,
+    };
+    const pqlink_messages_config messages = {.channels = &channel, .channel_count = 1};
     uint8_t first_byte;
     pqlink_status status = pqlink_pool_init(&pool, pool_memory, sizeof pool_memory, noise);
     // Drawing a byte runs the start-up tests, so a dead source shows here and not later.
@@ -30,6 +39,8 @@ pqlink_status uplink_start(const uint8_t psk[32], const pqlink_noise *noise, uin
         status = pqlink_link_init(&link, link_memory, sizeof link_memory);
     if (status == PQLINK_OK)
         status = pqlink_link_configure(link, &config, &keys, 1);
+    if (status == PQLINK_OK)
+        status = pqlink_messages_init(link, messages_memory, sizeof messages_memory, &messages);
     return status;
 }
 
@@ -38,6 +49,7 @@ uint64_t uplink_service(uint64_t now)
     pqlink_status work;
     pqlink_datagram out;
     pqlink_event event;
+    pqlink_message message;
     static char words[200];
 
     do
@@ -45,6 +57,9 @@ uint64_t uplink_service(uint64_t now)
     while (work == PQLINK_OK);
     if (work != PQLINK_NONE)
         board_event(&(pqlink_event){0}, pqlink_link_explain(link, words, sizeof words));
+    // Taken before transmitting, so that the acknowledgement leaves in this turn.
+    while (pqlink_messages_take(link, PQLINK_CHANNEL_APPLICATION, &message) == PQLINK_OK)
+        board_deliver(message.data, message.len);
     while (pqlink_link_transmit(link, now, buffer, sizeof buffer, &out) == PQLINK_OK)
         board_transmit(out.to, buffer, out.len);
     while (pqlink_link_event(link, &event) == PQLINK_OK)
@@ -54,18 +69,15 @@ uint64_t uplink_service(uint64_t now)
 
 void uplink_input(uint64_t now, uint64_t from, uint8_t *datagram, size_t len)
 {
+    // A gateway may also send plain records.
     size_t data_len;
     if (pqlink_link_receive(link, now, from, datagram, len, &data_len) == PQLINK_OK)
         board_deliver(datagram + PQLINK_HEADER_LEN, data_len);
 }
 
-pqlink_status uplink_send(uint64_t now, const void *data, size_t len)
+pqlink_status uplink_send(const void *data, size_t len)
 {
-    pqlink_datagram out;
-    pqlink_status status = pqlink_link_seal(link, now, data, len, buffer, sizeof buffer, &out);
-    if (status == PQLINK_OK)
-        board_transmit(out.to, buffer, out.len);
-    return status;
+    return pqlink_messages_send(link, PQLINK_CHANNEL_APPLICATION, data, len, PQLINK_NEVER, NULL);
 }
 
 void uplink_stop(uint64_t now)

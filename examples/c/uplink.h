@@ -5,6 +5,8 @@
 #include "pqlink.h"
 
 #define UPLINK_MTU 576
+// The bytes of messages that can wait in each direction.
+#define UPLINK_QUEUE 512
 #define UPLINK_DEVICE_ID UINT64_C(0x0000000000000001)
 #define UPLINK_GATEWAY_ID UINT64_C(0xff00000000000001)
 #define UPLINK_SUITE "psk-mlkem512-chacha"
@@ -15,7 +17,9 @@ pqlink_status uplink_start(const uint8_t psk[32], const pqlink_noise *noise, uin
 uint64_t uplink_service(uint64_t now);
 // Takes a datagram from the network, and may overwrite it.
 void uplink_input(uint64_t now, uint64_t from, uint8_t *datagram, size_t len);
-pqlink_status uplink_send(uint64_t now, const void *data, size_t len);
+// Queues a message, which is sent until the gateway has taken it: board_event then gets its outcome.
+// PQLINK_ERR_FULL means that too many are waiting.
+pqlink_status uplink_send(const void *data, size_t len);
 // Tells the gateway, and erases every key.
 void uplink_stop(uint64_t now);
 

@@ -1,9 +1,10 @@
 //! The C interface, called in any order with any settings, lengths, alignments and null pointers.
 //! Two links talk through it. Nothing is written outside the lent bytes, a failure leaves no
-//! plaintext and no length, nothing forged or repeated is delivered, and a wipe leaves no key.
+//! plaintext and no length, nothing forged or repeated is delivered, a message that is reported as
+//! delivered was taken, and a wipe leaves no key.
 //!
 //! An input is steps of six bytes: the call and its side, a mask of pointers to make null, and
-//! four bytes of arguments.
+//! four bytes of arguments. If its length is even, both links have a message layer.
 #![no_main]
 #![allow(dead_code, clippy::missing_safety_doc)]
 
@@ -11,22 +12,29 @@
 mod library {
     pub mod fleet;
     pub mod keys;
+    pub mod layer;
     pub mod link;
+    pub mod medium;
     pub mod memory;
+    pub mod messages;
     pub mod policy;
     pub mod pool;
     pub mod provider;
     pub mod report;
     pub mod setup;
+    pub mod sleep;
     pub mod status;
 }
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut};
 
-use library::{fleet::*, keys::*, link::*, policy::*, pool::*, report::*, setup::*, status::*, *};
+use library::{
+    fleet::*, keys::*, link::*, medium::*, messages::*, policy::*, pool::*, report::*, setup::*,
+    sleep::*, status::*, *,
+};
 
 const GUARD: u8 = 0xc5;
 const ROOT: [u8; 32] = [7; 32];
@@ -88,6 +96,13 @@ struct Node {
     pool: *mut Pool,
     memory: [Lent; 2],
     retained: Lent,
+    policy: Lent,
+    /// The message layer, its outbox and its inbox.
+    layer: [Lent; 3],
+    /// The latest message under each ticket, all that were queued, and all that this node has taken.
+    queued: BTreeMap<u32, Vec<u8>>,
+    sent: BTreeSet<Vec<u8>>,
+    taken: BTreeSet<Vec<u8>>,
     inbox: Vec<Vec<u8>>,
     undelivered: BTreeSet<Vec<u8>>,
     pool_has_failed: bool,
@@ -129,12 +144,39 @@ impl Node {
             ]
         };
         assert_eq!(statuses, [PQLINK_OK; 3]);
+        let mut layer = [pqlink_messages_size(), 200, 150].map(|len| Lent::new(len, skew));
+        if skew.is_multiple_of(2) {
+            let [memory, outbox, inbox] = &mut layer;
+            let channel = Channel {
+                outbox: outbox.at(),
+                outbox_size: outbox.len,
+                inbox: inbox.at(),
+                inbox_size: inbox.len,
+                limit: 0,
+                id: PQLINK_CHANNEL_APPLICATION,
+            };
+            let config = MessagesConfig {
+                channels: &channel,
+                channel_count: 1,
+                retained: null_mut(),
+                retained_size: 0,
+            };
+            let status = unsafe {
+                pqlink_messages_init(link.as_mut(), memory.at(), memory.len, Some(&config))
+            };
+            assert_eq!(status, PQLINK_OK);
+        }
         Self {
             side,
             link,
             pool,
             memory,
             retained: Lent::new(PQLINK_RETAINED_SIZE, skew),
+            policy: Lent::new(PQLINK_RETAINED_POLICY_SIZE, skew),
+            layer,
+            queued: BTreeMap::new(),
+            sent: BTreeSet::new(),
+            taken: BTreeSet::new(),
             inbox: Vec::new(),
             undelivered: BTreeSet::new(),
             pool_has_failed: false,
@@ -163,9 +205,103 @@ impl Node {
             other.inbox.push(out.contents()[..sent.len].to_vec());
         }
         assert_eq!(sent.len, 0);
-        let mut event = Event { kind: 0, reason: 0 };
+        let mut event = Event::default();
         while pqlink_link_event(link(), Some(&mut event)) == PQLINK_OK {
-            assert!((PQLINK_EVENT_UP..=PQLINK_EVENT_DOWN).contains(&event.kind));
+            assert!((PQLINK_EVENT_UP..=PQLINK_EVENT_PEER_LACKS_MESSAGES).contains(&event.kind));
+            if event.outcome == PQLINK_OUTCOME_DELIVERED {
+                assert!(other.taken.contains(&self.queued[&event.ticket]));
+            }
+        }
+    }
+
+    /// The calls on messages and frames.
+    unsafe fn layer_call(&mut self, now: u64, step: [u8; 6], number: u8, other: &Self) -> Status {
+        let [call, nulls, a, b, c, d] = step;
+        let given = |bit: u8| nulls != 0xf0 | bit;
+        let link = || unsafe { self.link.as_mut() }.filter(|_| given(0));
+        // Most calls name the channel that exists.
+        let channel = b.saturating_sub(230);
+        let data = [&[number][..], &vec![SECRET; a.into()]].concat();
+        let from = if given(1) { data.as_ptr() } else { null() };
+        let (mut message, mut out) = (Message::default(), Lent::new(c.into(), d));
+        unsafe {
+            match call % 8 {
+                0..3 => {
+                    let (expiry, mut ticket) = (
+                        if c < 128 {
+                            PQLINK_NEVER
+                        } else {
+                            now.saturating_add(d.into())
+                        },
+                        0,
+                    );
+                    let status = pqlink_messages_send(
+                        link(),
+                        channel,
+                        from.cast(),
+                        data.len(),
+                        expiry,
+                        Some(&mut ticket),
+                    );
+                    if status == PQLINK_OK {
+                        self.sent.insert(data.clone());
+                        self.queued.insert(ticket, data);
+                    }
+                    status
+                }
+                3 | 4 => {
+                    let status = pqlink_messages_take(
+                        link(),
+                        channel,
+                        Some(&mut message).filter(|_| given(1)),
+                    );
+                    if status == PQLINK_OK {
+                        let data = std::slice::from_raw_parts(message.data, message.len);
+                        assert!(other.sent.contains(data), "a message was changed");
+                        self.taken.insert(data.to_vec());
+                    }
+                    assert!(status == PQLINK_OK || message.len == 0);
+                    status
+                }
+                5 => {
+                    pqlink_messages_read(link(), channel, a.into(), Some(&mut message));
+                    assert!(message.len <= a.into());
+                    // Left unrefused, it could be acknowledged along with a later one.
+                    pqlink_messages_refuse(link(), Some(&message))
+                }
+                6 if d < 128 => pqlink_messages_cancel(link(), channel),
+                6 => pqlink_messages_write(
+                    link(),
+                    channel,
+                    Some(&mut c.into()),
+                    from.cast(),
+                    data.len(),
+                ),
+                _ => {
+                    let (mut done, mut len) = (usize::from(b), usize::MAX);
+                    let status = match d % 2 {
+                        0 => pqlink_link_split(
+                            link(),
+                            from,
+                            data.len(),
+                            Some(&mut done),
+                            out.at(),
+                            out.len,
+                            Some(&mut len),
+                        ),
+                        _ => pqlink_link_join(
+                            link(),
+                            from,
+                            data.len(),
+                            out.at(),
+                            out.len,
+                            Some(&mut len),
+                        ),
+                    };
+                    assert!(len <= if status == PQLINK_OK { out.len } else { 0 });
+                    status
+                }
+            }
         }
     }
 
@@ -205,6 +341,16 @@ impl Node {
                     );
                     keys[1].suite = SUITES[usize::from(a >> 3 & 7)].as_ptr();
                     keys[0].root = or_null(1, ROOT.as_ptr().cast_mut());
+                    config.retained_policy = self.policy.at();
+                    if b >= 128 {
+                        config.medium = Medium {
+                            bit_rate: cube(c),
+                            frame_size: d.into(),
+                            duty_cycle: (nulls % 16).into(),
+                            preset: b >> 4 & 7,
+                            spreading_factor: 0,
+                        };
+                    }
                     match b % 8 {
                         0 => config.mtu = u16::from_le_bytes([c, d]),
                         1 => config.retry_ms = cube(c),
@@ -283,6 +429,7 @@ impl Node {
                     let bytes = if given(1) { ISSUER.as_ptr() } else { null() };
                     match d % 3 {
                         0 => pqlink_link_trust_issuer(link, bytes, len),
+                        1 if c < 128 => pqlink_link_check_revocations(link, bytes, len + 800),
                         1 => pqlink_link_load_revocations(link, bytes, len + 800),
                         _ => pqlink_link_set_unix_time(link, now, u64::MAX >> (a % 64)),
                     }
@@ -373,6 +520,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
                     unsafe { node.turn(now, size, other) };
                     unsafe { other.turn(now, size, node) };
                 }
+            }
+            3 => {
+                let status = unsafe { node.layer_call(now, step, number, other) };
+                assert_ne!(text(status), text(i32::MIN));
             }
             _ => {
                 let status = unsafe { node.call(now, step, number, other) };

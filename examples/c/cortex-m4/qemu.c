@@ -15,7 +15,8 @@ static uint8_t gateway_memory[PQLINK_LINK_SIZE], gateway_pool_memory[PQLINK_POOL
 static pqlink_link *gateway;
 static pqlink_pool *gateway_pool;
 static uint8_t wire[UPLINK_MTU];
-static size_t echo_len;
+static uint8_t layer_memory[PQLINK_MESSAGES_SIZE], outbox[UPLINK_QUEUE], inbox[UPLINK_QUEUE];
+static uint8_t retained[PQLINK_RETAINED_SIZE], retained_policy[PQLINK_RETAINED_POLICY_SIZE];
 static uint64_t now;
 static bool rekeyed, finished;
 static const char reading[] = "21.5 C";
@@ -61,7 +62,7 @@ static int32_t read_noise(void *file, uint8_t *samples, size_t len)
 
 void board_transmit(uint64_t to, const uint8_t *datagram, size_t len)
 {
-    pqlink_link_receive(gateway, now, to, memcpy(wire, datagram, len), len, &echo_len);
+    pqlink_link_receive(gateway, now, to, memcpy(wire, datagram, len), len, &len);
 }
 
 void board_deliver(const uint8_t *data, size_t len)
@@ -85,28 +86,40 @@ __attribute__((noinline)) static void start(void)
         .read = read_noise, .context = &file, .format = PQLINK_FORMAT_PACKED_MSB_FIRST, .millibits = 500};
     uint8_t psk[32];
     const pqlink_key_set keys = {.suite = UPLINK_SUITE, .root = psk};
-    const pqlink_config config = {.id = UPLINK_GATEWAY_ID, .peer_id = UPLINK_DEVICE_ID, .accept = true};
+    static const pqlink_config config = {
+        .id = UPLINK_GATEWAY_ID, .peer_id = UPLINK_DEVICE_ID, .accept = true, .retained_policy = retained_policy};
+    static const pqlink_channel channel = {
+        .outbox = outbox, .outbox_size = sizeof outbox, .inbox = inbox, .inbox_size = sizeof inbox};
+    static const pqlink_messages_config messages = {.channels = &channel, .channel_count = 1};
     require(pqlink_pool_init(&gateway_pool, gateway_pool_memory, PQLINK_POOL_SIZE, &noise));
     require(pqlink_pool_fill(gateway_pool, psk, sizeof psk));
     require(pqlink_link_init(&gateway, gateway_memory, sizeof gateway_memory));
     require(pqlink_link_configure(gateway, &config, &keys, 1));
+    require(pqlink_messages_init(gateway, layer_memory, sizeof layer_memory, &messages));
     require(uplink_start(psk, &noise, 0));
 }
 
 __attribute__((noinline)) static void run(void)
 {
     pqlink_datagram out;
+    pqlink_event event;
+    pqlink_message message;
     for (; !finished && now < 60000; now += 100) {
+        while (pqlink_link_event(gateway, &event) == PQLINK_OK) {
+        }
+        while (pqlink_messages_take(gateway, 0, &message) == PQLINK_OK)
+            require(pqlink_messages_send(gateway, 0, memcpy(wire, message.data, message.len), message.len, PQLINK_NEVER, NULL));
         while (pqlink_link_work(gateway, now, gateway_pool) == PQLINK_OK) {
         }
         while (pqlink_link_transmit(gateway, now, wire, sizeof wire, &out) == PQLINK_OK)
             uplink_input(now, 0, wire, out.len);
+        if (now % 200 == 0)
+            uplink_send(reading, sizeof reading);
         uplink_service(now);
-        if (uplink_send(now, reading, sizeof reading) == PQLINK_OK) {
-            require(pqlink_link_seal(gateway, now, wire + PQLINK_HEADER_LEN, echo_len, wire, sizeof wire, &out));
-            uplink_input(now, 0, wire, out.len);
-        }
     }
+    // This core has no cache, which the library finds out for itself.
+    require(pqlink_link_suspend(gateway, now, retained));
+    require(pqlink_link_resume(gateway, now, retained, 1000));
 }
 
 static void report(const char *name, size_t bytes)

@@ -1,11 +1,11 @@
-// pqlink: a post-quantum datagram link, an entropy pool and a rekey policy. See docs/c.md.
+// pqlink: a post-quantum link with messages, an entropy pool and a rekey policy. See docs/c.md.
 //
 // - Nothing allocates, blocks or keeps global state. Each object lives in bytes that you lend to
 //   its init function. They need no alignment, and must stay put and untouched until you wipe it.
-// - One thread at a time may use an object, and a noise callback may not call the library.
+// - One thread at a time may use an object, and a callback may not call the library.
 // - A pointer is valid for the length given, or is NULL, which draws PQLINK_ERR_ARGUMENT unless
 //   the length is 0 or the text allows it. Arguments do not overlap unless the text allows it.
-// - `now` is in milliseconds from any origin. It never wraps: widen a 32-bit tick count.
+// - `now` is in milliseconds from any origin. A step back, as when a tick count wraps, counts as no time.
 // - Later releases keep your source compiling, not your object files: build with the header that
 //   came with the library. Structs gain fields at their ends, for which zero means "as before", so
 //   start each from `{0}` or designated initializers. Sizes may grow, so use their names. New
@@ -29,14 +29,41 @@
 // What a record adds to its data.
 #define PQLINK_OVERHEAD 28
 
+// Ethernet, Wi-Fi or the internet: datagrams of 1,200 bytes, not paced.
+#define PQLINK_MEDIUM_ETHERNET 0
+
+// A path that is paid for by the byte, so that probes and rekeys are rarer.
+#define PQLINK_MEDIUM_CELLULAR 1
+
+// Bluetooth Low Energy, with 244-byte frames at 100 kbit/s.
+#define PQLINK_MEDIUM_BLE 2
+
+// LoRa at 125 kHz and a duty cycle of 1%, with LoRaWAN's frame sizes for Europe.
+#define PQLINK_MEDIUM_LORA 3
+
+// A serial line that carries COBS frames. `bit_rate` is its baud rate, and is required.
+#define PQLINK_MEDIUM_SERIAL 4
+
+// The most channels that one link can have.
+#define PQLINK_MAX_CHANNELS 4
+
+// Bytes enough for a link's message layer, on any target, beside its channels' buffers.
+#define PQLINK_MESSAGES_SIZE 2048
+
+// What a message takes in an outbox beside its own bytes.
+#define PQLINK_OUTBOX_OVERHEAD 12
+
+// The channel that `pqlink listen`, `connect` and `gateway` carry. Numbers 8 to 15 are yours too.
+#define PQLINK_CHANNEL_APPLICATION 0
+
 // Bytes enough for a policy, on any target.
 #define PQLINK_POLICY_SIZE 512
 
-// A gigabit node: 2 rotations an hour when calm, and 5 under attack.
+// A gigabit node: 2 rotations an hour when calm, and 5 under attack. On a metered or slow medium, its
+// keys last as much longer as the medium's do.
 #define PQLINK_PRESET_DEFAULT 0
 
-// A device on a battery: 12 rotations a day, and 24 under attack. A link rotates at its soft
-// key age too: unless it sleeps, raise that to two hours.
+// A device on a battery: 12 rotations a day, and 24 under attack.
 #define PQLINK_PRESET_BATTERY_SENSOR 1
 
 // One of a gateway's many peers: a rotation an hour, and 4 under attack.
@@ -102,20 +129,66 @@
 // The session ended.
 #define PQLINK_EVENT_DOWN 6
 
+// The peer keeps replacing a session that is in use: two devices may share its id.
+#define PQLINK_EVENT_DISPLACED 7
+
+// The peer no longer has the session, so recent plain records may be lost. A dial follows.
+#define PQLINK_EVENT_SESSION_LOST 8
+
+// The largest datagram that is known to cross the path is now `value` bytes.
+#define PQLINK_EVENT_PATH_MTU 9
+
+// The message with this `channel` and `ticket` has ended with `outcome`. Its length is `value`.
+#define PQLINK_EVENT_OUTCOME 10
+
+// More has arrived on `channel`: take or read until PQLINK_NONE.
+#define PQLINK_EVENT_READABLE 11
+
+// The message that was begun on `channel` has room for its bytes from offset `value` on.
+#define PQLINK_EVENT_WRITABLE 12
+
+// The peer has given up on `value` messages on `channel`.
+#define PQLINK_EVENT_GAP 13
+
+// One node has started afresh, and the peer's messages on `channel` go on from number `value`. One
+// that was read in part will not be finished.
+#define PQLINK_EVENT_NEW_FLOW 14
+
+// The peer no longer knows of messages on `channel` that it acknowledged.
+#define PQLINK_EVENT_PEER_LOST_PLACE 15
+
+// The peer takes only plain records, so the messages that were waiting are refused.
+#define PQLINK_EVENT_PEER_LACKS_MESSAGES 16
+
+// The peer's application has taken the message.
+#define PQLINK_OUTCOME_DELIVERED 1
+
+// The peer will not take it. pqlink_link_explain says why.
+#define PQLINK_OUTCOME_REFUSED 2
+
+// It expired after some of it was sent, so the peer may have taken it.
+#define PQLINK_OUTCOME_EXPIRED 3
+
+// It expired before any of it was sent.
+#define PQLINK_OUTCOME_UNSENT 4
+
 // Bytes enough for a link in a build without features, on any target.
 #define PQLINK_LINK_SIZE 6144
 
 // Bytes enough for a link in any build.
-#define PQLINK_LINK_SIZE_MAX 16384
+#define PQLINK_LINK_SIZE_MAX 18432
 
 // The bytes of retained RAM that hold a sleeping link's session.
 #define PQLINK_RETAINED_SIZE 1024
+
+// The bytes of retained RAM that hold a sleeping policy.
+#define PQLINK_RETAINED_POLICY_SIZE 512
 
 // As a sleep's length: no clock can tell, so the session is erased and the link starts cold.
 #define PQLINK_SLEPT_UNKNOWN UINT64_MAX
 
 // Rises whenever a struct or a size in this header changes.
-#define PQLINK_ABI 1
+#define PQLINK_ABI 2
 
 // This node's static key pair, for the pinned and fleet patterns.
 typedef struct pqlink_static_key pqlink_static_key;
@@ -123,7 +196,8 @@ typedef struct pqlink_static_key pqlink_static_key;
 // A link to one peer. After pqlink_link_init and pqlink_link_configure, loop:
 //
 // 1. pqlink_link_work, pqlink_link_transmit and pqlink_link_event, each while it gives PQLINK_OK;
-// 2. wait for a datagram to pqlink_link_receive, data to pqlink_link_seal, or pqlink_link_deadline.
+// 2. wait for a datagram to pqlink_link_receive, data to pqlink_messages_send or
+//    pqlink_link_seal, or pqlink_link_deadline.
 typedef struct pqlink_link pqlink_link;
 
 // Decides when a key should be rotated. A link has its own; this one is for other channels.
@@ -159,11 +233,59 @@ typedef struct pqlink_counts {
   bool saturated;
 } pqlink_counts;
 
+// One ordered channel each way. A message that is long, lost or unread holds up only its own.
+typedef struct pqlink_channel {
+  // Keeps each message that you send until its outcome. NULL if the channel only receives.
+  uint8_t *outbox;
+  // Its size.
+  size_t outbox_size;
+  // All that the peer can make this node hold. NULL if the channel only sends.
+  uint8_t *inbox;
+  // Its size. A whole message can be one byte shorter up to 128, and two up to 16 KiB.
+  size_t inbox_size;
+  // The longest message to accept, or 0 for what fits the inbox. A longer one is read in pieces.
+  uint32_t limit;
+  // The channel's number, below 16.
+  uint8_t id;
+} pqlink_channel;
+
+// The memory of a link's messages. The link keeps all of it but the `channels` array itself.
+typedef struct pqlink_messages_config {
+  // From one to PQLINK_MAX_CHANNELS, with different numbers.
+  const struct pqlink_channel *channels;
+  // How many.
+  size_t channel_count;
+  // Retained RAM for the messages that wait through a sleep, or NULL if they fit beside the session:
+  // about 240 bytes of outbox with one channel, and 45 fewer with each further one.
+  uint8_t *retained;
+  // Its size. The outboxes' sizes, 50 bytes, and 150 for each channel are always enough.
+  size_t retained_size;
+} pqlink_messages_config;
+
+// A message or a piece of one, where it lies in the inbox until the next call on the link.
+typedef struct pqlink_message {
+  // Its bytes.
+  const uint8_t *data;
+  // How many. After a failure, 0.
+  size_t len;
+  // With `channel` and `number`, a name that no other message has.
+  uint64_t flow;
+  // Its place in the flow.
+  uint32_t number;
+  // Where in the message these bytes lie. Zero begins a message, even if the last is unfinished.
+  uint32_t offset;
+  // The length of the whole message.
+  uint32_t total_len;
+  // Its channel.
+  uint8_t channel;
+} pqlink_message;
+
 // When to rotate keys. All zeros is the default preset.
 typedef struct pqlink_rotation {
   // A PQLINK_PRESET_ value.
   uint32_t preset;
-  // The age at which a key is always rotated, or 0 for the preset's.
+  // The age at which a key is always rotated, or 0 for the preset's. On a link, half the hard key
+  // age is the most.
   uint32_t max_age_ms;
   // Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
   uint64_t fixed_volume;
@@ -184,12 +306,20 @@ typedef struct pqlink_noise {
   uint8_t sample_bits;
 } pqlink_noise;
 
-// A change in the link.
+// A change in the link, or news of its messages. A field that the kind does not name is zero.
 typedef struct pqlink_event {
   // A PQLINK_EVENT_ value. Ignore any other.
   uint32_t kind;
   // For PQLINK_EVENT_REKEYED, a PQLINK_REASON_ value.
   uint32_t reason;
+  // What pqlink_messages_send or pqlink_messages_begin gave.
+  uint32_t ticket;
+  // A number, as the kind says.
+  uint32_t value;
+  // A channel's number.
+  uint8_t channel;
+  // A PQLINK_OUTCOME_ value.
+  uint8_t outcome;
 } pqlink_event;
 
 // A link as it stands, with its counters since pqlink_link_init.
@@ -208,11 +338,37 @@ typedef struct pqlink_state {
   uint16_t max_data;
   // There is a session.
   bool up;
-  // No handshake or rekey is under way, so the node may sleep.
+  // Nothing is under way, due or unacknowledged, so the node may sleep.
   bool idle;
+  // The most data in a record that is known to cross the path; 0 without a session.
+  uint16_t path_data;
+  // The messages whose outcome has yet to be reported.
+  uint32_t unsettled;
+  // Each PQLINK_EVENT_DISPLACED.
+  uint32_t displaced;
+  // The round trip, or 0 if none has been measured.
+  uint32_t round_trip_ms;
+  // When the medium is free for pqlink_link_seal, or 0 if it is now.
+  uint64_t ready_at;
 } pqlink_state;
 
-// A link's settings. A number left at zero takes its default.
+// What the path can carry. It sets the MTU, timers, pacing, probes and key ages, except those that
+// pqlink_config sets itself. A number left at zero is the preset's. Declare the same at both ends.
+typedef struct pqlink_medium {
+  // The bits of datagrams that the node may send each second.
+  uint32_t bit_rate;
+  // The most bytes in one frame: at least 20. Under 64, use pqlink_link_split and pqlink_link_join.
+  uint16_t frame_size;
+  // The thousandths of the time for which the node may transmit.
+  uint16_t duty_cycle;
+  // A PQLINK_MEDIUM_ value.
+  uint8_t preset;
+  // For LoRa: 7 to 12 (9).
+  uint8_t spreading_factor;
+} pqlink_medium;
+
+// A link's settings. A number left at zero takes its default, which is given here for Ethernet and
+// otherwise follows from `medium`.
 typedef struct pqlink_config {
   // This node's id: the 16 hex digits of `pqlink connect --id`.
   uint64_t id;
@@ -223,13 +379,14 @@ typedef struct pqlink_config {
   uint64_t peer_address;
   // When to rotate keys.
   struct pqlink_rotation rotation;
-  // The first wait for a reply (500). Every other protocol time is a multiple of it.
+  // The shortest wait for a reply (500). Most other protocol times are multiples of it.
   uint32_t retry_ms;
-  // Ask for a sign of life after this much silence (never). A node that only listens needs it.
+  // Ask for a sign of life after this much silence (25,000 if this node dialled), or UINT32_MAX for
+  // never. It is how a node that only listens learns that its peer has restarted.
   uint32_t idle_probe_ms;
-  // A key in use is replaced at this age (30 minutes), whatever `rotation` says.
+  // A key in use is replaced at this age, even if `rotation` would keep it longer (unset).
   uint32_t soft_key_age_s;
-  // A key ends the session at this age (4 hours): at least twice the soft age.
+  // A key ends the session at this age (4 hours). It is replaced by half of that.
   uint32_t hard_key_age_s;
   // A session ends at this age (24 hours): at least the hard key age.
   uint32_t session_age_s;
@@ -239,6 +396,16 @@ typedef struct pqlink_config {
   bool dial;
   // The peer may dial this node.
   bool accept;
+  // No write-back cache stands before the retained RAM. See `flush`.
+  bool retained_uncached;
+  // What the path can carry.
+  struct pqlink_medium medium;
+  // Cleans the data cache for these bytes of retained RAM, and returns when they are written. Where
+  // there may be a cache, the link sleeps only if this or `retained_uncached` is set.
+  void (*flush)(const void *start, size_t len);
+  // PQLINK_RETAINED_POLICY_SIZE bytes of retained RAM, with any contents, in which the policy sleeps
+  // with the link. If NULL, a link that is made anew at each wake rotates by age alone.
+  uint8_t *retained_policy;
 } pqlink_config;
 
 // A suite and its long-term keys. Set the fields that the suite does not use to zero.
@@ -265,6 +432,9 @@ typedef struct pqlink_key_set {
   size_t credential_len;
   // fleet: the 8-byte id of the dialled peer's issuer, or NULL for this node's own issuer.
   const uint8_t *peer_issuer;
+  // fleet: the retained RAM that is about to be resumed, or NULL. If its session came up under this
+  // key set, the credential's signature is not checked again, which saves a sleeper that work.
+  uint8_t *retained;
 } pqlink_key_set;
 
 // Done.
@@ -288,7 +458,7 @@ typedef struct pqlink_key_set {
 // There is no session.
 #define PQLINK_ERR_NOT_CONNECTED -5
 
-// The data does not fit in one record at the session's MTU.
+// The data does not fit in one record at the session's MTU, or the message in its outbox.
 #define PQLINK_ERR_TOO_LONG -6
 
 // The datagram was dropped. That is routine on any network.
@@ -303,6 +473,22 @@ typedef struct pqlink_key_set {
 // The cipher failed.
 #define PQLINK_ERR_CIPHER -10
 
+// The medium is busy. Go round the loop, and try again at `ready_at` in pqlink_link_state.
+#define PQLINK_ERR_BUSY -11
+
+// The outbox has no room until an earlier message has had its outcome.
+#define PQLINK_ERR_FULL -12
+
+// The peer takes only plain records.
+#define PQLINK_ERR_PEER_LACKS_MESSAGES -13
+
+// A cache may stand before the retained RAM, and pqlink_config sets neither `flush` nor
+// `retained_uncached`.
+#define PQLINK_ERR_CACHE -14
+
+// The call belongs to the link's set-up, and the link is already in use.
+#define PQLINK_ERR_TOO_LATE -15
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -313,10 +499,17 @@ pqlink_status pqlink_link_trust_issuer(struct pqlink_link *link,
                                        size_t len);
 
 // Checks a trusted issuer's revocation list and puts it in force, unless a later one is. After
-// PQLINK_OK the list must stay valid and unchanged until the next PQLINK_OK for the same issuer.
+// PQLINK_OK the link reads the list where it lies, until the next PQLINK_OK for the same issuer, so
+// write each new one to a second slot. A list that no longer parses there denies every peer.
 pqlink_status pqlink_link_load_revocations(struct pqlink_link *link,
                                            const uint8_t *list,
                                            size_t len);
+
+// Says whether pqlink_link_load_revocations would take this list, before you write it to flash. The
+// link does not keep it.
+pqlink_status pqlink_link_check_revocations(struct pqlink_link *link,
+                                            const uint8_t *list,
+                                            size_t len);
 
 // Gives the link trusted calendar time. Until then, no credential expires.
 pqlink_status pqlink_link_set_unix_time(struct pqlink_link *link,
@@ -345,7 +538,7 @@ pqlink_status pqlink_root_from_hex(uint8_t *root, const char *text, size_t len);
 // PQLINK_NONE once no more is waiting. While the pool fails, records flow and handshakes wait.
 pqlink_status pqlink_link_work(struct pqlink_link *link, uint64_t now, struct pqlink_pool *pool);
 
-// Writes the next handshake or control datagram to `buffer`, best as long as the MTU, or gives
+// Writes the next datagram of the link or its messages to `buffer`, best as long as the MTU, or gives
 // PQLINK_NONE.
 pqlink_status pqlink_link_transmit(struct pqlink_link *link,
                                    uint64_t now,
@@ -353,8 +546,9 @@ pqlink_status pqlink_link_transmit(struct pqlink_link *link,
                                    size_t size,
                                    struct pqlink_datagram *datagram);
 
-// Takes a datagram and decrypts it in place. PQLINK_OK: `*data_len` bytes of authentic data lie at
-// `datagram + PQLINK_HEADER_LEN`. PQLINK_NONE: it was the link's own. Or PQLINK_ERR_DROPPED.
+// Takes a datagram and decrypts it in place. PQLINK_OK: a plain record's `*data_len` authentic bytes lie
+// at `datagram + PQLINK_HEADER_LEN`. PQLINK_NONE: it was the link's own, or part of a message. Or
+// PQLINK_ERR_DROPPED.
 pqlink_status pqlink_link_receive(struct pqlink_link *link,
                                   uint64_t now,
                                   uint64_t from,
@@ -362,9 +556,9 @@ pqlink_status pqlink_link_receive(struct pqlink_link *link,
                                   size_t len,
                                   size_t *data_len);
 
-// Seals `data` as one record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
+// Seals `data` as one plain record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
 // overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. If they overlap, a failure may
-// erase the data: write it again before you retry. Nothing is ever resent.
+// erase the data: write it again before you retry. A plain record is not acknowledged or resent.
 pqlink_status pqlink_link_seal(struct pqlink_link *link,
                                uint64_t now,
                                const void *data,
@@ -389,6 +583,85 @@ pqlink_status pqlink_link_dial(struct pqlink_link *link, uint64_t address);
 
 // Stops dialling, and ends the session once pqlink_link_transmit has told the peer.
 pqlink_status pqlink_link_close(struct pqlink_link *link);
+
+// Writes the next frame of a datagram to `frame`, or gives PQLINK_NONE after the last. Start `*done`
+// at 0 for each datagram. If the medium's frames hold 64 bytes or more, the datagram is the one frame.
+pqlink_status pqlink_link_split(struct pqlink_link *link,
+                                const uint8_t *datagram,
+                                size_t len,
+                                size_t *done,
+                                uint8_t *frame,
+                                size_t size,
+                                size_t *frame_len);
+
+// Takes a frame from the peer. PQLINK_OK: `buffer` now holds a datagram of `*datagram_len` bytes for
+// pqlink_link_receive. PQLINK_NONE: it holds part of one, so pass it again, untouched, with the next.
+pqlink_status pqlink_link_join(struct pqlink_link *link,
+                               const uint8_t *frame,
+                               size_t len,
+                               uint8_t *buffer,
+                               size_t size,
+                               size_t *datagram_len);
+
+// The bytes that a message layer needs in this build.
+size_t pqlink_messages_size(void);
+
+// Gives the link a message layer in `memory`, once, before it is resumed or has a session. The
+// link's own functions then run the layer too, put it to sleep, and report its events.
+pqlink_status pqlink_messages_init(struct pqlink_link *link,
+                                   void *memory,
+                                   size_t size,
+                                   const struct pqlink_messages_config *config);
+
+// Queues a copy of `data`, and sends it whenever there is a session, until a PQLINK_EVENT_OUTCOME
+// with the same channel and `*ticket` says how it ended. `expiry` is the time at which to give up, or
+// PQLINK_NEVER. `ticket` may be NULL. After PQLINK_ERR_FULL, an outcome makes room.
+pqlink_status pqlink_messages_send(struct pqlink_link *link,
+                                   uint8_t channel,
+                                   const void *data,
+                                   size_t len,
+                                   uint64_t expiry,
+                                   uint32_t *ticket);
+
+// As pqlink_messages_send, for a message that may be longer than the outbox. Answer each
+// PQLINK_EVENT_WRITABLE with pqlink_messages_write, and keep the source until the outcome.
+pqlink_status pqlink_messages_begin(struct pqlink_link *link,
+                                    uint8_t channel,
+                                    uint32_t len,
+                                    uint64_t expiry,
+                                    uint32_t *ticket);
+
+// Offers the begun message its bytes from `*offset` on. It takes as many as fit, and sets `*offset` to
+// where it needs them next.
+pqlink_status pqlink_messages_write(struct pqlink_link *link,
+                                    uint8_t channel,
+                                    uint32_t *offset,
+                                    const void *data,
+                                    size_t len);
+
+// Ends all the channel's messages as expired.
+pqlink_status pqlink_messages_cancel(struct pqlink_link *link, uint8_t channel);
+
+// Takes the channel's next whole message, or gives PQLINK_NONE. The next pqlink_link_transmit tells
+// the sender that it was delivered, so deal with it first.
+pqlink_status pqlink_messages_take(struct pqlink_link *link,
+                                   uint8_t channel,
+                                   struct pqlink_message *message);
+
+// Reads up to `most` of the bytes that have arrived of a message, as for an image on its way to flash,
+// or gives PQLINK_NONE. After its last piece, pqlink_messages_acknowledge it.
+pqlink_status pqlink_messages_read(struct pqlink_link *link,
+                                   uint8_t channel,
+                                   size_t most,
+                                   struct pqlink_message *piece);
+
+// Tells the sender that this message, which has been read to its end, and all before it are taken.
+pqlink_status pqlink_messages_acknowledge(struct pqlink_link *link,
+                                          const struct pqlink_message *message);
+
+// Declines a message of which some or all has been read. The sender's outcome is a refusal.
+pqlink_status pqlink_messages_refuse(struct pqlink_link *link,
+                                     const struct pqlink_message *message);
 
 // Makes a policy in `memory`. `seed`, such as an id, keeps nodes from rotating in lockstep.
 pqlink_status pqlink_policy_init(struct pqlink_policy **policy,
@@ -416,6 +689,16 @@ pqlink_status pqlink_policy_poll(struct pqlink_policy *policy,
 // When to poll if nothing else happens, or PQLINK_NEVER.
 uint64_t pqlink_policy_deadline(const struct pqlink_policy *policy);
 
+// Writes the policy's state to PQLINK_RETAINED_POLICY_SIZE bytes of retained RAM.
+pqlink_status pqlink_policy_suspend(struct pqlink_policy *policy, uint64_t now, uint8_t *memory);
+
+// Goes on from what pqlink_policy_suspend wrote; `now` may have begun again. After
+// PQLINK_SLEPT_UNKNOWN a rotation is due. PQLINK_NONE if `memory` holds no state of these settings.
+pqlink_status pqlink_policy_resume(struct pqlink_policy *policy,
+                                   uint64_t now,
+                                   const uint8_t *memory,
+                                   uint64_t slept_ms);
+
 // Makes an unseeded pool in `memory`. It reads the source when it is first asked for bytes.
 // PQLINK_ERR_CONFIG means that the claim is too high for its format, or too low to be tested.
 pqlink_status pqlink_pool_init(struct pqlink_pool **pool,
@@ -438,7 +721,8 @@ pqlink_status pqlink_pool_add_entropy(struct pqlink_pool *pool, const uint8_t *b
 // Erases the pool and frees its memory for other uses. NULL is allowed.
 void pqlink_pool_wipe(struct pqlink_pool *pool);
 
-// Takes the next event, or gives PQLINK_NONE. The latest eight are kept.
+// Takes the next event, or gives PQLINK_NONE. The link's latest eight are kept, and all of its
+// messages'.
 pqlink_status pqlink_link_event(struct pqlink_link *link, struct pqlink_event *event);
 
 // Reads the link's state.
@@ -462,20 +746,23 @@ pqlink_status pqlink_link_configure(struct pqlink_link *link,
                                     const struct pqlink_key_set *keys,
                                     size_t key_sets);
 
-// Moves the session into PQLINK_RETAINED_SIZE bytes of retained RAM (never flash), and stops
-// dialling. Wait for `idle` in pqlink_link_state first. PQLINK_NONE if there was no session.
-pqlink_status pqlink_link_suspend(struct pqlink_link *link, uint64_t now, uint8_t *memory);
+// Erases the link's keys without a word to the peer, and frees its memory. NULL is allowed.
+void pqlink_link_wipe(struct pqlink_link *link);
 
-// After configuring, takes the session back and erases `memory`, which may hold anything.
-// `slept_ms` comes from a clock that ran throughout; `now` may have begun again. PQLINK_NONE means
-// that nothing was resumed: a link that has no session yet starts cold.
+// Moves the session and any waiting messages into PQLINK_RETAINED_SIZE bytes of retained RAM (never
+// flash), and stops dialling. Wait for `idle` in pqlink_link_state first. PQLINK_NONE if there was no
+// session. An error changes nothing: PQLINK_ERR_SIZE means that the messages do not fit.
+pqlink_status pqlink_link_suspend(struct pqlink_link *link,
+                                  uint64_t now,
+                                  uint8_t *memory);
+
+// After configuring, and before sending a message, takes back what was suspended and erases
+// `memory`, which may hold anything. `slept_ms` comes from a clock that ran throughout; `now` may have
+// begun again. After PQLINK_NONE or PQLINK_ERR_CACHE, a link that has no session yet starts cold.
 pqlink_status pqlink_link_resume(struct pqlink_link *link,
                                  uint64_t now,
                                  uint8_t *memory,
                                  uint64_t slept_ms);
-
-// Erases the link's keys without a word to the peer, and frees its memory. NULL is allowed.
-void pqlink_link_wipe(struct pqlink_link *link);
 
 // The PQLINK_ABI that the library was built with. If it differs from your header's, stop.
 uint32_t pqlink_abi(void);

@@ -19,7 +19,8 @@ pub unsafe extern "C" fn pqlink_link_trust_issuer(
 }
 
 /// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. After
-/// PQLINK_OK the list must stay valid and unchanged until the next PQLINK_OK for the same issuer.
+/// PQLINK_OK the link reads the list where it lies, until the next PQLINK_OK for the same issuer, so
+/// write each new one to a second slot. A list that no longer parses there denies every peer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_load_revocations(
     link: Option<&mut Link>,
@@ -31,6 +32,19 @@ pub unsafe extern "C" fn pqlink_link_load_revocations(
     with_link(link, |link| Ok(link.load_revocations(list?)?))
 }
 
+/// Says whether pqlink_link_load_revocations would take this list, before you write it to flash. The
+/// link does not keep it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_check_revocations(
+    link: Option<&mut Link>,
+    list: *const u8,
+    len: usize,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let list = unsafe { memory::slice(list, len) };
+    with_link(link, |link| Ok(link.check_revocations(list?)?))
+}
+
 /// Gives the link trusted calendar time. Until then, no credential expires.
 #[unsafe(no_mangle)]
 pub extern "C" fn pqlink_link_set_unix_time(
@@ -39,8 +53,7 @@ pub extern "C" fn pqlink_link_set_unix_time(
     unix_seconds: u64,
 ) -> Status {
     with_link(link, |link| {
-        link.endpoint_mut()
-            .set_unix_time(Instant::from_millis(now), unix_seconds);
+        link.set_unix_time(Instant::from_millis(now), unix_seconds);
         Ok(())
     })
 }

@@ -3,7 +3,7 @@
 use core::ffi::{c_char, c_void};
 
 use hybrid_kem::fleet::IssuerId;
-use hybrid_kem::{ConfigError, KeySet, Pattern, Root, StaticKey, Suite};
+use hybrid_kem::{ConfigError, KeySet, Pattern, Retained, Root, StaticKey, Suite};
 
 use crate::memory;
 use crate::provider::Provider;
@@ -42,6 +42,9 @@ pub struct Keys {
     pub credential_len: usize,
     /// fleet: the 8-byte id of the dialled peer's issuer, or NULL for this node's own issuer.
     pub peer_issuer: *const u8,
+    /// fleet: the retained RAM that is about to be resumed, or NULL. If its session came up under this
+    /// key set, the credential's signature is not checked again, which saves a sleeper that work.
+    pub retained: *mut u8,
 }
 
 impl Keys {
@@ -62,7 +65,7 @@ impl Keys {
         } else {
             Root::shared(root)
         }?;
-        Ok(match suite.pattern() {
+        let keys = match suite.pattern() {
             Pattern::Psk => KeySet::psk(suite, &root),
             Pattern::Pinned if cfg!(feature = "pinned") => {
                 KeySet::pinned(suite, &root, key?, peer_key)
@@ -75,7 +78,16 @@ impl Keys {
                 issuer.copied().map(IssuerId::new),
             ),
             _ => Err(ConfigError::Unsupported),
-        }?)
+        }?;
+        // SAFETY: the caller's promise. The memory is only read, so no cache matters.
+        Ok(
+            match unsafe { self.retained.cast::<[u8; Retained::LEN]>().as_mut() } {
+                Some(memory) if cfg!(feature = "fleet") => {
+                    Retained::uncached(memory).vouch_for(keys)
+                }
+                _ => keys,
+            },
+        )
     }
 }
 

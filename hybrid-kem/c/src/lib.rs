@@ -1,4 +1,4 @@
-//! The link, the pool and the policy for C. `include/pqlink.h` is generated from these sources.
+//! The link, its messages, the pool and the policy for C. `include/pqlink.h` is generated from these sources.
 //!
 //! # Safety
 //!
@@ -13,12 +13,16 @@
 pub mod fleet;
 pub mod keys;
 pub mod link;
+pub mod medium;
+pub mod messages;
 pub mod policy;
 pub mod pool;
 pub mod report;
 pub mod setup;
+pub mod sleep;
 pub mod status;
 
+mod layer;
 mod memory;
 mod provider;
 

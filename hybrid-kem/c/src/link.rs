@@ -2,13 +2,16 @@
 
 use core::ffi::c_void;
 
-use hybrid_kem::{Address, HEADER_LEN, Instant, OVERHEAD, SendError, Transmit};
+use hybrid_kem::{Address, HEADER_LEN, Instant, Medium, OVERHEAD, SendError, Transmit};
 
+use crate::layer::Above;
+use crate::medium::Frames;
 use crate::memory;
 use crate::policy::{Counts, PQLINK_NEVER};
 use crate::pool::Pool;
 use crate::provider::Provider;
 use crate::report::Detail;
+use crate::sleep::Retention;
 use crate::status::*;
 
 /// The bytes before a record's data.
@@ -24,9 +27,13 @@ pub(crate) type Inner = hybrid_kem::Link<'static, Provider, fa_kyber::Policy, KE
 /// A link to one peer. After pqlink_link_init and pqlink_link_configure, loop:
 ///
 /// 1. pqlink_link_work, pqlink_link_transmit and pqlink_link_event, each while it gives PQLINK_OK;
-/// 2. wait for a datagram to pqlink_link_receive, data to pqlink_link_seal, or pqlink_link_deadline.
+/// 2. wait for a datagram to pqlink_link_receive, data to pqlink_messages_send or
+///    pqlink_link_seal, or pqlink_link_deadline.
 pub struct Link {
     pub(crate) inner: Inner,
+    pub(crate) layer: Option<&'static mut dyn Above>,
+    pub(crate) frames: Frames,
+    pub(crate) retention: Retention,
     /// The latest error or event.
     pub(crate) detail: Detail,
 }
@@ -37,20 +44,32 @@ impl Link {
         // SAFETY: the caller's promise that `place` can be written.
         unsafe {
             (&raw mut (*place).inner).write(const { Inner::new(crate::provider::PROVIDER) });
+            (&raw mut (*place).layer).write(None);
+            (&raw mut (*place).frames).write(Frames::new(Medium::ETHERNET));
+            (&raw mut (*place).retention).write(Retention::UNSET);
             (&raw mut (*place).detail).write(Detail::Plain(PQLINK_OK));
         }
     }
 }
 
-/// Runs `body`, and keeps its error for `pqlink_link_explain`.
+/// As [`with_whole`], for a call that concerns only the link inside.
 #[inline(always)]
 pub(crate) fn with_link(
     link: Option<&mut Link>,
     body: impl FnOnce(&mut Inner) -> Result<(), Detail>,
 ) -> Status {
+    with_whole(link, |link| body(&mut link.inner))
+}
+
+/// Runs `body`, and keeps its error for `pqlink_link_explain`.
+#[inline(always)]
+pub(crate) fn with_whole(
+    link: Option<&mut Link>,
+    body: impl FnOnce(&mut Link) -> Result<(), Detail>,
+) -> Status {
     run(|| {
         let link = given(link)?;
-        body(&mut link.inner).map_err(|detail| {
+        body(link).map_err(|detail| {
             if !matches!(detail, Detail::Plain(PQLINK_NONE)) {
                 link.detail = detail;
             }
@@ -82,7 +101,7 @@ impl From<Transmit> for Datagram {
     }
 }
 
-fn cleared<T: Default>(out: Option<&mut T>) -> Result<&mut T, Status> {
+pub(crate) fn cleared<T: Default>(out: Option<&mut T>) -> Result<&mut T, Status> {
     let out = given(out)?;
     *out = T::default();
     Ok(out)
@@ -96,17 +115,21 @@ pub extern "C" fn pqlink_link_work(
     now: u64,
     pool: Option<&mut Pool>,
 ) -> Status {
-    with_link(link, |link| {
+    with_whole(link, |link| {
         let (now, pool) = (Instant::from_millis(now), given(pool)?);
-        link.handle_timeout(now);
+        link.inner.handle_timeout(now);
+        if let Some(layer) = &mut link.layer {
+            layer.work(&mut link.inner, now, pool)?;
+        }
         Ok(link
+            .inner
             .work(now, &mut pool.0)?
             .then_some(())
             .ok_or(PQLINK_NONE)?)
     })
 }
 
-/// Writes the next handshake or control datagram to `buffer`, best as long as the MTU, or gives
+/// Writes the next datagram of the link or its messages to `buffer`, best as long as the MTU, or gives
 /// PQLINK_NONE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_transmit(
@@ -120,16 +143,20 @@ pub unsafe extern "C" fn pqlink_link_transmit(
     let (datagram, buffer) = (cleared(datagram), unsafe {
         memory::bytes_mut(buffer, size)
     });
-    with_link(link, |link| {
-        let datagram = datagram?;
-        let transmit = link.poll_transmit(Instant::from_millis(now), buffer?)?;
+    with_whole(link, |link| {
+        let (now, datagram, buffer) = (Instant::from_millis(now), datagram?, buffer?);
+        let transmit = match (link.inner.poll_transmit(now, buffer)?, &mut link.layer) {
+            (None, Some(layer)) => layer.transmit(&mut link.inner, now, buffer)?,
+            (transmit, _) => transmit,
+        };
         *datagram = transmit.ok_or(PQLINK_NONE)?.into();
         Ok(())
     })
 }
 
-/// Takes a datagram and decrypts it in place. PQLINK_OK: `*data_len` bytes of authentic data lie at
-/// `datagram + PQLINK_HEADER_LEN`. PQLINK_NONE: it was the link's own. Or PQLINK_ERR_DROPPED.
+/// Takes a datagram and decrypts it in place. PQLINK_OK: a plain record's `*data_len` authentic bytes lie
+/// at `datagram + PQLINK_HEADER_LEN`. PQLINK_NONE: it was the link's own, or part of a message. Or
+/// PQLINK_ERR_DROPPED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_receive(
     link: Option<&mut Link>,
@@ -143,18 +170,24 @@ pub unsafe extern "C" fn pqlink_link_receive(
     let (data_len, datagram) = (cleared(data_len), unsafe {
         memory::bytes_mut(datagram, len)
     });
-    with_link(link, |link| {
-        let data_len = data_len?;
-        let data =
-            link.handle_datagram(Instant::from_millis(now), Address::Other(from), datagram?)?;
-        *data_len = data.ok_or(PQLINK_NONE)?.len();
+    with_whole(link, |link| {
+        let (now, from) = (Instant::from_millis(now), Address::Other(from));
+        let (data_len, datagram) = (data_len?, datagram?);
+        let len = match &mut link.layer {
+            Some(layer) => layer.receive(&mut link.inner, now, from, datagram)?,
+            None => link
+                .inner
+                .handle_datagram(now, from, datagram)?
+                .map(|data| data.len()),
+        };
+        *data_len = len.ok_or(PQLINK_NONE)?;
         Ok(())
     })
 }
 
-/// Seals `data` as one record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
+/// Seals `data` as one plain record in `buffer`, which needs `len + PQLINK_OVERHEAD` bytes. The two may
 /// overlap, and data at `buffer + PQLINK_HEADER_LEN` is not copied. If they overlap, a failure may
-/// erase the data: write it again before you retry. Nothing is ever resent.
+/// erase the data: write it again before you retry. A plain record is not acknowledged or resent.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn pqlink_link_seal(
     link: Option<&mut Link>,
@@ -199,8 +232,11 @@ pub unsafe extern "C" fn pqlink_link_seal(
 /// When to call pqlink_link_work if nothing else happens, or PQLINK_NEVER. Early is harmless.
 #[unsafe(no_mangle)]
 pub extern "C" fn pqlink_link_deadline(link: Option<&Link>) -> u64 {
-    let deadline = link.and_then(|link| link.inner.next_deadline());
-    deadline.map_or(PQLINK_NEVER, Instant::as_millis)
+    let millis = |deadline: Option<Instant>| deadline.map_or(PQLINK_NEVER, Instant::as_millis);
+    link.map_or(PQLINK_NEVER, |link| {
+        let layer = link.layer.as_ref().and_then(|it| it.deadline(&link.inner));
+        millis(layer).min(millis(link.inner.next_deadline()))
+    })
 }
 
 /// Makes a rekey due. Data flows on meanwhile.

@@ -4,18 +4,20 @@ use core::ffi::c_void;
 use core::time::Duration;
 
 use fa_kyber::{Instant, Reason};
+use hybrid_kem::Medium;
 
 use crate::memory;
+use crate::sleep::{PQLINK_RETAINED_POLICY_SIZE, PQLINK_SLEPT_UNKNOWN};
 use crate::status::*;
 
 /// Bytes enough for a policy, on any target.
 pub const PQLINK_POLICY_SIZE: usize = 512;
 const _: () = assert!(memory::needed::<Policy>() <= PQLINK_POLICY_SIZE);
 
-/// A gigabit node: 2 rotations an hour when calm, and 5 under attack.
+/// A gigabit node: 2 rotations an hour when calm, and 5 under attack. On a metered or slow medium, its
+/// keys last as much longer as the medium's do.
 pub const PQLINK_PRESET_DEFAULT: u32 = 0;
-/// A device on a battery: 12 rotations a day, and 24 under attack. A link rotates at its soft
-/// key age too: unless it sleeps, raise that to two hours.
+/// A device on a battery: 12 rotations a day, and 24 under attack.
 pub const PQLINK_PRESET_BATTERY_SENSOR: u32 = 1;
 /// One of a gateway's many peers: a rotation an hour, and 4 under attack.
 pub const PQLINK_PRESET_GATEWAY: u32 = 2;
@@ -46,16 +48,17 @@ pub struct Policy(fa_kyber::Policy);
 pub struct Rotation {
     /// A PQLINK_PRESET_ value.
     pub preset: u32,
-    /// The age at which a key is always rotated, or 0 for the preset's.
+    /// The age at which a key is always rotated, or 0 for the preset's. On a link, half the hard key
+    /// age is the most.
     pub max_age_ms: u32,
     /// Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
     pub fixed_volume: u64,
 }
 
 impl Rotation {
-    pub(crate) fn config(&self) -> Result<fa_kyber::Config, Status> {
+    pub(crate) fn config(&self, medium: Medium) -> Result<fa_kyber::Config, Status> {
         let mut config = match self.preset {
-            PQLINK_PRESET_DEFAULT => fa_kyber::Config::DEFAULT,
+            PQLINK_PRESET_DEFAULT => default_on(medium),
             PQLINK_PRESET_BATTERY_SENSOR => fa_kyber::Config::BATTERY_SENSOR,
             PQLINK_PRESET_GATEWAY => fa_kyber::Config::GATEWAY,
             _ => return Err(PQLINK_ERR_ARGUMENT),
@@ -68,6 +71,20 @@ impl Rotation {
         }
         Ok(config)
     }
+}
+
+/// Every link in C has a policy, so the one that nobody chose must not rekey more often than the
+/// medium can afford.
+fn default_on(medium: Medium) -> fa_kyber::Config {
+    const DEFAULT: fa_kyber::Config = fa_kyber::Config::DEFAULT;
+    let hard_age = hybrid_kem::Config::new(0.into())
+        .with_medium(medium)
+        .hard_key_age();
+    let times =
+        (hard_age.as_secs() as u32 / hybrid_kem::Config::HARD_KEY_AGE.as_secs() as u32).max(1);
+    DEFAULT
+        .with_max_age(DEFAULT.max_age().saturating_mul(times))
+        .with_stressed_age(DEFAULT.stressed_age().saturating_mul(times))
 }
 
 /// What an interface counted since the previous report: differences, never running totals.
@@ -110,7 +127,7 @@ pub unsafe extern "C" fn pqlink_policy_init(
 ) -> Status {
     let build = || {
         Ok(Policy(
-            fa_kyber::Policy::new(given(rotation)?.config()?).with_seed(seed),
+            fa_kyber::Policy::new(given(rotation)?.config(Medium::ETHERNET)?).with_seed(seed),
         ))
     };
     // SAFETY: the caller's promise.
@@ -172,4 +189,41 @@ pub extern "C" fn pqlink_policy_poll(
 pub extern "C" fn pqlink_policy_deadline(policy: Option<&Policy>) -> u64 {
     let deadline = policy.and_then(|policy| policy.0.next_deadline());
     deadline.map_or(PQLINK_NEVER, Instant::as_millis)
+}
+
+/// Writes the policy's state to PQLINK_RETAINED_POLICY_SIZE bytes of retained RAM.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_policy_suspend(
+    policy: Option<&mut Policy>,
+    now: u64,
+    memory: *mut u8,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let block = unsafe { memory.cast::<[u8; PQLINK_RETAINED_POLICY_SIZE]>().as_mut() };
+    run(|| {
+        given(policy)?
+            .0
+            .suspend(Instant::from_millis(now), given(block)?);
+        Ok(())
+    })
+}
+
+/// Goes on from what pqlink_policy_suspend wrote; `now` may have begun again. After
+/// PQLINK_SLEPT_UNKNOWN a rotation is due. PQLINK_NONE if `memory` holds no state of these settings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_policy_resume(
+    policy: Option<&mut Policy>,
+    now: u64,
+    memory: *const u8,
+    slept_ms: u64,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let block = unsafe { memory::array(memory) };
+    let slept = (slept_ms != PQLINK_SLEPT_UNKNOWN).then(|| Duration::from_millis(slept_ms));
+    run(|| {
+        let resumed = given(policy)?
+            .0
+            .resume(Instant::from_millis(now), block?, slept);
+        resumed.map_err(|_| PQLINK_NONE)
+    })
 }

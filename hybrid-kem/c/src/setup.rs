@@ -1,20 +1,22 @@
-//! A link's life: its memory, its settings and its sleep.
+//! A link's life: its memory and its settings.
 
 use core::ffi::c_void;
 use core::time::Duration;
 
-use hybrid_kem::{Address, ConfigError, Instant, NodeId, Peer, Retained};
+use hybrid_kem::{Address, ConfigError, NodeId, Peer};
 
 use crate::keys::Keys;
-use crate::link::{KEY_SETS, Link, with_link};
+use crate::link::{KEY_SETS, Link, with_whole};
+use crate::medium::{Frames, Medium};
 use crate::memory;
 use crate::policy::Rotation;
+use crate::sleep::Retention;
 use crate::status::*;
 
 /// Bytes enough for a link in a build without features, on any target.
 pub const PQLINK_LINK_SIZE: usize = 6144;
 /// Bytes enough for a link in any build.
-pub const PQLINK_LINK_SIZE_MAX: usize = 16384;
+pub const PQLINK_LINK_SIZE_MAX: usize = 18432;
 const _: () = assert!(
     memory::needed::<Link>()
         <= if cfg!(any(
@@ -29,12 +31,8 @@ const _: () = assert!(
         }
 );
 
-/// The bytes of retained RAM that hold a sleeping link's session.
-pub const PQLINK_RETAINED_SIZE: usize = 1024;
-/// As a sleep's length: no clock can tell, so the session is erased and the link starts cold.
-pub const PQLINK_SLEPT_UNKNOWN: u64 = u64::MAX;
-
-/// A link's settings. A number left at zero takes its default.
+/// A link's settings. A number left at zero takes its default, which is given here for Ethernet and
+/// otherwise follows from `medium`.
 #[repr(C)]
 pub struct Config {
     /// This node's id: the 16 hex digits of `pqlink connect --id`.
@@ -46,13 +44,14 @@ pub struct Config {
     pub peer_address: u64,
     /// When to rotate keys.
     pub rotation: Rotation,
-    /// The first wait for a reply (500). Every other protocol time is a multiple of it.
+    /// The shortest wait for a reply (500). Most other protocol times are multiples of it.
     pub retry_ms: u32,
-    /// Ask for a sign of life after this much silence (never). A node that only listens needs it.
+    /// Ask for a sign of life after this much silence (25,000 if this node dialled), or UINT32_MAX for
+    /// never. It is how a node that only listens learns that its peer has restarted.
     pub idle_probe_ms: u32,
-    /// A key in use is replaced at this age (30 minutes), whatever `rotation` says.
+    /// A key in use is replaced at this age, even if `rotation` would keep it longer (unset).
     pub soft_key_age_s: u32,
-    /// A key ends the session at this age (4 hours): at least twice the soft age.
+    /// A key ends the session at this age (4 hours). It is replaced by half of that.
     pub hard_key_age_s: u32,
     /// A session ends at this age (24 hours): at least the hard key age.
     pub session_age_s: u32,
@@ -62,34 +61,46 @@ pub struct Config {
     pub dial: bool,
     /// The peer may dial this node.
     pub accept: bool,
+    /// No write-back cache stands before the retained RAM. See `flush`.
+    pub retained_uncached: bool,
+    /// What the path can carry.
+    pub medium: Medium,
+    /// Cleans the data cache for these bytes of retained RAM, and returns when they are written. Where
+    /// there may be a cache, the link sleeps only if this or `retained_uncached` is set.
+    pub flush: Option<unsafe extern "C" fn(start: *const c_void, len: usize)>,
+    /// PQLINK_RETAINED_POLICY_SIZE bytes of retained RAM, with any contents, in which the policy sleeps
+    /// with the link. If NULL, a link that is made anew at each wake rotates by age alone.
+    pub retained_policy: *mut u8,
 }
 
 impl Config {
-    fn node(&self) -> hybrid_kem::Config {
-        let seconds = |value: u32, default| match value {
-            0 => default,
-            _ => Duration::from_secs(value.into()),
-        };
+    fn node(&self, medium: hybrid_kem::Medium) -> hybrid_kem::Config {
+        let seconds = |value: u32| Duration::from_secs(value.into());
         let millis = |value: u32| Duration::from_millis(value.into());
-        let mut node = hybrid_kem::Config::new(self.id.into())
-            .with_key_age(
-                seconds(self.soft_key_age_s, hybrid_kem::Config::SOFT_KEY_AGE),
-                seconds(self.hard_key_age_s, hybrid_kem::Config::HARD_KEY_AGE),
-            )
-            .with_session_age(seconds(self.session_age_s, hybrid_kem::Config::SESSION_AGE));
+        let mut node = hybrid_kem::Config::new(self.id.into()).with_medium(medium);
+        if self.hard_key_age_s > 0 {
+            node = node.with_hard_key_age(seconds(self.hard_key_age_s));
+        }
+        if self.soft_key_age_s > 0 {
+            node = node.with_key_age(seconds(self.soft_key_age_s), node.hard_key_age());
+        }
+        if self.session_age_s > 0 {
+            node = node.with_session_age(seconds(self.session_age_s));
+        }
         if self.mtu > 0 {
             node = node.with_mtu(self.mtu);
         }
         if self.retry_ms > 0 {
             node = node.with_retry_interval(millis(self.retry_ms));
         }
-        if self.idle_probe_ms > 0 {
-            node = node.with_idle_probe(millis(self.idle_probe_ms));
+        match self.idle_probe_ms {
+            0 => node,
+            u32::MAX => node.with_idle_probe(Duration::MAX),
+            silence => node.with_idle_probe(millis(silence)),
         }
-        node
     }
 
-    fn peer(&self) -> Result<Peer<fa_kyber::Policy>, Status> {
+    fn peer(&self, medium: hybrid_kem::Medium) -> Result<Peer<fa_kyber::Policy>, Status> {
         let (id, address) = (
             NodeId::from(self.peer_id),
             Address::Other(self.peer_address),
@@ -100,7 +111,8 @@ impl Config {
             (false, true) => Peer::accept(id),
             (false, false) => return Err(PQLINK_ERR_ARGUMENT),
         };
-        Ok(peer.with_policy(fa_kyber::Policy::new(self.rotation.config()?).with_seed(self.id)))
+        Ok(peer
+            .with_policy(fa_kyber::Policy::new(self.rotation.config(medium)?).with_seed(self.id)))
     }
 }
 
@@ -135,7 +147,7 @@ pub unsafe extern "C" fn pqlink_link_configure(
     keys: *const Keys,
     key_sets: usize,
 ) -> Status {
-    with_link(link, |link| {
+    with_whole(link, |link| {
         let (config, mut loaded) = (given(config)?, [const { None }; KEY_SETS]);
         let places = loaded.get_mut(..key_sets).ok_or(ConfigError::Full)?;
         // SAFETY: the caller's promise.
@@ -145,52 +157,11 @@ pub unsafe extern "C" fn pqlink_link_configure(
             *place = Some(unsafe { keys.load() }?);
         }
         let keys = loaded.iter_mut().filter_map(Option::take);
-        Ok(link.configure(config.node(), config.peer()?, keys)?)
-    })
-}
-
-unsafe fn retained<'a>(memory: *mut u8) -> Result<Retained<'a>, Status> {
-    // SAFETY: the caller's promise.
-    given(unsafe { memory.cast::<[u8; PQLINK_RETAINED_SIZE]>().as_mut() }).map(Retained::uncached)
-}
-
-/// Moves the session into PQLINK_RETAINED_SIZE bytes of retained RAM (never flash), and stops
-/// dialling. Wait for `idle` in pqlink_link_state first. PQLINK_NONE if there was no session.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn pqlink_link_suspend(
-    link: Option<&mut Link>,
-    now: u64,
-    memory: *mut u8,
-) -> Status {
-    with_link(link, |link| {
-        // SAFETY: the caller's promise.
-        let had_session =
-            link.suspend(Instant::from_millis(now), &mut unsafe { retained(memory) }?);
-        Ok(had_session.then_some(()).ok_or(PQLINK_NONE)?)
-    })
-}
-
-/// After configuring, takes the session back and erases `memory`, which may hold anything.
-/// `slept_ms` comes from a clock that ran throughout; `now` may have begun again. PQLINK_NONE means
-/// that nothing was resumed: a link that has no session yet starts cold.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn pqlink_link_resume(
-    link: Option<&mut Link>,
-    now: u64,
-    memory: *mut u8,
-    slept_ms: u64,
-) -> Status {
-    with_link(link, |link| {
-        // SAFETY: the caller's promise.
-        let mut retained = unsafe { retained(memory) }?;
-        if slept_ms == PQLINK_SLEPT_UNKNOWN {
-            retained.erase();
-        }
-        Ok(link.resume(
-            Instant::from_millis(now),
-            &mut retained,
-            Duration::from_millis(slept_ms),
-        )?)
+        let medium = config.medium.load()?;
+        link.inner
+            .configure(config.node(medium), config.peer(medium)?, keys)?;
+        (link.frames, link.retention) = (Frames::new(medium), Retention::of(config));
+        Ok(())
     })
 }
 

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char};
 
 /// Rises whenever a struct or a size in this header changes.
-pub const PQLINK_ABI: u32 = 1;
+pub const PQLINK_ABI: u32 = 2;
 
 /// PQLINK_OK, PQLINK_NONE, or an error, which is negative.
 pub type Status = i32;
@@ -22,7 +22,7 @@ pub const PQLINK_ERR_CONFIG: Status = -3;
 pub const PQLINK_ERR_UNSUPPORTED: Status = -4;
 /// There is no session.
 pub const PQLINK_ERR_NOT_CONNECTED: Status = -5;
-/// The data does not fit in one record at the session's MTU.
+/// The data does not fit in one record at the session's MTU, or the message in its outbox.
 pub const PQLINK_ERR_TOO_LONG: Status = -6;
 /// The datagram was dropped. That is routine on any network.
 pub const PQLINK_ERR_DROPPED: Status = -7;
@@ -32,6 +32,17 @@ pub const PQLINK_ERR_NO_ENTROPY: Status = -8;
 pub const PQLINK_ERR_ENTROPY_FAILED: Status = -9;
 /// The cipher failed.
 pub const PQLINK_ERR_CIPHER: Status = -10;
+/// The medium is busy. Go round the loop, and try again at `ready_at` in pqlink_link_state.
+pub const PQLINK_ERR_BUSY: Status = -11;
+/// The outbox has no room until an earlier message has had its outcome.
+pub const PQLINK_ERR_FULL: Status = -12;
+/// The peer takes only plain records.
+pub const PQLINK_ERR_PEER_LACKS_MESSAGES: Status = -13;
+/// A cache may stand before the retained RAM, and pqlink_config sets neither `flush` nor
+/// `retained_uncached`.
+pub const PQLINK_ERR_CACHE: Status = -14;
+/// The call belongs to the link's set-up, and the link is already in use.
+pub const PQLINK_ERR_TOO_LATE: Status = -15;
 
 /// The PQLINK_ABI that the library was built with. If it differs from your header's, stop.
 #[unsafe(no_mangle)]
@@ -54,11 +65,16 @@ pub(crate) fn text(status: Status) -> &'static CStr {
         PQLINK_ERR_CONFIG => c"a setting or key was refused",
         PQLINK_ERR_UNSUPPORTED => c"this build of the library lacks the suite",
         PQLINK_ERR_NOT_CONNECTED => c"there is no session",
-        PQLINK_ERR_TOO_LONG => c"the data does not fit in one record",
+        PQLINK_ERR_TOO_LONG => c"the data does not fit in one record, or in the outbox",
         PQLINK_ERR_DROPPED => c"the datagram was dropped",
         PQLINK_ERR_NO_ENTROPY => c"the pool has no entropy yet",
         PQLINK_ERR_ENTROPY_FAILED => c"the noise source has failed for good",
         PQLINK_ERR_CIPHER => c"the cipher failed",
+        PQLINK_ERR_BUSY => c"the medium is busy",
+        PQLINK_ERR_FULL => c"the outbox is full",
+        PQLINK_ERR_PEER_LACKS_MESSAGES => c"the peer takes only plain records",
+        PQLINK_ERR_CACHE => c"the retained RAM may be cached: set flush or retained_uncached",
+        PQLINK_ERR_TOO_LATE => c"the link is already in use",
         _ => c"unknown status",
     }
 }

@@ -8,18 +8,18 @@
 
 #include "pqlink.h"
 
-#define CHECK(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
+#define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
 #define OK(call) CHECK((call) == PQLINK_OK)
 
 static uint64_t now;
 static pqlink_pool *pool;
-static const uint8_t root[32] = {1}, other_root[32] = {2};
-static void *blocks[256];
+static uint8_t root[32], other_root[32];
+static void *blocks[512];
 static size_t block_count;
 
-static void fail(int line, const char *condition)
+static void fail(const char *file, int line, const char *condition)
 {
-    fprintf(stderr, "api.c:%d: not true: %s\n", line, condition);
+    fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);
     exit(1);
 }
 
@@ -42,7 +42,7 @@ static uint8_t *load(const char *name, size_t *len)
     uint8_t *bytes = block(8192);
     FILE *file = fopen(name, "rb");
     if (!file)
-        fail(__LINE__, name);
+        fail(__FILE__, __LINE__, name);
     *len = fread(bytes, 1, 8192, file);
     fclose(file);
     return bytes;
@@ -187,7 +187,9 @@ static pqlink_static_key *new_key(const char *kem, const uint8_t *seed)
 
 static void pinned(void)
 {
-    const uint8_t seeds[2][64] = {{1}, {2}};
+    uint8_t seeds[2][64];
+    healthy(NULL, seeds[0], 64);
+    healthy(NULL, seeds[1], 64);
     pqlink_static_key *ours = new_key("mlkem768", seeds[0]), *theirs = new_key("mlkem768", seeds[1]);
     pqlink_key_set a = {.suite = "pinned-mlkem768-chacha", .root = root, .key = ours}, b = a;
     b.key = theirs;
@@ -220,11 +222,59 @@ static void fleet(void)
     size_t len;
     uint8_t *list = load("ca/revocations.bin", &len);
     list[len - 100] ^= 1;
+    CHECK(pqlink_link_check_revocations(b, list, len) == PQLINK_ERR_CONFIG);
     CHECK(pqlink_link_load_revocations(b, list, len) == PQLINK_ERR_CONFIG && state(b).up);
     list[len - 100] ^= 1;
+    OK(pqlink_link_check_revocations(b, list, len));
+    settle(a, b);
+    CHECK(state(b).up);
     OK(pqlink_link_load_revocations(b, list, len));
     settle(a, b);
     CHECK(!state(b).up);
+
+    // Erasing the list where it lies lets nobody in.
+    memset(list, 0xff, len);
+    a = member(&dials, "1.seed", "1.cred");
+    settle(a, b);
+    CHECK(!state(b).up);
+}
+
+// Sets up a member, and gives the first refusal.
+static bool is_refused(const char *seed, size_t damage, const char *words)
+{
+    size_t len;
+    pqlink_key_set keys = {.suite = "fleet-mlkem512-chacha", .root = root};
+    keys.key = new_key("mlkem512", load(seed, &len));
+    uint8_t *credential = load("1.cred", &keys.credential_len);
+    credential[keys.credential_len - 100] ^= (uint8_t)damage;
+    keys.credential = credential;
+    const uint8_t *issuer = load("issuer.bin", &len);
+    pqlink_link *link = new_link();
+    pqlink_status status = pqlink_link_configure(link, &dials, &keys, 1);
+    if (status == PQLINK_OK)
+        status = pqlink_link_trust_issuer(link, issuer, len);
+    return status == PQLINK_ERR_CONFIG && explains(link, words);
+}
+
+static void own_credentials(void)
+{
+    CHECK(!is_refused("1.seed", 0, ""));
+    CHECK(is_refused("1.seed", 1, "own credential"));
+    CHECK(is_refused("2.seed", 0, "own credential"));
+
+    // A sleeper's session vouches for its key set.
+    size_t len;
+    pqlink_link *a = member(&dials, "1.seed", "1.cred"), *b = member(&accepts, "2.seed", "2.cred");
+    pqlink_key_set keys = {.suite = "fleet-mlkem512-chacha", .root = root, .retained = block(PQLINK_RETAINED_SIZE)};
+    settle(a, b);
+    OK(pqlink_link_suspend(a, now, keys.retained));
+    keys.key = new_key("mlkem512", load("1.seed", &len));
+    keys.credential = load("1.cred", &keys.credential_len);
+    a = configured(&dials, keys);
+    const uint8_t *issuer = load("issuer.bin", &len);
+    OK(pqlink_link_trust_issuer(a, issuer, len));
+    OK(pqlink_link_resume(a, now, keys.retained, 1000));
+    carry(a, b, 10, 0);
 }
 
 static const pqlink_key_set psk = {.suite = "psk-mlkem512-chacha", .root = root};
@@ -304,7 +354,12 @@ static void refusals(void)
     CHECK(pqlink_link_work(link, now, NULL) == PQLINK_ERR_ARGUMENT);
     pqlink_link_wipe(NULL);
 
-    const uint8_t zeros[32] = {0};
+    uint8_t zeros[64] = {0}, erased[64];
+    pqlink_static_key *key;
+    memset(erased, 0xff, sizeof erased);
+    for (int i = 0; i < 2; i++)
+        CHECK(pqlink_static_key_init(&key, block(PQLINK_STATIC_KEY_SIZE), PQLINK_STATIC_KEY_SIZE, "mlkem512",
+                                     i ? zeros : erased) == PQLINK_ERR_CONFIG && !key);
     const struct {
         pqlink_key_set keys;
         pqlink_status status;
@@ -313,6 +368,7 @@ static void refusals(void)
         {{.suite = "psk-rsa-\xff", .root = root}, PQLINK_ERR_CONFIG, "unknown name"},
         {{.suite = "psk-xwing-chacha", .root = root}, PQLINK_ERR_UNSUPPORTED, "suite"},
         {{.suite = psk.suite, .root = zeros}, PQLINK_ERR_CONFIG, "all zeros"},
+        {{.suite = psk.suite, .root = erased}, PQLINK_ERR_CONFIG, "0xFF"},
         {{.suite = "pinned-mlkem512-chacha", .root = root}, PQLINK_ERR_ARGUMENT, "NULL"},
         {{.suite = psk.suite}, PQLINK_ERR_ARGUMENT, "NULL"},
         {{.root = root}, PQLINK_ERR_ARGUMENT, "NULL"},
@@ -398,11 +454,20 @@ static void policies(void)
     expect_event(a, PQLINK_EVENT_REKEYED, PQLINK_REASON_ANOMALY);
 }
 
+// These share the helpers above.
+#include "media.h"
+#include "messages.h"
+#include "sleep.h"
+
 int main(void)
 {
     pool = new_pool((pqlink_noise){.read = healthy});
-    void (*const tests[])(void) = {every_kem_and_cipher, pinned, records, sleep_and_wipe, refusals,
-                                   key_files, pools, policies, fleet};
+    healthy(NULL, root, sizeof root);
+    healthy(NULL, other_root, sizeof other_root);
+    void (*const tests[])(void) = {
+        every_kem_and_cipher, pinned, records, sleep_and_wipe, refusals, key_files, pools, policies, fleet,
+        own_credentials, cache_flush, unknown_sleep, sleeping_policies, key_ages, restart, small_frames,
+        whole_messages, messages_in_pieces, sleeping_messages, plain_peer};
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++)
         tests[i]();
     pqlink_pool_wipe(pool);

@@ -12,6 +12,7 @@
 #include "lwip/udp.h"
 
 static uint8_t link_memory[PQLINK_LINK_SIZE], pool_memory[PQLINK_POOL_SIZE], wire[UPLINK_MTU];
+static uint8_t layer_memory[PQLINK_MESSAGES_SIZE], outbox[256], inbox[256];
 static pqlink_link *gateway;
 static pqlink_pool *pool;
 static struct udp_pcb *gateway_socket;
@@ -65,9 +66,10 @@ static void echo(void *unused, struct udp_pcb *socket, struct pbuf *packet, cons
     }
     while (pqlink_link_work(gateway, now, pool) == PQLINK_OK) {
     }
-    if (pqlink_link_receive(gateway, now, port, wire, len, &len) == PQLINK_OK
-        && pqlink_link_seal(gateway, now, wire + PQLINK_HEADER_LEN, len, wire, sizeof wire, &out) == PQLINK_OK)
-        reply(&out, ip);
+    pqlink_link_receive(gateway, now, port, wire, len, &len);
+    pqlink_message message;
+    while (pqlink_messages_take(gateway, 0, &message) == PQLINK_OK)
+        assert(pqlink_messages_send(gateway, 0, memcpy(wire, message.data, message.len), message.len, PQLINK_NEVER, NULL) == PQLINK_OK);
     while (pqlink_link_work(gateway, now, pool) == PQLINK_OK) {
     }
     while (pqlink_link_transmit(gateway, now, wire, sizeof wire, &out) == PQLINK_OK)
@@ -76,13 +78,17 @@ static void echo(void *unused, struct udp_pcb *socket, struct pbuf *packet, cons
 
 int main(void)
 {
-    const uint8_t psk[32] = {1};
+    uint8_t psk[32];
+    assert(getentropy(psk, sizeof psk) == 0);
     const pqlink_noise noise = {.read = read_noise, .millibits = 500};
     const pqlink_key_set keys = {.suite = UPLINK_SUITE, .root = psk};
     const pqlink_config config = {.id = UPLINK_GATEWAY_ID, .peer_id = UPLINK_DEVICE_ID, .accept = true};
     assert(pqlink_pool_init(&pool, pool_memory, sizeof pool_memory, &noise) == PQLINK_OK);
     assert(pqlink_link_init(&gateway, link_memory, sizeof link_memory) == PQLINK_OK);
     assert(pqlink_link_configure(gateway, &config, &keys, 1) == PQLINK_OK);
+    const pqlink_channel channel = {.outbox = outbox, .outbox_size = sizeof outbox, .inbox = inbox, .inbox_size = sizeof inbox};
+    const pqlink_messages_config messages = {.channels = &channel, .channel_count = 1};
+    assert(pqlink_messages_init(gateway, layer_memory, sizeof layer_memory, &messages) == PQLINK_OK);
 
     // These addresses exist only inside this process.
     ip4_addr_t address, mask;
@@ -96,15 +102,12 @@ int main(void)
     udp_recv(gateway_socket, echo, NULL);
     assert(uplink_lwip_start(psk, &noise, &address, 4433) == PQLINK_OK);
 
-    // Only lwIP's timers and callbacks run the link until it is up.
-    pqlink_state state = {0};
+    // From here on, only lwIP's timers and callbacks run the link.
+    assert(uplink_lwip_send(reading, sizeof reading) == PQLINK_OK);
     for (int turn = 0; turn < 1200 && !echoed; turn++) {
         UNLOCK_TCPIP_CORE();
         sys_msleep(100);
         LOCK_TCPIP_CORE();
-        assert(pqlink_link_state(gateway, &state) == PQLINK_OK);
-        if (state.up)
-            uplink_lwip_send(reading, sizeof reading);
     }
     assert(echoed && lost_one);
     return 0;

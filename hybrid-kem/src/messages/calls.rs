@@ -4,9 +4,9 @@ use core::fmt;
 
 use super::channel::Buffers;
 use super::machine::{Conversation, Messages, find};
+use super::memory::{AtMost, LENT_SPANS, Lent, Memory};
 #[cfg(feature = "alloc")]
 use super::memory::{Growing, Heap};
-use super::memory::{LENT_SPANS, Lent, Memory};
 use super::queue::{NEVER, State};
 use super::receipts::Receipts;
 use super::recovery::{Recovery, Sent};
@@ -128,6 +128,27 @@ impl<'a, const CHANNELS: usize, const RECORDS: usize> Messages<Lent<'a, CHANNELS
             receipts: Receipts::new(LENT_SPANS),
             state: Conversation::NEW,
         }
+    }
+}
+
+impl<'a, const CHANNELS: usize> Messages<AtMost<'a, CHANNELS>> {
+    /// These channels, unless there are none or too many, or two have one id.
+    pub fn from_channels(
+        channels: impl IntoIterator<Item = Buffers<&'a mut [u8]>>,
+    ) -> Option<Self> {
+        let mut messages = Self {
+            channels: heapless::Vec::new(),
+            recovery: Recovery::new([Sent::NONE; _]),
+            receipts: Receipts::new(LENT_SPANS),
+            state: Conversation::NEW,
+        };
+        for channel in channels {
+            if messages.get(channel.outbox.channel()).is_some() {
+                return None;
+            }
+            messages.channels.push(channel).ok()?;
+        }
+        (!messages.channels.is_empty()).then_some(messages)
     }
 }
 

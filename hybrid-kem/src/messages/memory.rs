@@ -6,7 +6,7 @@ use core::marker::PhantomData;
 
 pub(super) use self::sealed::{Bytes, Store};
 
-/// [`Lent`], or with the `alloc` feature `Heap`.
+/// [`Lent`], [`AtMost`], or with the `alloc` feature `Heap`.
 pub trait Memory: sealed::Containers {}
 impl<T: sealed::Containers> Memory for T {}
 
@@ -14,6 +14,10 @@ impl<T: sealed::Containers> Memory for T {}
 /// flight at once, and each costs 28 bytes.
 #[derive(Debug)]
 pub struct Lent<'a, const CHANNELS: usize = 1, const RECORDS: usize = 8>(PhantomData<&'a mut [u8]>);
+
+/// As [`Lent`], where the number of channels is known only at run time.
+#[derive(Debug)]
+pub struct AtMost<'a, const CHANNELS: usize>(PhantomData<&'a mut [u8]>);
 
 /// Buffers that grow as far as their [`Limits`](super::Limits), and are freed when idle.
 #[cfg(feature = "alloc")]
@@ -63,6 +67,12 @@ impl<'a, const CHANNELS: usize, const RECORDS: usize> sealed::Containers
     type Bytes = &'a mut [u8];
     type Records<T: Copy + Default> = [T; RECORDS];
     type Channels<T> = [T; CHANNELS];
+}
+
+impl<'a, const CHANNELS: usize> sealed::Containers for AtMost<'a, CHANNELS> {
+    type Bytes = &'a mut [u8];
+    type Records<T: Copy + Default> = [T; 8];
+    type Channels<T> = heapless::Vec<T, CHANNELS>;
 }
 
 /// Seven records in flight can leave three gaps.

@@ -73,7 +73,7 @@ pub use self::hub::Hub;
 pub use self::machine::Messages;
 #[cfg(feature = "alloc")]
 pub use self::memory::Heap;
-pub use self::memory::{Lent, Memory};
+pub use self::memory::{AtMost, Lent, Memory};
 pub use self::name::{ChannelId, Mark, Name, Ticket};
 #[cfg(feature = "alloc")]
 pub use self::rows::GrowingPeers;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use crate::command::pqlink;
 use crate::figures::Figures;
 use crate::watch::Watch;
-use crate::{cross, limits, qemu, shell};
+use crate::{cross, limits, qemu, released, shell};
 
 const CBINDGEN: &str = "0.29.0";
 const MANIFEST: &str = "--manifest-path hybrid-kem/c/Cargo.toml";
@@ -32,6 +32,7 @@ pub(crate) fn check() -> Result<()> {
     let directory = tempfile::tempdir()?;
     test_interface(directory.path())?;
     against_pqlink(directory.path())?;
+    released_example(directory.path())?;
     on_lwip(directory.path())?;
     limits::check(&figures()?, limits::C_LIBRARY)
 }
@@ -44,8 +45,18 @@ pub(crate) fn write_header() -> Result<()> {
     Ok(fs::write(shell::root().join(HEADER), generate_header()?)?)
 }
 
-/// The C example's rows of the `firmware` group, from its run on the Cortex-M4.
+/// The C rows of the `firmware` group: the example, which sends messages, and the release's, which
+/// sends plain records and so must link none of that layer.
 pub(crate) fn figures() -> Result<Figures> {
+    let release = tempfile::tempdir()?;
+    released::build::export(release.path())?;
+    let mut figures = on_cortex_m4("c", release.path())?;
+    figures.extend(on_cortex_m4("c_messages", shell::root())?);
+    Ok(figures)
+}
+
+/// Runs the example of these `sources` on today's library and header.
+fn on_cortex_m4(prefix: &str, sources: &Path) -> Result<Figures> {
     let mut build = cross::cargo(
         cross::CORTEX_M4,
         &format!("build --locked --release {MANIFEST}"),
@@ -68,11 +79,9 @@ pub(crate) fn figures() -> Result<Figures> {
                 "-nostartfiles",
                 "-Wl,--gc-sections,-z,noexecstack",
             ])
-            .args([
-                "-Texamples/c/cortex-m4/link.ld",
-                "examples/c/cortex-m4/qemu.c",
-                "examples/c/uplink.c",
-            ])
+            .arg("-Texamples/c/cortex-m4/link.ld")
+            .arg(sources.join("examples/c/cortex-m4/qemu.c"))
+            .arg(sources.join("examples/c/uplink.c"))
             .arg(built.join("release/libpqlink.a"))
             .arg("-o")
             .arg(&image),
@@ -86,7 +95,7 @@ pub(crate) fn figures() -> Result<Figures> {
             .lines()
             .find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
         Ok((
-            format!("c_{name}"),
+            format!("{prefix}_{name}"),
             bytes.with_context(|| format!("no {name} in:\n{output}"))?,
         ))
     });
@@ -174,15 +183,29 @@ fn against_pqlink(directory: &Path) -> Result<()> {
     )?;
     shell::run(cmake()?.arg("--build").arg(directory))?;
 
-    let mut watch = Watch::new();
     shell::run(&mut pqlink(directory, "keygen device.psk")?)?;
+    echo(directory, "sensor")
+}
+
+/// The release's example, unchanged, on today's library and header.
+fn released_example(directory: &Path) -> Result<()> {
+    let release = tempfile::tempdir()?;
+    released::build::export(release.path())?;
+    let sources = ["posix.c", "uplink.c"].map(|name| release.path().join("examples/c").join(name));
+    let mut gcc = gcc(&directory.join("released"))?;
+    shell::run(gcc.args(sources).arg(host_library()))?;
+    echo(directory, "released")
+}
+
+fn echo(directory: &Path, program: &str) -> Result<()> {
+    let mut watch = Watch::new();
     let gateway = watch.listen(pqlink(
         directory,
         "listen --bind 127.0.0.1:0 --echo --id ff00000000000001 --peer-id 0000000000000001 \
          --psk-file device.psk --suite psk-mlkem512-chacha",
     )?)?;
     let sensor = |key| {
-        let mut sensor = sanitized(&directory.join("sensor"), directory);
+        let mut sensor = sanitized(&directory.join(program), directory);
         sensor.args(["127.0.0.1", &gateway.port().to_string(), key]);
         sensor
     };

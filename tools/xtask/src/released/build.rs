@@ -30,7 +30,8 @@ pub(crate) fn program() -> Result<PathBuf> {
     Ok(program)
 }
 
-fn export(folder: &Path) -> Result<()> {
+/// Writes the release's sources into `folder`.
+pub(crate) fn export(folder: &Path) -> Result<()> {
     let archive = folder.join("source.tar");
     let mut git = shell::tool("git", "apt-get install git")?;
     git.args(["archive", COMMIT, "--output"]).arg(&archive);

@@ -1,6 +1,6 @@
 //! This checkout's `pqlink` against the released one. To add a case, list it in [`CASES`].
 
-mod build;
+pub(crate) mod build;
 #[allow(dead_code, reason = "it is shared with the command's tests")]
 #[path = "../../../pqlink/tests/connect/paths.rs"]
 mod paths;
