@@ -57,7 +57,9 @@ pub(crate) unsafe fn wipe<T>(object: *mut T) {
         // SAFETY: it came from `place`, and the caller gives it up.
         unsafe {
             object.drop_in_place();
-            (*object.cast::<MaybeUninit<T>>()).zeroize();
+            // As bytes, since zeroing the whole value at once builds a copy of it on the stack.
+            core::slice::from_raw_parts_mut(object.cast::<MaybeUninit<u8>>(), size_of::<T>())
+                .zeroize();
         }
     }
 }
