@@ -8,6 +8,7 @@ fn main() {
     println!("cargo::rustc-link-arg-bin=board=-Tlink.x");
     println!("cargo::rustc-link-arg-bin=board=-Tdefmt.x");
     println!("cargo::rustc-link-arg-bin=qemu=-Temulator.x");
+    println!("cargo::rustc-link-arg-bin=plain=-Temulator.x");
     println!("cargo::rustc-link-arg-bin=pool-cost=-Temulator.x");
 
     let keys = PathBuf::from(env::var_os("PQLINK_KEYS").unwrap_or("keys".into()));

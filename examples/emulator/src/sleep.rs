@@ -12,6 +12,7 @@ struct Memory {
     /// Zero after any reset but a wake from sleep.
     slept_millis: u32,
     bytes: [u8; Retained::LEN],
+    policy: [u8; Retained::POLICY_LEN],
 }
 
 unsafe extern "C" {
@@ -28,12 +29,12 @@ pub fn take_retained() -> (Retained<'static>, Option<Duration>) {
     TAKEN.store(true, Relaxed);
     let memory = &raw mut RETAINED;
     // SAFETY: the linker sets this RAM aside, any contents are valid, and it is lent once.
-    let (slept, bytes) = unsafe {
+    let (slept, bytes, policy) = unsafe {
         let slept = (&raw mut (*memory).slept_millis).replace(0);
-        (slept, &mut (*memory).bytes)
+        (slept, &mut (*memory).bytes, &mut (*memory).policy)
     };
     let slept = (slept > 0).then(|| Duration::from_millis(slept.into()));
-    (Retained::uncached(bytes), slept)
+    (Retained::uncached(bytes).with_policy(policy), slept)
 }
 
 /// Waits, then resets the machine.

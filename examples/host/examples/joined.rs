@@ -1,10 +1,16 @@
 //! The three crates together: `trng-pool` keys a `hybrid-kem` link, and `fa-kyber` rotates it.
-//! Two nodes spend an hour of virtual time on a line that loses every twentieth datagram.
+//! Two nodes spend an hour of virtual time on a line that loses every twentieth datagram, and
+//! lose no message.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::error::Error;
 use std::time::Duration;
 
 use fa_kyber::Policy;
+use hybrid_kem::adapter::{Polled, Port, Pump};
+use hybrid_kem::messages::Messages;
 use hybrid_kem::provider::{Algorithms, ChaCha, MlKem512, Psk};
 use hybrid_kem::{Address, Config, Instant, KeySet, Link, Peer, Root};
 use trng_pool::{Claim, NoiseError, Pool, Source};
@@ -33,39 +39,64 @@ fn main() -> Result<(), Box<dyn Error>> {
         [keys],
     )?;
 
-    let (mut buffer, mut datagrams) = ([0; 1200], 0);
-    for tick in 0..36_000 {
+    let wires = [RefCell::default(), RefCell::default()];
+    let mut lines = [0, 1].map(|own| Line {
+        from_peer: &wires[own],
+        to_peer: &wires[1 - own],
+        datagrams: 0,
+    });
+    let mut memory = [[[0; 1200]; 4]; 2];
+    let mut pumps = memory
+        .each_mut()
+        .map(|[rx, tx, outbox, inbox]| Pump::new(rx, tx).with_layer(Messages::new(outbox, inbox)));
+
+    let (mut sent, mut arrived) = (0, 0);
+    // The last ten seconds are for the readings that are still on their way.
+    for tick in 0..36_100 {
         let now = Instant::ZERO + Duration::from_millis(100 * tick);
-        for own in 0..2 {
-            nodes[own].handle_timeout(now);
-            while nodes[own].work(now, &mut pool)? {}
-            // The sensor reports once a second, whenever the link is up.
-            let reading = own == 0 && tick % 10 == 0;
-            let mut next = reading
-                .then(|| nodes[own].seal(now, &[0; 100], &mut buffer).ok())
-                .flatten();
-            while let Some(datagram) = next.take().map_or_else(
-                || nodes[own].poll_transmit(now, &mut buffer),
-                |it| Ok(Some(it)),
-            )? {
-                datagrams += 1;
-                if datagrams % 20 != 0 {
-                    _ = nodes[1 - own].handle_datagram(
-                        now,
-                        Address::None,
-                        &mut buffer[..datagram.len],
-                    );
+        if tick % 10 == 0 && tick < 36_000 {
+            pumps[0].layer_mut().send(&[0; 100])?;
+            sent += 1;
+        }
+        for (own, pump) in pumps.iter_mut().enumerate() {
+            loop {
+                match pump.poll(nodes[own].endpoint_mut(), &mut lines[own], now, &mut pool)? {
+                    Polled::Event(_, event) if own == 0 => println!("{:4} s  {event}", tick / 10),
+                    Polled::Idle => break,
+                    _ => {}
+                }
+                while pump.layer_mut().take().is_some() {
+                    arrived += 1;
                 }
             }
         }
-        while let Some(event) = nodes[0].poll_event() {
-            println!("{:4} s  {event}", tick / 10);
-        }
     }
-    println!(
-        "{} of {} readings arrived",
-        nodes[1].stats().records_received,
-        nodes[0].stats().records_sent
-    );
+    println!("{arrived} of {sent} readings arrived");
     Ok(())
+}
+
+/// One end of the line.
+struct Line<'a> {
+    from_peer: &'a RefCell<VecDeque<Vec<u8>>>,
+    to_peer: &'a RefCell<VecDeque<Vec<u8>>>,
+    datagrams: u32,
+}
+
+impl Port for Line<'_> {
+    type Error = Infallible;
+
+    fn try_send(&mut self, _: Address, datagram: &[u8]) -> Result<bool, Infallible> {
+        self.datagrams += 1;
+        if !self.datagrams.is_multiple_of(20) {
+            self.to_peer.borrow_mut().push_back(datagram.to_vec());
+        }
+        Ok(true)
+    }
+
+    fn try_receive(&mut self, buffer: &mut [u8]) -> Result<Option<(Address, usize)>, Infallible> {
+        Ok(self.from_peer.borrow_mut().pop_front().map(|datagram| {
+            buffer[..datagram.len()].copy_from_slice(&datagram);
+            (Address::None, datagram.len())
+        }))
+    }
 }

@@ -1,8 +1,11 @@
 //! The firmware in the project's README, with the names that it leaves to the reader.
 
+use std::convert::Infallible;
 use std::error::Error;
 
 use fa_kyber::Policy;
+use hybrid_kem::adapter::{Polled, Port, Pump};
+use hybrid_kem::messages::{Event, Messages, Outcome};
 use hybrid_kem::provider::{Algorithms, DialOnly, Psk, small};
 use hybrid_kem::{Address, Config, Instant, KeySet, Link, NodeId, Peer, Root};
 use trng_pool::{Claim, NoiseError, Pool, Source};
@@ -12,12 +15,34 @@ const DEVICE_ID: NodeId = NodeId::new(*b"sensor-1");
 const GATEWAY_ID: NodeId = NodeId::new(*b"gateway1");
 const GATEWAY_ADDRESS: Address = Address::None;
 
-#[expect(unused_variables, reason = "the listing does not send its datagram")]
+/// Ends the firmware's endless loop at its first datagram.
+struct Socket;
+
+impl Port for Socket {
+    type Error = Infallible;
+
+    fn try_send(&mut self, _: Address, _: &[u8]) -> Result<bool, Infallible> {
+        panic!("the link has dialled")
+    }
+
+    fn try_receive(&mut self, _: &mut [u8]) -> Result<Option<(Address, usize)>, Infallible> {
+        Ok(None)
+    }
+}
+
+fn log(_: Outcome) {}
+
+fn apply(_: &[u8]) {}
+
+fn wait_for_datagram(_: Option<Instant>) {
+    panic!("the link is idle without having dialled");
+}
+
 fn firmware(
     read_noise: impl FnMut(&mut [u8]) -> Result<usize, NoiseError>,
-    now: impl Fn() -> Instant,
 ) -> Result<(), Box<dyn Error>> {
-    let (provisioned, mut buffer) = ([7; 32], [0; 1500]);
+    let (provisioned, mut socket, now) = ([7; 32], Socket, || Instant::ZERO);
+    let [mut rx, mut tx, mut outbox, mut inbox] = [[0; 1200]; 4];
     include!(concat!(env!("OUT_DIR"), "/firmware.rs"))
 }
 
@@ -27,16 +52,16 @@ fn it_stops_before_dialling_if_the_noise_is_stuck() {
         noise.fill(0);
         Ok(noise.len())
     };
-    let error = firmware(stuck, || panic!("the link has started")).unwrap_err();
+    let error = firmware(stuck).unwrap_err();
     assert!(error.is::<trng_pool::Error>(), "{error}");
 }
 
 #[test]
-#[should_panic = "the link has started"]
-fn it_reaches_its_loop_if_the_noise_is_good() {
+#[should_panic = "the link has dialled"]
+fn it_dials_if_the_noise_is_good() {
     let good = |noise: &mut [u8]| {
         getrandom::fill(noise).map_err(|_| NoiseError::Transient)?;
         Ok(noise.len())
     };
-    firmware(good, || panic!("the link has started")).unwrap();
+    firmware(good).unwrap();
 }

@@ -1,5 +1,8 @@
 //! A node whose entropy and encryption come from the PL, with several records in flight.
 //!
+//! Its [messages](Node::messages) are sealed and opened in the core one record at a time. Plain
+//! records, for a stream that must fill the link, are queued there.
+//!
 //! It touches no socket or clock. `cargo xtask run pl` runs it against the Verilated cores, and
 //! `examples/zynqmp` links it for a board. The loop around it is:
 //!
@@ -14,10 +17,11 @@ use core::fmt;
 use core::time::Duration;
 
 use heapless::Deque;
+use hybrid_kem::messages::{self, Lent, Messages};
 use hybrid_kem::provider::{Algorithms, KemBackend, Psk};
 use hybrid_kem::{
-    Address, Event, HEADER_LEN, Instant, Link, OVERHEAD, OpenTicket, Retained, SendError, TAG_LEN,
-    Transmit,
+    Address, Event, HEADER_LEN, Instant, Layer, Link, OVERHEAD, OpenTicket, Retained, SendError,
+    TAG_LEN, Transmit,
 };
 use pl_drivers::gcm::{self, Backend, Gcm, Opening, Sealing};
 use pl_drivers::trng::{self, Ring, Trng};
@@ -60,8 +64,10 @@ pub fn entropy<T: Registers + Clone>(
 pub enum Output<'b> {
     /// A datagram to send.
     Transmit(Address, &'b [u8]),
-    /// Authentic data from the peer.
+    /// The data of a plain record from the peer.
     Data(&'b [u8]),
+    /// News of the [messages](Node::messages).
+    Message(messages::Event),
     /// A change in the link.
     Event(Event),
 }
@@ -75,6 +81,7 @@ enum Job {
 /// One link, on the PL. `R`, `M` and `W` are the AES-GCM driver's, and `T` the TRNG's registers.
 pub struct Node<'a, K: KemBackend, R: Registers, M: DmaMemory, W: Wait, T: Registers> {
     link: PlLink<'a, K, R, M, W>,
+    messages: Messages<Lent<'a>>,
     gcm: &'a RefCell<Gcm<R, M, W>>,
     entropy: Entropy<T>,
     /// With the time of submission. The records themselves are in the DMA memory.
@@ -92,9 +99,15 @@ where
 {
     /// A node that does nothing until its [`link`](Self::link) is configured, with an `aesgcm`
     /// suite and an MTU of at most [`MTU`]. `gcm` was made with [`GCM_DMA`].
-    pub fn new(kem: K, gcm: &'a RefCell<Gcm<R, M, W>>, entropy: Entropy<T>) -> Self {
+    pub fn new(
+        kem: K,
+        gcm: &'a RefCell<Gcm<R, M, W>>,
+        entropy: Entropy<T>,
+        messages: Messages<Lent<'a>>,
+    ) -> Self {
         Self {
             link: Link::new(Algorithms::new(kem, Backend::new(gcm), Psk)),
+            messages,
             gcm,
             entropy,
             jobs: Deque::new(),
@@ -105,6 +118,11 @@ where
     /// The link, to configure it, feed its policy or read its counters.
     pub fn link(&mut self) -> &mut PlLink<'a, K, R, M, W> {
         &mut self.link
+    }
+
+    /// The messages, to send or take one. Poll afterwards.
+    pub fn messages(&mut self) -> &mut Messages<Lent<'a>> {
+        &mut self.messages
     }
 
     /// The pool, to read its health.
@@ -122,7 +140,7 @@ where
         !self.jobs.is_full()
     }
 
-    /// Queues `data` for encryption. Its record comes out of [`poll`](Self::poll).
+    /// Queues `data` for encryption. Its plain record comes out of [`poll`](Self::poll).
     ///
     /// # Errors
     /// No [room](Self::has_room), no session, too much data, or a failed core.
@@ -170,15 +188,15 @@ where
                 .map(|()| None);
         }
         let data = self
-            .link
-            .handle_datagram(now, from, datagram)
+            .messages
+            .handle_datagram(self.link.endpoint_mut(), now, from, datagram)
             .unwrap_or(None);
         self.check()?;
-        Ok(data.map(|data| &*data))
+        Ok(data.map(|received| &*received.data))
     }
 
     /// Runs the link, and gives its next output. It waits for the core only to seal a control
-    /// record, or when the core seems hung.
+    /// record or part of a message, or when the core seems hung.
     ///
     /// # Errors
     /// If the core or the pool has failed.
@@ -219,11 +237,19 @@ where
         }
 
         self.link.handle_timeout(now);
+        self.messages.handle_timeout(self.link.endpoint_mut(), now);
         while self.link.work(now, &mut self.entropy)? {}
+        self.messages.work(&mut self.entropy)?;
         if let Some(event) = self.link.poll_event() {
             return Ok(Some(Output::Event(event)));
+        } else if let Some((_, event)) = self.messages.poll_event() {
+            return Ok(Some(Output::Message(event)));
         }
-        let transmit = self.link.poll_transmit(now, &mut self.buffer);
+        let mut transmit = self.link.poll_transmit(now, &mut self.buffer);
+        if let Ok(None) = transmit {
+            let endpoint = self.link.endpoint_mut();
+            transmit = self.messages.poll_transmit(endpoint, now, &mut self.buffer);
+        }
         self.check()?;
         Ok(transmit?.map(|transmit| Output::Transmit(transmit.to, &self.buffer[..transmit.len])))
     }

@@ -2,6 +2,7 @@
 
 use fa_kyber::Policy;
 use hybrid_kem::adapter::{Polled, Pump};
+use hybrid_kem::messages::{FixedPeers, Hub, Lent};
 use hybrid_kem::provider::{AesGcm, Algorithms, MlKem768, Psk};
 use hybrid_kem::storage::Fixed;
 use hybrid_kem::{Endpoint, Instant, KeySet, Peer};
@@ -10,18 +11,19 @@ use trng_pool::{Pool, Sources};
 use crate::network::Network;
 use crate::provision::{Board, Provision};
 use crate::soc::Every;
-use crate::stream::{self, Stream};
+use crate::stream::{self, Boxes, Stream};
 use crate::{BOARDS, MTU, OrHalt, SUITE, claim, log};
 
 /// The algorithms of [`SUITE`], and no others.
 pub type Provider = Algorithms<MlKem768, AesGcm, Psk>;
 type Links = Endpoint<'static, Provider, Fixed<{ BOARDS - 1 }, BOARDS, 1>, Policy>;
+type Layer = Hub<FixedPeers<Lent<'static>, { BOARDS - 1 }>>;
 
 /// This board's side of every link.
 pub struct Mesh {
     network: Network,
     links: &'static mut Links,
-    pump: Pump<'static>,
+    pump: Pump<'static, &'static mut Layer>,
     streams: [Stream; BOARDS],
     tick: Every,
 }
@@ -42,10 +44,12 @@ impl Mesh {
             links.set_peer(peer, [keys]).or_halt("peer");
         }
         let [rx, tx] = claim!([[u8; MTU]; 2] = [[0; MTU]; 2]);
+        let boxes = claim!([Boxes; BOARDS - 1] = [Boxes::NEW; BOARDS - 1]);
+        let hub = claim!(Layer = Hub::fixed(boxes.each_mut().map(Boxes::messages)));
         Self {
             network,
             links,
-            pump: Pump::new(rx, tx),
+            pump: Pump::new(rx, tx).with_layer(hub),
             streams: Default::default(),
             tick: Every::millis(stream::INTERVAL_MILLIS),
         }
@@ -85,12 +89,8 @@ impl Mesh {
                 let address = session.answering.then_some(session.address);
                 self.network.set_linked(now, board, address);
             }
-            if tick {
-                let data = stream.produce();
-                let sent = self
-                    .pump
-                    .send(self.links, &mut self.network, now, board.id(), &data);
-                sent.unwrap_or_else(|why| log!("{board}: {why}"));
+            if tick && let Some(messages) = self.pump.layer_mut().peer(board.id()) {
+                stream.produce(messages);
             }
         }
         busy || tick
@@ -99,9 +99,11 @@ impl Mesh {
     fn step(&mut self, now: Instant, pool: &mut Pool<impl Sources>) -> bool {
         match self.pump.poll(self.links, &mut self.network, now, pool) {
             Ok(Polled::Idle) => return false,
-            Ok(Polled::Data(peer, data)) => {
-                if let Some(board) = Board::with_id(peer) {
-                    self.streams[board.index()].consume(data);
+            Ok(Polled::Layer(peer, event)) => {
+                if let Some(board) = Board::with_id(peer)
+                    && let Some(messages) = self.pump.layer_mut().peer(peer)
+                {
+                    self.streams[board.index()].handle(event, messages);
                 }
             }
             Ok(Polled::Event(peer, event)) => {

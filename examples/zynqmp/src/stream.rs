@@ -1,19 +1,40 @@
-//! The data: numbered records whose every byte the receiver can check. Replace it with your own.
+//! The data: numbered messages whose every byte the receiver can check. Replace it with your own.
 
 use hybrid_kem::SessionInfo;
+use hybrid_kem::messages::{Event, Lent, Messages, OUTBOX_OVERHEAD, Outcome};
 
 use crate::log;
 use crate::provision::Board;
 
-/// The bytes of data in a record.
+/// The bytes of a message, which fit in one record.
 pub const RECORD: usize = 1024;
-/// The time between two records to one peer.
+/// The time between two messages to one peer.
 pub const INTERVAL_MILLIS: u64 = 20;
+
+/// Room for one peer's messages: two on their way in each direction.
+pub struct Boxes {
+    outbox: [u8; 2 * (RECORD + OUTBOX_OVERHEAD)],
+    inbox: [u8; 2 * (RECORD + 2)],
+}
+
+impl Boxes {
+    /// Empty ones.
+    pub const NEW: Self = Self {
+        outbox: [0; _],
+        inbox: [0; _],
+    };
+
+    /// The message layer on this memory.
+    pub fn messages(&mut self) -> Messages<Lent<'_>> {
+        Messages::new(&mut self.outbox, &mut self.inbox)
+    }
+}
 
 /// The traffic with one peer.
 #[derive(Default)]
 pub struct Stream {
     sent: u64,
+    delivered: u64,
     good: u64,
     bad: u64,
 }
@@ -27,23 +48,39 @@ fn record(number: u64) -> [u8; RECORD] {
 }
 
 impl Stream {
-    /// The next record's data.
-    pub fn produce(&mut self) -> [u8; RECORD] {
-        self.sent += 1;
-        record(self.sent)
+    /// Queues the next message, unless the peer has yet to take those before it.
+    pub fn produce(&mut self, messages: &mut Messages<Lent<'_>>) {
+        self.sent += u64::from(messages.send(&record(self.sent + 1)).is_ok());
     }
 
-    /// Takes data from the peer.
-    pub fn consume(&mut self, data: &[u8]) {
-        match data.first_chunk() {
-            Some(&number) if data == record(u64::from_be_bytes(number)) => self.good += 1,
-            _ => self.bad += 1,
+    /// Counts an outcome, or takes what the peer has sent.
+    pub fn handle(&mut self, event: Event, messages: &mut Messages<Lent<'_>>) {
+        if let Event::Outcome { outcome, .. } = event {
+            self.delivered += u64::from(outcome == Outcome::Delivered);
+        }
+        while let Some(message) = messages.take() {
+            match message.data.first_chunk() {
+                Some(&number) if message.data == record(u64::from_be_bytes(number)) => {
+                    self.good += 1
+                }
+                _ => self.bad += 1,
+            }
         }
     }
 
     /// Prints how things stand.
     pub fn report(&self, peer: Board, session: &SessionInfo) {
-        let (Self { sent, good, bad }, epoch) = (self, session.epoch);
-        log!("{peer}: epoch {epoch} sent {sent} received {good} garbled {bad}");
+        let (
+            Self {
+                sent,
+                delivered,
+                good,
+                bad,
+            },
+            epoch,
+        ) = (self, session.epoch);
+        log!(
+            "{peer}: epoch {epoch} sent {sent} delivered {delivered} received {good} garbled {bad}"
+        );
     }
 }

@@ -13,6 +13,9 @@ pub(crate) const MICROCONTROLLERS: &[Limit] = &[
     // The RAM that the STM32 paper's device takes.
     ("stm32_ram", 9_376),
     ("stm32_flash", 57_344),
+    // The same sensor with messages.
+    ("sensor_ram", 10_752),
+    ("sensor_flash", 69_632),
     ("riscv32_ram", 32_768),
     ("riscv32_flash", 110_000),
     ("pool_32_instructions", 12_000),

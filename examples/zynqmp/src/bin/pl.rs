@@ -19,8 +19,8 @@ use pl_node::{Error, GCM_DMA, Output};
 use zynqmp::network::Network;
 use zynqmp::provision::{Board, Provision};
 use zynqmp::soc::{self, Delay, Every};
-use zynqmp::stream::{self, Stream};
-use zynqmp::{MTU, OrHalt, SUITE, log};
+use zynqmp::stream::{self, Boxes, Stream};
+use zynqmp::{MTU, OrHalt, SUITE, claim, log};
 
 const GCM: usize = 0xa400_0000;
 const GCM_ENGINE: usize = 0xa401_0000;
@@ -36,7 +36,8 @@ extern "C" fn main() -> ! {
     let memory = soc::dma_memory(GCM_DMA.memory_len());
     let gcm = RefCell::new(Gcm::new(core, engine, memory, GCM_DMA, Delay).or_halt("AES-GCM core"));
 
-    let mut node = Node::new(MlKem768, &gcm, entropy);
+    let messages = claim!(Boxes = Boxes::NEW).messages();
+    let mut node = Node::new(MlKem768, &gcm, entropy, messages);
     let (peer, root) = provision.peers().next().expect("`take` found a key");
     let policy = Policy::new(fa_kyber::Config::DEFAULT).with_seed(provision.own.id().into());
     let keys = KeySet::psk(SUITE, root).or_halt("key");
@@ -84,17 +85,17 @@ impl System<'_> {
         while self.node.has_room()
             && let Ok(Some((from, len))) = self.network.try_receive(&mut buffer)
         {
-            if let Some(data) = self.node.receive(now, from, &mut buffer[..len])? {
-                self.stream.consume(data);
-            }
+            self.node.receive(now, from, &mut buffer[..len])?;
         }
-        if self.node.has_room() && self.node.link().session().is_some() && self.tick.is_due(now) {
-            self.node.send(now, &self.stream.produce())?;
+        if self.tick.is_due(now) {
+            self.stream.produce(self.node.messages());
         }
         while let Some(output) = self.node.poll(now)? {
             match output {
                 Output::Transmit(to, datagram) => transmit(&mut self.network, now, to, datagram),
-                Output::Data(data) => self.stream.consume(data),
+                Output::Message(event) => self.stream.handle(event, self.node.messages()),
+                // The boards send each other no plain records.
+                Output::Data(_) => {}
                 Output::Event(event) => log!("{}: {event}", self.peer),
             }
         }

@@ -1,10 +1,12 @@
-//! `pl-node` on the Verilated cores, linked to a node in software that echoes every record.
+//! `pl-node` on the Verilated cores, linked to a node in software that echoes every record
+//! and message.
 
 use std::cell::RefCell;
 use std::error::Error;
 
+use hybrid_kem::messages::{Lent, Messages};
 use hybrid_kem::provider::{AesGcm, Algorithms, KemBackend, MlKem768, Psk};
-use hybrid_kem::{Address, Config, Event, Instant, KeySet, Link, NodeId, Peer, Root};
+use hybrid_kem::{Address, Config, Event, Instant, KeySet, Layer, Link, NodeId, Peer, Root};
 use pl_drivers::trng;
 use pl_drivers::wait::WithInterrupt;
 use pl_node::{GCM_DMA, MTU, Node, Output};
@@ -53,8 +55,10 @@ pub struct System<'a, K: KemBackend> {
     pub node: Node<'a, K, Port, Memory, WithInterrupt<Delay, Irq>, Port>,
     /// The links' time, which the caller moves. The cores' clocks are apart from it.
     pub now: Instant,
-    /// The data that has come back.
+    /// The plain records that have come back.
     pub echoes: Vec<Vec<u8>>,
+    /// The messages that have come back.
+    pub replies: Vec<Vec<u8>>,
     /// What the PL node has reported.
     pub events: Vec<Event>,
     /// Every datagram that the PL node has sent.
@@ -64,6 +68,7 @@ pub struct System<'a, K: KemBackend> {
     /// Datagrams on their way to the PL node.
     pub inbound: Vec<Vec<u8>>,
     peer: Link<'static, Algorithms<MlKem768, AesGcm, Psk>>,
+    peer_messages: Messages<Lent<'static>>,
     peer_rng: ChaCha20Rng,
 }
 
@@ -79,7 +84,8 @@ impl<'a, K: KemBackend> System<'a, K> {
             Claim::packed_bits(500),
             &mut pl.trng_bench.delay(),
         )?;
-        let mut node = Node::new(kem, &pl.gcm, entropy);
+        let messages = || Messages::new(vec![0; 1 << 14].leak(), vec![0; 1 << 14].leak());
+        let mut node = Node::new(kem, &pl.gcm, entropy, messages());
         let mut peer = Link::default();
 
         let (suite, root) = (SUITE.parse()?, Root::private(&[0x5A; 32])?);
@@ -97,11 +103,13 @@ impl<'a, K: KemBackend> System<'a, K> {
             node,
             now: Instant::ZERO,
             echoes: Vec::new(),
+            replies: Vec::new(),
             events: Vec::new(),
             sent: Vec::new(),
             peak_in_flight: 0,
             inbound: Vec::new(),
             peer,
+            peer_messages: messages(),
             peer_rng: ChaCha20Rng::seed_from_u64(2),
         })
     }
@@ -126,6 +134,16 @@ impl<'a, K: KemBackend> System<'a, K> {
     /// The node's.
     pub fn settle(&mut self) -> Result<(), pl_node::Error> {
         self.run_until(|system| system.node.in_flight() == 0 && system.inbound.is_empty())
+    }
+
+    /// Sends a message from the PL node, and runs both nodes until its echo has come.
+    ///
+    /// # Errors
+    /// The node's, or if the message does not fit its outbox.
+    pub fn exchange(&mut self, message: &[u8]) -> Result<Vec<u8>, Box<dyn Error>> {
+        self.node.messages().send(message)?;
+        self.run_until(|system| !system.replies.is_empty())?;
+        Ok(self.replies.remove(0))
     }
 
     /// A record from the software node, not yet on the wire.
@@ -159,6 +177,11 @@ impl<'a, K: KemBackend> System<'a, K> {
                 Output::Transmit(_, datagram) => self.sent.push(datagram.to_vec()),
                 Output::Data(data) => self.echoes.push(data.to_vec()),
                 Output::Event(event) => self.events.push(event),
+                Output::Message(_) => {
+                    while let Some(message) = self.node.messages().take() {
+                        self.replies.push(message.data.to_vec());
+                    }
+                }
             }
         }
         self.run_peer(first_new)?;
@@ -177,17 +200,34 @@ impl<'a, K: KemBackend> System<'a, K> {
     fn run_peer(&mut self, first_new: usize) -> Result<(), pl_node::Error> {
         let (now, mut buffer) = (self.now, [0; MTU]);
         self.peer.handle_timeout(now);
+        self.peer_messages
+            .handle_timeout(self.peer.endpoint_mut(), now);
         // A responder can answer nothing until it has drawn its cookie secret.
         while self.peer.work(now, &mut self.peer_rng) == Ok(true) {}
         for index in first_new..self.sent.len() {
             let mut datagram = self.sent[index].clone();
-            if let Ok(Some(data)) = self.peer.handle_datagram(now, Address::None, &mut datagram) {
-                let echo = self.seal_at_peer(data)?;
+            let (messages, endpoint) = (&mut self.peer_messages, self.peer.endpoint_mut());
+            if let Ok(Some(record)) =
+                messages.handle_datagram(endpoint, now, Address::None, &mut datagram)
+            {
+                let echo = self.seal_at_peer(record.data)?;
                 self.inbound.push(echo);
             }
         }
         while self.peer.work(now, &mut self.peer_rng) == Ok(true) {}
         while let Some(transmit) = self.peer.poll_transmit(now, &mut buffer)? {
+            self.inbound.push(buffer[..transmit.len].to_vec());
+        }
+
+        let (messages, endpoint) = (&mut self.peer_messages, self.peer.endpoint_mut());
+        while messages.poll_event().is_some() {}
+        while let Some(echo) = messages.take().map(|message| message.data.to_vec()) {
+            messages
+                .send(&echo)
+                .expect("one message is echoed at a time");
+        }
+        let Ok(()) = messages.work(&mut self.peer_rng);
+        while let Some(transmit) = messages.poll_transmit(endpoint, now, &mut buffer)? {
             self.inbound.push(buffer[..transmit.len].to_vec());
         }
         Ok(())

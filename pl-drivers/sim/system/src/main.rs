@@ -57,6 +57,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         "{bytes} bytes sealed or opened in {cycles} simulated cycles: {:.2} a block",
         16.0 * cycles as f64 / bytes as f64
     );
+    let message = Vec::from_iter((0..2500u32).flat_map(u32::to_be_bytes));
+    if system.exchange(&message)? != message {
+        return Err("the message came back changed".into());
+    }
+    println!("a message of {} bytes came back whole", message.len());
     let keying = mlkem.bench.cycles() - self_tested;
     println!("the handshake and rekeys took {keying} simulated cycles of the ML-KEM core");
     if keying == 0 || system.echoes != expected || rekeys == 0 || system.peak_in_flight < 2 {

@@ -74,6 +74,19 @@ fn a_session_outlives_a_reset_of_the_pl() {
 }
 
 #[test]
+fn a_message_outlives_a_reset_of_the_pl() {
+    let pl = Pl::new(Mode::ScatterGather).unwrap();
+    let mut system = connect(&pl);
+    assert_eq!(system.exchange(&[1; 4000]).unwrap(), [1; 4000]);
+    pl.gcm_bench.reset_core();
+    assert!(system.exchange(&[2; 4000]).is_err());
+    system.node.recover(system.now).unwrap();
+    // The message that was interrupted comes back first.
+    assert_eq!(system.exchange(b"next").unwrap(), [2; 4000]);
+    assert_no_nonce_repeats(&system.sent);
+}
+
+#[test]
 fn forged_and_replayed_records_deliver_nothing() {
     let pl = Pl::new(Mode::ScatterGather).unwrap();
     let mut system = connect(&pl);

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::Carrier;
 use super::example::STM32F407;
 use super::session::Report;
 use crate::figures::Figures;
 use crate::{cross, qemu};
 
-/// `hybrid_kem::Retained::LEN`, which lies outside the image's sections.
-const RETAINED: f64 = 1024.0;
+/// `hybrid_kem::Retained::LEN` and `POLICY_LEN`, which lie outside the image's sections.
+const RETAINED: f64 = 1024.0 + 512.0;
 /// More than any record takes, and less than any KEM operation.
 const KEM_THRESHOLD: u32 = 150_000;
 
@@ -23,16 +24,17 @@ pub(crate) fn figures() -> Result<Figures> {
 }
 
 pub(super) fn microcontrollers() -> Result<Figures> {
-    let mut figures = measure("stm32", &super::stream_rekey_and_reset(false)?, 0.0)?;
+    let mut figures = plain_sensor("stm32")?;
+    figures.extend(message_sensor()?);
     let sleeper = super::sleep_and_resume(cross::RISCV32, false)?;
-    figures.extend(measure("riscv32", &sleeper, RETAINED)?);
+    figures.extend(measure_with_record("riscv32", &sleeper, RETAINED)?);
     figures.insert("pool_32_instructions".into(), pool_cost()?);
     Ok(figures)
 }
 
 /// The whole-device rows of the `small` group, both on the Cortex-M4.
 pub(crate) fn devices() -> Result<Figures> {
-    let psk = measure("psk", &super::stream_rekey_and_reset(false)?, 0.0)?;
+    let psk = plain_sensor("psk")?;
     let fleet = super::sleep_and_resume(cross::CORTEX_M4, false)?;
     let fleet = measure("fleet", &fleet, RETAINED)?;
     let rows = [
@@ -48,6 +50,27 @@ pub(crate) fn devices() -> Result<Figures> {
     Ok(rows.map(|(key, value)| (key.into(), value)).into())
 }
 
+/// The psk sensor with messages, for the `messages` group too.
+pub(crate) fn message_sensor() -> Result<Figures> {
+    let reports = super::stream_rekey_and_reset(Carrier::Messages, false)?;
+    measure("sensor", &reports, 0.0)
+}
+
+fn plain_sensor(prefix: &str) -> Result<Figures> {
+    let reports = super::stream_rekey_and_reset(Carrier::PlainRecords, false)?;
+    measure_with_record(prefix, &reports, 0.0)
+}
+
+/// For an image that also sends a plain record.
+fn measure_with_record(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
+    let mut figures = measure(prefix, reports, retained)?;
+    let record = least(reports, &["sampled"], "sent", 0)?;
+    let both = figures[&format!("{prefix}_handshake_instructions")] + record;
+    figures.insert(format!("{prefix}_cipher_instructions"), record);
+    figures.insert(format!("{prefix}_both_instructions"), both);
+    Ok(figures)
+}
+
 fn measure(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
     let stated = |what| {
         let report = reports.iter().find(|report| report.what == what);
@@ -57,7 +80,6 @@ fn measure(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
     let most = |field: fn(&Report) -> u32| f64::from(reports.iter().map(field).max().unwrap_or(0));
     let (fixed, stack) = (stated("static-ram")? + retained, most(|it| it.stack));
     let handshake = least(reports, &["seeded"], "up", 0)?;
-    let record = least(reports, &["sampled"], "sent", 0)?;
     let rekey = least(reports, &["up", "resumed"], "rekeyed", KEM_THRESHOLD)?;
     let rows = [
         ("static_ram", fixed),
@@ -65,9 +87,7 @@ fn measure(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
         ("ram", fixed + stack),
         ("flash", stated("flash")?),
         ("handshake_instructions", handshake),
-        ("cipher_instructions", record),
         ("kem_instructions", rekey),
-        ("both_instructions", handshake + record),
         ("longest_call_instructions", most(|it| it.longest_call)),
     ];
     let named = rows.map(|(key, value)| (format!("{prefix}_{key}"), value));

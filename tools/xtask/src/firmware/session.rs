@@ -62,8 +62,13 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn start(example: &Example, target: &str, show: bool) -> Result<Self> {
-        let image = example.emulated(target, "qemu")?;
+    pub(super) fn start(
+        example: &Example,
+        target: &str,
+        program: &str,
+        show: bool,
+    ) -> Result<Self> {
+        let image = example.emulated(target, program)?;
         let (sender, lines) = channel();
         let mut session = Self {
             children: Vec::new(),

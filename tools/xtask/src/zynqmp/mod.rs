@@ -132,7 +132,7 @@ fn asks_for_keys() -> Result<()> {
 /// What one board has said of its link to another.
 #[derive(Default)]
 struct Progress {
-    /// The records that it had received by the time that it had seen two rotations.
+    /// The fewer of its messages received and delivered, by the time that it had seen two rotations.
     received_at_second_key: Option<f64>,
     done: bool,
 }
@@ -142,8 +142,8 @@ impl Progress {
         let Some(status) = fields(line, "").filter(|it| it.contains_key("garbled")) else {
             return Ok(());
         };
-        ensure!(status["garbled"] == 0.0, "a record's data was wrong");
-        let received = status["received"];
+        ensure!(status["garbled"] == 0.0, "a message's data was wrong");
+        let received = status["received"].min(status["delivered"]);
         if let Some(before) = self.received_at_second_key {
             self.done |= received > before;
         } else if status["epoch"] >= 2.0 {

@@ -22,7 +22,7 @@ use esp_hal::tsens::TemperatureSensor;
 use esp_hal::{ram, rng::Trng, timer::timg::TimerGroup};
 use esp_println::println;
 use esp_radio::wifi::{self, AuthenticationMethodConfig, WifiController, sta::StationConfig};
-use esp32c3_sensor::{Board, Link, MTU, Note};
+use esp32c3_sensor::{Board, Link, MTU, Messages, Note};
 use hybrid_kem::Retained;
 use hybrid_kem::adapter::{Clock, embassy::Uptime};
 use trng_pool::{Pool, Source, remote};
@@ -38,25 +38,25 @@ const PASSWORD: &str = env!("WIFI_PASSWORD", "set WIFI_SSID and WIFI_PASSWORD");
 const SLEEP_SECONDS: u64 = 60;
 const JOIN_SECONDS: u64 = 20;
 
-/// The session, and the RTC's reading in milliseconds when it was put there.
+/// The session with the waiting messages, the policy, and the RTC's reading in milliseconds when
+/// they were put there.
 #[ram(unstable(rtc_fast, persistent))]
 static mut SNAPSHOT: [u8; Retained::LEN] = [0; Retained::LEN];
+#[ram(unstable(rtc_fast, persistent))]
+static mut POLICY: [u8; Retained::POLICY_LEN] = [0; Retained::POLICY_LEN];
 #[ram(unstable(rtc_fast, persistent))]
 static mut SUSPENDED_AT: u64 = 0;
 
 struct Console;
 
 impl Board for Console {
-    const LISTEN: Duration = Duration::from_millis(200);
     const POLICY: fa_kyber::Config = fa_kyber::Config::BATTERY_SENSOR;
-    /// A server that is away costs the battery under 3 seconds.
-    const REFILL: remote::Config =
-        remote::Config::DEFAULT.with_retries(1, Duration::from_millis(600));
 
     fn note(&mut self, note: Note<'_>) {
         match note {
-            Note::Sending => {}
-            Note::Sent(reading) => println!("sent {} bytes", reading.len()),
+            Note::Sent(reading) => println!("queued {} bytes", reading.len()),
+            Note::NotQueued(why) => println!("the reading is left out: {why}"),
+            Note::Outcome(outcome) => println!("{outcome}"),
             Note::Received(data) => println!("{} bytes from the gateway", data.len()),
             Note::Link(event) => println!("{event}"),
             Note::Refill(remote::Event::Failed(why)) => println!("no refill: {why}"),
@@ -77,11 +77,16 @@ async fn main(_spawner: Spawner) -> ! {
     let rtc = Rtc::new(p.RTC_TIMER);
     let thermometer = TemperatureSensor::new(p.TSENS, Default::default()).expect("no thermometer");
 
-    let gateway: SocketAddr = GATEWAY.parse().expect("PQLINK_GATEWAY is not IP:PORT");
-    let link = esp32c3_sensor::link::<Console>(gateway.into()).expect("unusable keys");
-    let memory = (&raw mut SNAPSHOT, &raw mut SUSPENDED_AT);
+    let memory = (&raw mut SNAPSHOT, &raw mut POLICY, &raw mut SUSPENDED_AT);
     // SAFETY: `main` runs once, nothing else names these, and any contents are valid.
-    let (mut retained, suspended_at) = unsafe { (Retained::new(&mut *memory.0), &mut *memory.1) };
+    let (snapshot, policy, suspended_at) =
+        unsafe { (&mut *memory.0, &mut *memory.1, &mut *memory.2) };
+    // The chip caches only its flash.
+    let mut retained = Retained::uncached(snapshot).with_policy(policy);
+
+    let gateway: SocketAddr = GATEWAY.parse().expect("PQLINK_GATEWAY is not IP:PORT");
+    let link = esp32c3_sensor::link::<Console>(gateway.into(), &retained).expect("unusable keys");
+    let messages = esp32c3_sensor::messages();
 
     // After any other kind of reset the RTC may have started again, and the key's age is unknown.
     let woke = esp_hal::system::reset_reason() == Some(SocResetReason::CoreDeepSleep);
@@ -89,30 +94,31 @@ async fn main(_spawner: Spawner) -> ! {
         .time_since_power_up()
         .as_millis()
         .checked_sub(*suspended_at);
-    match slept.filter(|_| woke).map(Duration::from_millis) {
-        Some(slept) => match link.resume(Uptime.now(), &mut retained, slept) {
-            Ok(()) => println!("resumed"),
-            Err(why) => println!("starting cold: {why}"),
-        },
-        None => retained.erase(),
+    let slept = slept.filter(|_| woke).map(Duration::from_millis);
+    let resumed = messages.resume(link, Uptime.now(), &mut retained, slept);
+    match resumed.expect("nothing is queued yet").session {
+        Ok(()) => println!("resumed"),
+        Err(why) => println!("starting cold: {why}"),
     }
 
     let celsius = thermometer.get_temperature().to_celsius();
     let reading = alloc::format!("celsius={}\n", celsius as i32);
-    if let Err(why) = over_wifi(p.WIFI, link, reading.as_bytes()).await {
+    esp32c3_sensor::queue(&mut Console, messages, reading.as_bytes());
+    if let Err(why) = over_wifi(p.WIFI, link, messages).await {
         println!("{why}");
     }
 
     *suspended_at = rtc.time_since_power_up().as_millis();
-    link.suspend(Uptime.now(), &mut retained);
+    let suspended = messages.suspend(link, Uptime.now(), &mut retained);
+    suspended.expect("the outbox fits in the retained memory");
     deep_sleep(p.LPWR)
 }
 
-/// Joins the network, delivers the reading, and turns the radio off again.
+/// Joins the network, delivers the readings, and turns the radio off again.
 async fn over_wifi(
     radio: WIFI<'static>,
     link: &mut Link,
-    reading: &[u8],
+    messages: &mut Messages,
 ) -> Result<(), &'static str> {
     let password = PASSWORD
         .try_into()
@@ -151,7 +157,7 @@ async fn over_wifi(
         };
         match with_timeout(embassy_time::Duration::from_secs(JOIN_SECONDS), joining).await {
             Ok(Some(())) => {
-                esp32c3_sensor::deliver(&mut Console, link, socket, Uptime, &mut pool, reading)
+                esp32c3_sensor::deliver(&mut Console, link, messages, socket, Uptime, &mut pool)
                     .await;
             }
             _ => println!("cannot join {SSID}"),

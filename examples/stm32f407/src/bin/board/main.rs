@@ -18,6 +18,7 @@ use embassy_stm32::adc::{Adc, SampleTime, Temperature};
 use embassy_stm32::eth::{self, Ethernet, PacketQueue};
 use embassy_stm32::{bind_interrupts, peripherals, rcc, time::Hertz};
 use hybrid_kem::adapter::embassy::Uptime;
+use hybrid_kem::messages::Outcome;
 use static_cell::ConstStaticCell;
 use stm32f407_sensor::{Board, MTU, Note};
 use trng_pool::{Pool, Source};
@@ -49,7 +50,9 @@ impl Board for Thermometer {
 
     fn note(&mut self, note: Note<'_>) {
         match note {
-            Note::Sent(_) => {}
+            Note::Sent(_) | Note::Outcome(Outcome::Delivered) => {}
+            Note::NotQueued(why) => warn!("a reading was left out: {}", why),
+            Note::Outcome(outcome) => warn!("a reading was not delivered: {}", outcome),
             Note::Received(data) => info!("{} bytes from the gateway", data.len()),
             Note::Link(event) => info!("{}", event),
             Note::TransportFailed => warn!("a datagram was not sent"),
