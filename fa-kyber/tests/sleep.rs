@@ -128,3 +128,22 @@ fn a_woken_key_keeps_its_age_with_or_without_a_block() {
         assert_eq!(policy.key_bytes(), bytes);
     }
 }
+
+/// A sensor that was elevated by forgeries, 45 minutes into its first key.
+#[test]
+fn a_block_of_version_1_resumes() {
+    let mut awake = Policy::new(SENSOR).with_seed(1);
+    for minute in 0..45 {
+        let counts = Counts::new()
+            .with_key_bytes(64)
+            .with_bad_tags(minute / 40 * 5);
+        awake.count(at(minute * 60_000), counts);
+    }
+    let mut policy = Policy::new(SENSOR);
+    let (now, slept) = (at(44 * 60_000), Some(Duration::ZERO));
+    policy
+        .resume(now, include_bytes!("saved.bin"), slept)
+        .unwrap();
+    assert_eq!(policy.elevated(), Some(Cause::BadTags));
+    assert_eq!(format!("{policy:?}"), format!("{awake:?}"));
+}
