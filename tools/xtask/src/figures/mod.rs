@@ -51,7 +51,9 @@ fn recovery() -> Result<Figures> {
 /// The transfers are those of a release build of the command.
 fn messages() -> Result<Figures> {
     let program = crate::command::build("--locked --release --package pqlink")?;
-    bench_after("messages", |command| _ = command.env("PQLINK_BIN", program))
+    let mut figures = bench_after("messages", |command| _ = command.env("PQLINK_BIN", program))?;
+    figures.extend(crate::firmware::message_sensor()?);
+    Ok(figures)
 }
 
 /// Runs the program of `tools/bench` that has this name, under the feature of the same name.
