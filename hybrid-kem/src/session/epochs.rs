@@ -35,6 +35,15 @@ pub(crate) enum Which {
 }
 
 impl Previous {
+    /// The session's own previous epoch, as a snapshot of version 1 holds it.
+    pub(super) fn new(epoch: Epoch, lingering: Option<Since>) -> Self {
+        Self {
+            epoch,
+            replaced_sid: None,
+            lingering,
+        }
+    }
+
     fn ends_at(&self, context: &Context) -> Instant {
         let lingered = self
             .lingering
@@ -91,6 +100,7 @@ impl<K> Epochs<K> {
     }
 
     /// The current epoch as it is kept once another has taken its place: able only to receive.
+    #[inline(never)]
     pub(super) fn retire(&self, replaced_sid: Option<u32>) -> Previous {
         let mut previous = Previous {
             epoch: self.current.clone(),

@@ -2,7 +2,7 @@
 
 use super::liveness::Silence;
 use super::replay::ReplayWindow;
-use super::{Binding, Epoch, Epochs, Liveness, Rekey, Retained, Session};
+use super::{Binding, Epoch, Epochs, Liveness, Previous, Rekey, Retained, Session};
 use crate::bytes::{self, Reader};
 use crate::context::Context;
 use crate::fleet::{Certified, Claims};
@@ -232,7 +232,6 @@ impl Retained<'_> {
             session
                 .epochs
                 .set_next(input.optional(|input| input.epoch(cipher))?);
-            // Version 1 goes on with the previous epoch, whose time is over.
             let mut liveness = (Silence::default(), false);
             if version > 1 {
                 let reader = &mut input.reader;
@@ -249,6 +248,14 @@ impl Retained<'_> {
                     session.binding.path.sample(round_trip.into(), context);
                 }
                 session.size_probed = input.age()?;
+            } else {
+                let previous = input.optional(|input| {
+                    Some(Previous::new(
+                        input.epoch(cipher)?,
+                        input.optional(Parser::age)?,
+                    ))
+                })?;
+                session.epochs.set_previous(previous);
             }
             session.liveness = Liveness::from_saved(heard, liveness, context);
             Some(Ok(session))

@@ -272,14 +272,7 @@ fn snapshots_resume_with_their_keys_counters_and_windows() {
                 let heard = link
                     .handle_datagram(now, address(9), &mut file(side, "heard"))
                     .err();
-                // What was heard in an epoch that only lingered is refused with that epoch.
-                let lingered = (pair, side) == ("fleet", 0);
-                let reason = if lingered {
-                    DropReason::UnknownEpoch
-                } else {
-                    DropReason::Replayed
-                };
-                assert_eq!(heard, Some(reason), "{pair} {side}");
+                assert_eq!(heard, Some(DropReason::Replayed));
                 let mut record = [0; 64];
                 let len = link.seal(now, b"awake", &mut record).unwrap().len;
                 assert_eq!(record[..len], file(side, "next"));
