@@ -207,6 +207,9 @@ impl Config {
         Duration::from_millis(self.fill_in().idle_probe)
     }
 
+    /// This is inlined, with what it calls and its callers up to `Link::configure`, so that settings
+    /// which are constants are worked out by the compiler. That saves a sensor 640 bytes of flash.
+    #[inline(always)]
     pub(crate) fn complete(&self) -> Result<Settings, ConfigError> {
         let settings = self.fill_in();
         let Settings {
@@ -230,6 +233,7 @@ impl Config {
     }
 
     /// "Media" in `docs/protocol.md` explains the figures.
+    #[inline(always)]
     fn fill_in(&self) -> Settings {
         let medium = self.medium;
         let mtu = self.mtu.unwrap_or(medium.mtu());
@@ -300,7 +304,8 @@ impl Settings {
         }
     }
 
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn span(&self, span: Span) -> u64 {
         // So many retry intervals, or on a slow medium so many times what a probe costs.
         let (retries, probes): (u32, u32) = match span {

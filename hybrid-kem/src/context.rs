@@ -20,6 +20,7 @@ pub(crate) struct Context {
     jitter: u32,
 }
 
+// A microcontroller pays in flash for each copy of 64-bit arithmetic, and a host in time for each call.
 impl Context {
     pub(crate) const UNSET: Self = Self {
         config: Settings::UNSET,
@@ -76,6 +77,8 @@ impl Context {
         }
     }
 
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn after(&self, span: Span) -> Instant {
         self.now.plus(self.config.span(span))
     }
@@ -87,7 +90,8 @@ impl Context {
     }
 
     /// Whether this span has passed since an event.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(crate) fn passed(&self, event: Since, span: Span) -> bool {
         event.age(self.now) >= self.config.span(span)
     }

@@ -54,6 +54,7 @@ impl<'k, P: Provider, R: RekeyPolicy, const KEYS: usize> Link<'k, P, R, KEYS> {
     ///
     /// # Errors
     /// If a setting or key set is unusable. The link is unchanged.
+    #[inline(always)]
     pub fn configure(
         &mut self,
         config: Config,

@@ -44,6 +44,20 @@ impl<P: Provider> MacKey<P> {
         equal.then_some(()).ok_or(BackendError::Rejected)
     }
 
+    /// As [`verifies`](Self::verifies), with the reason for dropping a datagram.
+    pub(crate) fn check(
+        &self,
+        hash: &mut P::Hash,
+        packet: &[u8],
+        more: &[u8],
+    ) -> Result<(), DropReason> {
+        self.verifies(hash, packet, more)
+            .map_err(|error| match error {
+                BackendError::Rejected => DropReason::BadTag,
+                _ => DropReason::Backend,
+            })
+    }
+
     /// Fills the end of `packet` with the tag of its earlier bytes followed by `more`.
     pub(crate) fn sign(
         &self,

@@ -158,6 +158,7 @@ impl Medium {
     }
 
     /// [`airtime`](Self::airtime) to [`PLACES`].
+    #[inline(always)]
     pub(crate) const fn air(&self, len: usize) -> u64 {
         let len = if len > 0xffff { 0xffff } else { len as u32 };
         let (frames, bytes) = match self.frame_size as u32 {
@@ -169,6 +170,7 @@ impl Medium {
     }
 
     /// [`interval`](Self::interval) to [`PLACES`].
+    #[inline(always)]
     pub(crate) const fn busy(&self, len: usize) -> u64 {
         let air = self.air(len);
         air + air.div_ceil(64) * self.off_time as u64

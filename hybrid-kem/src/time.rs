@@ -47,7 +47,7 @@ impl Sub for Instant {
     type Output = Duration;
 
     fn sub(self, earlier: Self) -> Duration {
-        Duration::from_millis(self.0.saturating_sub(earlier.0))
+        duration(self.0.saturating_sub(earlier.0))
     }
 }
 
@@ -79,6 +79,17 @@ pub(crate) const fn millis(span: Duration) -> u64 {
         .saturating_add(span.subsec_millis() as u64)
 }
 
+/// `Duration::from_millis` by long division in 16-bit digits, which spares a 32-bit device the 900
+/// bytes of a general 64-bit division.
+pub(crate) fn duration(millis: u64) -> Duration {
+    let (mut seconds, mut rest) = (0, 0);
+    for shift in [48, 32, 16, 0] {
+        let part = rest << 16 | u32::from((millis >> shift) as u16);
+        (seconds, rest) = (seconds << 16 | u64::from(part / 1000), part % 1000);
+    }
+    Duration::new(seconds, rest * 1_000_000)
+}
+
 /// When something happened. After a sleep that may be before the clock's origin, so it wraps.
 ///
 /// Aligned to a word, so that the tag of an `Option` around it is a word too.
@@ -97,5 +108,18 @@ impl Since {
 
     pub(crate) const fn age(self, now: Instant) -> u64 {
         now.0.wrapping_sub(self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_division_agrees_with_the_standard_librarys() {
+        let powers = (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, u64::MAX >> bit]);
+        for millis in powers.chain(0..70_000) {
+            assert_eq!(duration(millis), Duration::from_millis(millis));
+        }
     }
 }

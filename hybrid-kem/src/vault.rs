@@ -25,6 +25,7 @@ impl<T> Vault<T> {
         Self(Content::Full(value))
     }
 
+    #[inline(always)]
     pub(crate) fn get(&self) -> Option<&T> {
         match &self.0 {
             Content::Full(value) => Some(value),
@@ -32,6 +33,7 @@ impl<T> Vault<T> {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
         match &mut self.0 {
             Content::Full(value) => Some(value),

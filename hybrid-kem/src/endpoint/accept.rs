@@ -137,6 +137,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             .ok_or(DropReason::NotReady)
     }
 
+    /// Not inlined: a slot is built here, and its kilobyte of stack would lie under every record.
+    #[inline(never)]
     pub(super) fn on_open(
         &mut self,
         from: Address,

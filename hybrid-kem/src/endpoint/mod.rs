@@ -3,6 +3,9 @@
 //!
 //! Every change to a peer goes through [`Endpoint::with_peer`], and every change to a handshake
 //! through `Handshakes::update`. Those two index the row afresh, so no rule has to.
+//!
+//! The steps of the calling order are not inlined: a caller's loop that took them all in would be
+//! larger, and would hold all their frames on the stack at once.
 
 mod accept;
 mod layer;
@@ -316,11 +319,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         let index = found?;
         let (peer, _) = self.peers.get_mut(index)?;
         let (outcome, steady) = change(peer, &mut self.node);
-        let policy_deadline = peer.policy_deadline(&self.node.context);
-        if !steady || policy_deadline < self.peers.index_keys(index)?.deadline {
+        if !steady || self.policy_is_sooner(index) {
             self.reindex(index);
         }
         Some(outcome)
+    }
+
+    /// Whether the policy wants to be asked before the deadline that its peer is indexed by.
+    fn policy_is_sooner(&self, index: PeerIndex) -> bool {
+        let indexed = self.peers.get(index).zip(self.peers.index_keys(index));
+        indexed.is_some_and(|(peer, keys)| peer.policy_deadline(&self.node.context) < keys.deadline)
     }
 
     fn reindex(&mut self, index: PeerIndex) {

@@ -143,9 +143,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         // The protocol's own datagrams go first, or a busy sender would never rekey.
         let paced = self.medium().is_paced();
         if paced && (self.ready_at().is_some() || self.has_transmit()) {
-            return Err(self
-                .session(peer)
-                .map_or(SendError::NotConnected, |_| SendError::Busy));
+            let session = self.peer(peer).and_then(PeerLink::session);
+            return Err(session.map_or(SendError::NotConnected, |_| SendError::Busy));
         }
         let found = self.find(peer);
         let spent = self.with_peer_unless_steady(found, |peer, node| {
@@ -190,7 +189,8 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     /// Opens a record for a cold start that has its keys. If it is valid the session comes up.
-    #[cold]
+    /// Not inlined, since a whole session is built on its stack.
+    #[inline(never)]
     fn on_first_record(
         &mut self,
         from: Address,

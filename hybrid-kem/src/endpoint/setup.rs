@@ -237,6 +237,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     }
 
     /// Replaces the configuration and the only peer, or changes nothing.
+    #[inline(always)]
     pub(crate) fn set_only_peer(
         &mut self,
         config: Config,

@@ -20,13 +20,22 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
             .handshakes
             .first_deadline()
             .map_or(Instant::NEVER, |(at, _)| at);
-        let timer = Some(peers.min(handshakes)).filter(|&at| at != Instant::NEVER);
-        let timer = timer.map(|at| self.node.context.to_reading(at));
-        let paced = self.ready_at().filter(|_| self.has_transmit());
-        timer.into_iter().chain(paced).min()
+        let paced = match self.has_transmit() {
+            true => self.node.pacer.ready_at(self.medium()),
+            false => Instant::NEVER,
+        };
+        // A datagram that may leave now is the caller's to poll, and no deadline.
+        let paced = if paced > self.node.context.now {
+            paced
+        } else {
+            Instant::NEVER
+        };
+        let deadline = peers.min(handshakes).min(paced);
+        (deadline != Instant::NEVER).then(|| self.node.context.to_reading(deadline))
     }
 
     /// Runs every timer that is due, once. It does no KEM work.
+    #[inline(never)]
     pub fn handle_timeout(&mut self, now: Instant) {
         self.advance(now);
         let now = self.node.context.now;

@@ -25,6 +25,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     ///
     /// # Errors
     /// [`SendError::BufferTooSmall`] if `out` is shorter than [`MIN_MTU`]. Nothing is lost.
+    #[inline(never)]
     pub fn poll_transmit(
         &mut self,
         now: Instant,
@@ -84,18 +85,12 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         })?;
         match outgoing? {
             Outgoing::Datagram(len) => Some((to, len)),
-            Outgoing::Hello(hello, key_set) => Some((
-                to,
+            Outgoing::Gated(len, key_set) => {
+                let packet = out.get_mut(..len)?;
                 self.with_peer(self.find(id), |peer, node| {
-                    peer.write_hello(node.provider.hash(), hello, key_set, out)
-                })??,
-            )),
-            Outgoing::Query(query, key_set) => {
-                let peer = self.peers.get(self.find(id)?)?;
-                Some((
-                    to,
-                    peer.write_query(self.node.provider.hash(), &query, key_set, out)?,
-                ))
+                    peer.sign(node.provider.hash(), packet, key_set)
+                })??;
+                Some((to, len))
             }
             Outgoing::Control(len) => {
                 let record = Parts::of(out.get_mut(..len)?)?;

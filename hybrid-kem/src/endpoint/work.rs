@@ -62,6 +62,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
     /// # Errors
     /// If the generator fails. Nothing is lost: no handshake proceeds without it, and the call can
     /// be repeated.
+    #[inline(never)]
     pub fn work<G: TryCryptoRng + ?Sized>(
         &mut self,
         now: Instant,

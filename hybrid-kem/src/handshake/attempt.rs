@@ -3,7 +3,6 @@
 use super::flights::Flights;
 use super::{Handshake, Outgoing, Purpose, Stage};
 use crate::context::Context;
-use crate::mac::first_verified;
 use crate::noise::{Layout, Noise};
 use crate::path::Path;
 use crate::provider::{Provider, narrow};
@@ -28,6 +27,7 @@ pub(super) struct Dial {
     t: u32,
     /// When the first HELLO left.
     began: Since,
+    /// The HELLOs sent, counted up to two.
     hellos: u8,
     restarts: u8,
     /// The responder has said that it has no slot, and has not been heard since.
@@ -177,22 +177,27 @@ impl<'k, P: Provider> Handshake<'k, P> {
             let query = self
                 .binding
                 .query(own, self.peer, self.dial.began.age(context.now));
-            return Some(Outgoing::Query(query, self.binding.key_set));
-        }
-        self.dial.hello_unsent = false;
-        if self.has_cookie() {
-            return Some(Outgoing::Hello(
-                self.hello(suite, 2, own),
+            return Some(Outgoing::Gated(
+                bytes::put(out, 0, &query.encode()),
                 Some(self.binding.key_set),
             ));
         }
-        if self.dial.hellos == 0 {
-            self.dial.began = Since::now(context.now);
-        }
-        let hello = self.hello(suite, self.dial.hellos.min(1), own);
-        self.dial.hellos = self.dial.hellos.saturating_add(1);
-        self.flights.exchange.sent(context);
-        Some(Outgoing::Hello(hello, None))
+        self.dial.hello_unsent = false;
+        let (offset, key_set) = if self.has_cookie() {
+            (2, Some(self.binding.key_set))
+        } else {
+            if self.dial.hellos == 0 {
+                self.dial.began = Since::now(context.now);
+            }
+            let offset = self.dial.hellos.min(1);
+            self.dial.hellos = offset + 1;
+            self.flights.exchange.sent(context);
+            (offset, None)
+        };
+        Some(Outgoing::Gated(
+            bytes::put(out, 0, &self.hello(suite, offset, own).encode()),
+            key_set,
+        ))
     }
 
     /// Takes a COOKIE under one of the peer's key sets, and returns that set's position.
@@ -205,24 +210,24 @@ impl<'k, P: Provider> Handshake<'k, P> {
         context: &Context,
     ) -> Result<usize, DropReason> {
         let offsets = match self.stage.get() {
-            Some(Stage::Hello) => 0..self.dial.hellos.min(2),
+            Some(Stage::Hello) => 0..self.dial.hellos,
             _ if self.dial.gone => 2..3,
             _ => return Err(DropReason::Duplicate),
         };
-        let sets = sets
-            .iter()
-            .enumerate()
-            .filter(|(_, keys)| keys.suite == cookie.suite);
-        let tried = sets
-            .flat_map(|set| offsets.clone().map(move |offset| (set, offset)))
-            .map(|found @ ((_, keys), offset)| {
-                let body = self.hello(cookie.suite, offset, context.config.id).body();
-                keys.dial_gate()
-                    .verifies(hash, datagram, &body)
-                    .map(|()| found)
-            });
-        let ((position, keys), offset) = first_verified(tried, DropReason::BadTag)?;
-        let hello = self.hello(cookie.suite, offset, context.config.id);
+        let (position, keys, offset, hello) = 'found: {
+            for (position, keys) in sets.iter().enumerate() {
+                for offset in offsets.clone().filter(|_| keys.suite == cookie.suite) {
+                    let hello = self.hello(cookie.suite, offset, context.config.id);
+                    match keys.dial_gate().check(hash, datagram, &hello.body()) {
+                        Err(DropReason::BadTag) => {}
+                        verdict => {
+                            break 'found verdict.map(|()| (position, keys, offset, hello))?;
+                        }
+                    }
+                }
+            }
+            return Err(DropReason::BadTag);
+        };
         let (kind, prologue) = (
             keys.kind().ok_or(DropReason::BadTag)?,
             cookie.prologue(&hello),

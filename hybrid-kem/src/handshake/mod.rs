@@ -17,16 +17,14 @@ use crate::context::Context;
 use crate::exchange::Tick;
 use crate::fleet::{Certified, Credential, CredentialError, IssuerId};
 use crate::keys::{KeyKind, KeySetId};
-use crate::mac::{MacKey, first_verified};
+use crate::mac::MacKey;
 use crate::noise::{Layout, Noise, Step};
 use crate::provider::{BackendError, Provider, accepts, links, narrow};
 use crate::secret::Secret;
 use crate::session::{Binding, Epoch, Parts};
 use crate::storage::IndexKeys;
 use crate::vault::Vault;
-use crate::wire::{
-    Control, FRAG_HEADER_LEN, Fragment, Header, Hello, Lacking, Missing, Piece, Query,
-};
+use crate::wire::{Control, FRAG_HEADER_LEN, Fragment, Header, Lacking, Missing, Piece};
 use crate::{
     DropReason, Failure, Instant, KeySet, MAX_DATA, NodeId, OVERHEAD, Pattern, Shared, TAG_LEN,
     bytes,
@@ -75,10 +73,8 @@ enum Stage<'k, P: Provider> {
 pub(crate) enum Outgoing {
     /// A whole datagram of this length.
     Datagram(usize),
-    /// A HELLO to sign under this key set or, with none, the one whose turn it is.
-    Hello(Hello, Option<KeySetId>),
-    /// A QUERY to sign under this key set.
-    Query(Query, KeySetId),
+    /// A HELLO or QUERY of this length, to be signed under this key set or else the one whose turn it is.
+    Gated(usize, Option<KeySetId>),
     /// A control record of this length, for the session to seal.
     Control(usize),
 }
@@ -251,10 +247,7 @@ impl<'k, P: Provider> Handshake<'k, P> {
             return Err(DropReason::Oversize);
         }
         passed?;
-        first_verified(
-            [key.verifies(hash, datagram, &[])].into_iter(),
-            DropReason::BadTag,
-        )
+        key.check(hash, datagram, &[])
     }
 
     pub(crate) fn on_fragment(

@@ -46,9 +46,14 @@ impl<'k, P: Provider, S: Storage> Handshakes<'k, P, S> {
     ) -> Option<T> {
         let (handshake, buffer) = self.rows.get_mut(index)?;
         let outcome = change(handshake, buffer);
-        let keys = handshake.index_keys();
-        self.rows.reindex(index, keys);
+        self.reindex(index);
         Some(outcome)
+    }
+
+    fn reindex(&mut self, index: HandshakeIndex) {
+        if let Some(keys) = self.rows.get(index).map(Handshake::index_keys) {
+            self.rows.reindex(index, keys);
+        }
     }
 
     pub(crate) fn remove(&mut self, index: HandshakeIndex) -> Option<(NodeId, Purpose)> {

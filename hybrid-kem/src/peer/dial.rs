@@ -4,12 +4,11 @@ use super::PeerLink;
 use crate::context::Context;
 use crate::handshake::Handshake;
 use crate::keys::KeySetId;
-use crate::mac::first_verified;
 use crate::node::Node;
 use crate::provider::Provider;
 use crate::storage::{HandshakeIndex, List, Storage};
-use crate::wire::{Answer, Cookie, Hello, Query};
-use crate::{DropReason, Event, Instant, RekeyPolicy, bytes};
+use crate::wire::{Answer, Cookie};
+use crate::{DropReason, Event, Instant, RekeyPolicy};
 
 impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
     /// When a new handshake is wanted, whatever is under way.
@@ -67,14 +66,13 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         }
     }
 
-    /// Writes HELLO under this key set or else the one whose turn it is, and returns its length.
-    pub(crate) fn write_hello(
+    /// Signs a HELLO or QUERY under this key set or else, for a HELLO, the one whose turn it is.
+    pub(crate) fn sign(
         &mut self,
         hash: &mut P::Hash,
-        hello: Hello,
+        packet: &mut [u8],
         key_set: Option<KeySetId>,
-        out: &mut [u8],
-    ) -> Option<usize> {
+    ) -> Option<()> {
         let keys = match key_set {
             Some(id) => self.key_set(id)?,
             None => {
@@ -83,13 +81,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
                 keys
             }
         };
-        let mut packet = Hello {
-            suite: keys.suite,
-            ..hello
-        }
-        .encode();
-        keys.dial_gate().sign(hash, &mut packet, &[]).ok()?;
-        Some(bytes::put(out, 0, &packet))
+        // Both packets have the suite after their type.
+        *packet.get_mut(1)? = keys.suite.to_byte();
+        keys.dial_gate().sign(hash, packet, &[]).ok()
     }
 
     pub(crate) fn on_cookie(
@@ -124,21 +118,6 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         self.ask(context);
     }
 
-    pub(crate) fn write_query(
-        &self,
-        hash: &mut P::Hash,
-        query: &Query,
-        key_set: KeySetId,
-        out: &mut [u8],
-    ) -> Option<usize> {
-        let mut packet = query.encode();
-        self.key_set(key_set)?
-            .dial_gate()
-            .sign(hash, &mut packet, &[])
-            .ok()?;
-        Some(bytes::put(out, 0, &packet))
-    }
-
     /// Takes HERE or GONE for `attempt`, or else for the session. Neither ends anything.
     pub(crate) fn on_answer(
         &mut self,
@@ -157,12 +136,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             (None, None) => None,
         };
         let (query, binding) = asked.ok_or(DropReason::Duplicate)?;
-        let keys = self.key_set(binding.key_set).into_iter();
-        let tried = keys.map(|keys| {
-            keys.dial_gate()
-                .verifies(node.provider.hash(), datagram, &query.body())
-        });
-        first_verified(tried, DropReason::BadTag)?;
+        let keys = self.key_set(binding.key_set).ok_or(DropReason::BadTag)?;
+        keys.dial_gate()
+            .check(node.provider.hash(), datagram, &query.body())?;
         if let Some(index) = attempt {
             node.handshakes
                 .update(index, |it, _| it.on_answer(here, age, context));

@@ -205,7 +205,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         );
         let epochs =
             Epochs::load(node.provider.cipher(), epoch).map_err(|_| DropReason::Backend)?;
-        let displaces = !binding.initiator
+        let displaces = accepts::<P>()
+            && !binding.initiator
             && self
                 .session
                 .as_ref()
@@ -241,7 +242,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         if let Some(size) = narrowed {
             node.emit(self.id(), Event::PathMtu(size));
         }
-        if self.displacements >= DISPLACEMENTS_REPORTED {
+        if displaces && self.displacements >= DISPLACEMENTS_REPORTED {
             node.emit(self.id(), Event::Displaced);
         }
         self.set_limits(node);

@@ -209,10 +209,9 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             let &Binding {
                 address, key_set, ..
             } = session.binding();
-            return Some((
-                address,
-                self.write_query(node.provider.hash(), &query, key_set, out)?,
-            ));
+            let len = crate::bytes::put(out, 0, &query.encode());
+            self.sign(node.provider.hash(), out.get_mut(..len)?, Some(key_set))?;
+            return Some((address, len));
         }
         let (control, closing) = (
             session.take_control(node.takes_messages, &mut node.context)?,

@@ -15,7 +15,6 @@ pub(crate) const MAX_RECORDS: u32 = u32::MAX;
 pub(crate) const MAX_BLOCKS: u64 = 1 << 34;
 pub(crate) const MAX_FORGERIES: u64 = 1 << 36;
 
-#[derive(Clone)]
 pub(crate) struct Epoch {
     pub(crate) number: u16,
     pub(crate) cipher: Cipher,
@@ -72,6 +71,17 @@ impl<'a> Parts<'a> {
         nonce: &[u8; 12],
     ) -> Result<(), BackendError> {
         backend.open(key, nonce, self.header, self.data, self.tag)
+    }
+}
+
+impl Clone for Epoch {
+    /// One copy of the keys and one of the rest, where the derived one copies each field.
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self {
+            keys: self.keys.clone(),
+            ..*self
+        }
     }
 }
 

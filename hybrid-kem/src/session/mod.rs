@@ -15,8 +15,6 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
-use core::time::Duration;
-
 pub(crate) use self::epoch::{Epoch, Parts};
 pub(crate) use self::epochs::{Epochs, Previous, Which};
 pub(crate) use self::exchanges::PendingKind;
@@ -32,7 +30,7 @@ use crate::keys::KeySetId;
 use crate::path::Path;
 use crate::provider::{BackendError, CipherBackend};
 use crate::storage::HandshakeIndex;
-use crate::time::Since;
+use crate::time::{Since, duration};
 use crate::wire::{Header, Query, RecordType, Terms};
 use crate::{
     Address, DownReason, DropReason, Instant, MAX_DATA, NodeId, OVERHEAD, RekeyReason, SessionInfo,
@@ -94,6 +92,7 @@ pub(crate) struct Session<K> {
 
 impl<K> Session<K> {
     /// A session whose first valid record is about to be noted.
+    #[inline(never)]
     pub(crate) fn new(binding: &Binding, epochs: Epochs<K>, context: &Context) -> Self {
         Self {
             binding: *binding,
@@ -147,11 +146,11 @@ impl<K> Session<K> {
             path_data: self
                 .max_data()
                 .min(usize::from(self.binding.path.mtu).saturating_sub(OVERHEAD)),
-            round_trip: (round_trip > 0).then(|| Duration::from_millis(round_trip.into())),
+            round_trip: (round_trip > 0).then(|| duration(round_trip.into())),
             takes_messages: self.knows_terms.then_some(self.terms.messages),
             epoch: current.number,
-            key_age: Duration::from_millis(current.derived.age(now)),
-            silence: Duration::from_millis(self.liveness.heard().age(now)),
+            key_age: duration(current.derived.age(now)),
+            silence: duration(self.liveness.heard().age(now)),
             answering: !self.is_unanswered(),
             credential: self.binding.certified.map(|certified| certified.claims),
         }

@@ -51,16 +51,23 @@ struct Row<T> {
     value: T,
 }
 
+// A build for size keeps even a loop of one turn unless it is told, hence the tests for `N == 1`.
 impl<T, B: Buffer, const N: usize> Rows<T, B, N> {
+    #[inline(always)]
     fn row(&self, row: u32) -> Option<&Row<T>> {
         self.rows.get(row as usize)?.get()
     }
 
     /// The first row, from `from` on, that is wanted.
     fn find<I: RowIndex>(&self, from: u32, wanted: impl Fn(&Row<T>) -> bool) -> Option<I> {
-        (from..N as u32)
-            .find(|&row| self.row(row).is_some_and(&wanted))
-            .map(I::new)
+        for row in from..N as u32 {
+            if self.row(row).is_some_and(&wanted) {
+                return Some(I::new(row));
+            } else if N == 1 {
+                break;
+            }
+        }
+        None
     }
 
     /// The first row with the least of the times that there are.
@@ -68,8 +75,18 @@ impl<T, B: Buffer, const N: usize> Rows<T, B, N> {
         &self,
         time: impl Fn(&IndexKeys) -> Option<Instant>,
     ) -> Option<(Instant, I)> {
-        let times = (0..N as u32).filter_map(|row| Some((time(&self.row(row)?.keys)?, row)));
-        times.min().map(|(at, row)| (at, I::new(row)))
+        let mut least = None;
+        for row in 0..N as u32 {
+            if let Some(at) = self.row(row).and_then(|it| time(&it.keys))
+                && least.is_none_or(|(least, _)| at < least)
+            {
+                least = Some((at, I::new(row)));
+            }
+            if N == 1 {
+                break;
+            }
+        }
+        least
     }
 
     fn count(&self, wanted: impl Fn(&IndexKeys) -> bool) -> u32 {

@@ -286,10 +286,14 @@ impl<'a> Fragment<'a> {
 
     /// Writes the packet with room for its tag, and returns its length.
     pub(crate) fn encode(&self, out: &mut [u8]) -> usize {
-        let (offset, sid) = (self.offset.to_be_bytes(), self.sid.to_be_bytes());
-        let header: [u8; FRAG_HEADER_LEN] = join![[FRAG, self.number], offset, sid];
-        put(out, 0, &header) + put(out, FRAG_HEADER_LEN, self.data) + TAG_LEN
+        write_under_kf([FRAG, self.number], self.offset, self.sid, self.data, out)
     }
+}
+
+/// FRAG and MISSING have one layout, in which `field` is the offset or the size.
+fn write_under_kf(kind: [u8; 2], field: u16, sid: u32, data: &[u8], out: &mut [u8]) -> usize {
+    let header: [u8; FRAG_HEADER_LEN] = join![kind, field.to_be_bytes(), sid.to_be_bytes()];
+    put(out, 0, &header) + put(out, FRAG_HEADER_LEN, data) + TAG_LEN
 }
 
 impl Header {

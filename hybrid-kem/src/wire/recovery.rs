@@ -1,7 +1,7 @@
 //! The packets by which a link recovers: QUERY, its answers, and MISSING.
 
-use super::{GONE, HERE, MISSING, QUERY, UNSIGNED};
-use crate::bytes::{Reader, join, write};
+use super::{GONE, HERE, MISSING, QUERY, UNSIGNED, write_under_kf};
+use crate::bytes::{Reader, join};
 use crate::{NodeId, Suite, TAG_LEN};
 
 const QUERY_LEN: usize = 50;
@@ -124,14 +124,6 @@ impl<'a> Missing<'a> {
             size,
             bitmap,
         } = self.lacking;
-        write(
-            out,
-            &[
-                &[MISSING, number],
-                &size.to_be_bytes(),
-                &self.sid.to_be_bytes(),
-                bitmap,
-            ],
-        ) + TAG_LEN
+        write_under_kf([MISSING, number], size, self.sid, bitmap, out)
     }
 }
