@@ -2,7 +2,10 @@
 
 use core::time::Duration;
 
-use crate::{Instant, NodeId, RekeyReason, Retained};
+use crate::{Instant, NodeId, RekeyReason};
+
+/// The bytes in which a policy sleeps.
+pub(crate) const BLOCK_LEN: usize = 512;
 
 /// Decides when the key of one link should be rotated. The link's own limits hold whatever it says.
 ///
@@ -35,11 +38,11 @@ pub trait RekeyPolicy: Sized {
         self.key_changed(now);
     }
 
-    /// The link is suspending, and has been [given a block](Retained::with_policy) for this state.
-    fn save(&mut self, _now: Instant, _block: &mut [u8; Retained::POLICY_LEN]) {}
+    /// The link is suspending, and has been [given a block](crate::Retained::with_policy) for this state.
+    fn save(&mut self, _now: Instant, _block: &mut [u8; BLOCK_LEN]) {}
 
     /// The link is waking, with or without its session. The block may hold anything, as at power-on.
-    fn restore(&mut self, _now: Instant, _block: &[u8; Retained::POLICY_LEN], _slept: Duration) {}
+    fn restore(&mut self, _now: Instant, _block: &[u8; BLOCK_LEN], _slept: Duration) {}
 }
 
 /// What a link tells its policy.
@@ -77,7 +80,7 @@ impl RekeyPolicy for () {
 mod flow_adaptive {
     use fa_kyber::{Counts, Policy, Reason};
 
-    use super::{Duration, Instant, NodeId, Observation, RekeyPolicy, RekeyReason, Retained};
+    use super::{BLOCK_LEN, Duration, Instant, NodeId, Observation, RekeyPolicy, RekeyReason};
 
     impl RekeyPolicy for Policy {
         /// Seeds the jitter with the id, so that a fleet does not rotate in lockstep.
@@ -119,12 +122,12 @@ mod flow_adaptive {
             self.set_key_age(now.into(), key_age);
         }
 
-        fn save(&mut self, now: Instant, block: &mut [u8; Retained::POLICY_LEN]) {
+        fn save(&mut self, now: Instant, block: &mut [u8; BLOCK_LEN]) {
             self.suspend(now.into(), block);
         }
 
         /// Without a usable block the policy learns afresh, and the link still tells it the key's age.
-        fn restore(&mut self, now: Instant, block: &[u8; Retained::POLICY_LEN], slept: Duration) {
+        fn restore(&mut self, now: Instant, block: &[u8; BLOCK_LEN], slept: Duration) {
             _ = self.resume(now.into(), block, Some(slept));
         }
     }

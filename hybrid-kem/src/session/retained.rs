@@ -36,7 +36,7 @@ impl<'m> Retained<'m> {
     /// The bytes of memory needed.
     pub const LEN: usize = 1024;
     /// The bytes of a [policy's block](Self::with_policy).
-    pub const POLICY_LEN: usize = 512;
+    pub const POLICY_LEN: usize = crate::policy::BLOCK_LEN;
     /// Whether this target may have a write-back cache, so that there is no `new`.
     pub const MAY_BE_CACHED: bool = cfg!(may_cache);
 
