@@ -31,7 +31,8 @@ impl<S: Store<(u32, u32)>> Receipts<S> {
     /// Notes a record, and returns whether it is the newest.
     ///
     /// As in RFC 9000, section 13.2, the answer is due at once for every second record and for one
-    /// out of order. Otherwise it waits for the mark, so that one datagram carries both.
+    /// out of order. Otherwise it waits for the mark, so that one datagram carries both. Nor does it
+    /// wait once a transfer has met loss, since the sender's window is then too small to spare a record.
     pub(super) fn note(&mut self, now: Millis, header: Header, has_data: bool) -> bool {
         let newest = header.number > self.largest;
         let in_order = header.number - 1 == self.largest || (newest && header.alone);
@@ -44,7 +45,7 @@ impl<S: Store<(u32, u32)>> Receipts<S> {
             self.spans.insert(header.number, header.number + 1);
         }
         if header.elicits {
-            let may_wait = has_data && in_order && self.due.is_none();
+            let may_wait = has_data && self.spans.len() == 1 && self.due.is_none() && in_order;
             self.due = Some(now.wrapping_add(if may_wait { MAX_ACK_DELAY } else { 0 }));
         }
         newest

@@ -84,6 +84,7 @@ fn one_transfer_fills_a_clean_path_without_flooding_it() {
 #[test]
 fn a_lossy_path_gives_what_reno_should_and_no_more() {
     let share = Bottleneck::new(2, 1, 0.02).run(&[1], secs(60))[0];
+    println!("{:.2} Mbit/s", 20.0 * share);
     let model = 1.22 / 0.02_f64.sqrt() * 1200.0 / 50.0 / RATE;
     assert!(
         (0.75..1.25).contains(&(share / model)),
