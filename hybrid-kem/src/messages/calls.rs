@@ -159,7 +159,7 @@ impl Messages<Heap> {
         Self {
             channels: limits.borrow().channels(),
             recovery: Recovery::new(Growing::up_to(4096)),
-            receipts: Receipts::new(Growing::up_to(15)),
+            receipts: Receipts::new(Growing::up_to(16)),
             state: Conversation::NEW,
         }
     }

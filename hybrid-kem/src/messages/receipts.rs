@@ -40,10 +40,10 @@ impl<S: Store<(u32, u32)>> Receipts<S> {
             self.spans.clear();
         }
         self.largest = self.largest.max(header.number);
-        if !self.spans.insert(header.number, header.number + 1) {
+        if self.spans.room() == 0 {
             self.spans.pop_front(1);
-            self.spans.insert(header.number, header.number + 1);
         }
+        self.spans.insert(header.number, header.number + 1);
         if header.elicits {
             let may_wait = has_data && self.spans.len() == 1 && self.due.is_none() && in_order;
             self.due = Some(now.wrapping_add(if may_wait { MAX_ACK_DELAY } else { 0 }));

@@ -75,25 +75,14 @@ impl<M: Memory> Messages<M> {
         for channel in self.channels() {
             time = time.min(channel.outbox.expiry());
         }
-        let mut wait = Millis::MAX;
-        if state.may_send() {
-            for at in [self.recovery.deadline(), state.poll_at]
-                .into_iter()
-                .flatten()
-            {
-                wait = wait.min(until(at, now));
-            }
-            // Once these have come they wait for the driver to poll, and must not make it spin.
-            for at in [self.receipts.deadline(), state.send_at]
-                .into_iter()
-                .flatten()
-            {
-                if until(at, now) > 0 {
-                    wait = wait.min(until(at, now));
-                }
-            }
-        }
-        if wait < Millis::MAX {
+        let left = |at: Option<Millis>| at.map_or(Millis::MAX, |at| until(at, now));
+        // Once these have come they wait for the driver to poll, and must not make it spin.
+        let ahead = |at| Some(left(at)).filter(|&it| it > 0).unwrap_or(Millis::MAX);
+        let wait = left(self.recovery.deadline())
+            .min(left(state.poll_at))
+            .min(ahead(self.receipts.deadline()))
+            .min(ahead(state.send_at));
+        if wait < Millis::MAX && state.may_send() {
             time = time.min(state.clock + u64::from(wait));
         }
         (time < NEVER).then(|| state.reading.plus(time.saturating_sub(state.clock)))

@@ -376,8 +376,17 @@ const SHORT: Setup = Setup {
     declined: None,
     in_pieces: false,
 };
+const ONE: Setup = Setup {
+    lengths: &[3],
+    ..SHORT
+};
 const DECLINED: Setup = Setup {
     declined: Some(0),
+    ..SHORT
+};
+/// A sender that is restored to before the second message still has one to number.
+const THREE: Setup = Setup {
+    lengths: &[1, 1, 1],
     ..SHORT
 };
 /// The first message takes two records, and the two overfill the inbox.
@@ -411,6 +420,8 @@ searches! {
     split: SPLIT, 1;
     streamed: STREAMED, 1;
 
+    #[ignore] long_three: THREE, 1;
+    #[ignore] long_one: ONE, 2;
     #[ignore] long_short: SHORT, 2;
     #[ignore] long_declined: DECLINED, 2;
     #[ignore] long_split: SPLIT, 2;

@@ -36,7 +36,7 @@ pub(super) const BREAKS: &[Break] = &[
         file: "messages/outbox.rs",
         from: "self.set_flow(name.flow, name.number, false)",
         to: "self.set_flow(name.flow, name.number, true)",
-        search: "messages::tests::search::short",
+        search: "messages::tests::search::long_three",
         counterexample: "two messages have one name",
     },
     Break {
@@ -60,7 +60,7 @@ pub(super) const BREAKS: &[Break] = &[
         file: "messages/outbox.rs",
         from: "self.awaits() && !busy",
         to: "false",
-        search: "messages::tests::search::short",
+        search: "messages::tests::search::long_one",
         counterexample: STUCK,
     },
     Break {
