@@ -15,6 +15,7 @@ const SENDER: usize = 0;
 const RECEIVER: usize = 1;
 /// Runs are far shorter than this, unless the two ends go round in circles.
 const LONGEST_RUN: usize = 150;
+const STUCK: &str = "a message never gets its outcome";
 
 #[derive(Clone, Copy)]
 struct Setup {
@@ -326,24 +327,26 @@ impl World {
 struct Search {
     setup: Setup,
     seen: HashSet<u64>,
-    run: Vec<Step>,
+    /// The steps so far, each with the state that it was taken in.
+    run: Vec<(u64, Step)>,
 }
 
 impl Search {
     fn visit(&mut self, world: &World) -> Check {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(world);
         if !self.seen.insert(hash) {
-            return Ok(());
+            let circles = self.run.iter().any(|&(state, _)| state == hash);
+            return ensure(!circles, STUCK);
         }
         let steps = world.steps(&self.setup);
         let is_over = steps.iter().all(|&(_, upset)| upset);
         let settled = world.unsettled.is_empty() && world.ends.iter().all(|end| end.0.is_idle());
         let stuck = (is_over && !settled) || self.run.len() > LONGEST_RUN;
-        ensure(!stuck, "a message never gets its outcome")?;
+        ensure(!stuck, STUCK)?;
         for (step, upset) in steps {
             let mut next = world.clone();
             next.upsets -= u8::from(upset);
-            self.run.push(step);
+            self.run.push((hash, step));
             next.take_step(&self.setup, step)?;
             self.visit(&next)?;
             self.run.pop();
@@ -359,7 +362,10 @@ fn search(name: &str, setup: Setup, upsets: u8) {
         run: Vec::new(),
     };
     if let Err(fault) = search.visit(&World::new(&setup, upsets)) {
-        let steps = search.run.iter().map(|step| format!("\n  step {step:?}"));
+        let steps = search
+            .run
+            .iter()
+            .map(|(_, step)| format!("\n  step {step:?}"));
         panic!(
             "counterexample: {fault}{}",
             std::string::String::from_iter(steps)
