@@ -43,13 +43,16 @@ impl Seal {
         }
         let logged = |kind| {
             let packets = log.iter().rev().map(|it| &it.bytes[..]);
-            packets.filter(move |it| it[0] == kind && it.len() == if kind == QUERY { 50 } else { 48 })
+            packets
+                .filter(move |it| it[0] == kind && it.len() == if kind == QUERY { 50 } else { 48 })
         };
         let gates = [0, 1].map(|side| setup.gate(side));
         let found = logged(HELLO).find_map(|hello| {
             let hello = &hello[1..32];
             gates.iter().find_map(|gate| match datagram[0] {
-                HERE | GONE => logged(QUERY).map(|query| Self::Mac(*gate, query[..34].into())).find(fits),
+                HERE | GONE => logged(QUERY)
+                    .map(|query| Self::Mac(*gate, query[..34].into()))
+                    .find(fits),
                 HELLO | QUERY => Some(Self::Mac(*gate, Vec::new())).filter(fits),
                 COOKIE => Some(Self::Mac(*gate, hello.into())).filter(fits),
                 _ => logged(COOKIE)

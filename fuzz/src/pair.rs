@@ -89,7 +89,9 @@ impl Pair {
             4 => self.net.with_node(side, Host::rekey),
             5 => self.reboot(side),
             6 => _ = self.sleep(side, Duration::from_millis(amount.pow(2) * 8), |_| {}),
-            7 if a == 0xff => self.net.set_faults(Faults::new().with_mtu(8 * usize::from(b))),
+            7 if a == 0xff => self
+                .net
+                .set_faults(Faults::new().with_mtu(8 * usize::from(b))),
             7 => {
                 let [loss, duplication, corruption] = [a, b, c].map(|it| f64::from(it) / 255.0);
                 let faults = Faults::new().with_loss(loss).with_duplication(duplication);

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
+use hybrid_kem::Medium;
 use hybrid_kem::messages::{Hub, Messages, Outcome};
 use hybrid_kem::sim::{Network, address};
 
@@ -161,4 +162,26 @@ fn a_steady_sender_soon_finds_that_its_peer_has_restarted() {
         net.run_for(millis(20));
     }
     assert!(log(&net, GATEWAY).taken.len() >= 90);
+}
+
+#[test]
+fn a_radio_with_a_duty_cycle_carries_messages_without_needless_resends() {
+    let lora: Tune = |config| config.with_medium(Medium::LORA);
+    let gateway = Stack::Gateway(endpoint(1, lora), Hub::growing(limits()));
+    let mut net = cold_pair(
+        1,
+        gateway,
+        Stack::Device(link(DEVICE, lora), small(600).into()),
+    );
+    net.set_medium(Medium::LORA);
+    assert!(net.run_until(secs(7200), |net| net.node(DEVICE).sessions() == 1));
+    for node in [DEVICE, GATEWAY] {
+        on!(net, node, |it| it.send(&pattern(6, 500))).unwrap();
+    }
+    settle(&mut net);
+    for node in [DEVICE, GATEWAY] {
+        assert_eq!(log(&net, node).taken, [pattern(6, 500)]);
+        assert_eq!(on!(net, node, |it| it.status().resends), 0);
+    }
+    assert_eq!(net.node(DEVICE).sessions(), 1);
 }

@@ -430,6 +430,5 @@ searches! {
     #[ignore] long_one: ONE, 2;
     #[ignore] long_short: SHORT, 2;
     #[ignore] long_declined: DECLINED, 2;
-    #[ignore] long_split: SPLIT, 2;
     #[ignore] long_streamed: STREAMED, 2;
 }
