@@ -84,7 +84,6 @@ impl<'a, K: KemBackend> System<'a, K> {
             Claim::packed_bits(500),
             &mut pl.trng_bench.delay(),
         )?;
-        let messages = || Messages::new(vec![0; 1 << 14].leak(), vec![0; 1 << 14].leak());
         let mut node = Node::new(kem, &pl.gcm, entropy, messages());
         let mut peer = Link::default();
 
@@ -232,4 +231,8 @@ impl<'a, K: KemBackend> System<'a, K> {
         }
         Ok(())
     }
+}
+
+fn messages<'a>() -> Messages<Lent<'a>> {
+    Messages::new(vec![0; 1 << 14].leak(), vec![0; 1 << 14].leak())
 }
