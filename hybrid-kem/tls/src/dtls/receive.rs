@@ -105,9 +105,11 @@ impl<P: Provider> Client<'_, P> {
         };
         match epoch.open(self.provider.cipher(), record)? {
             Verdict::New(number, opened) => {
-                // Section 8: the old keys go once the server has used the new. Epoch 2 stays for
-                // as long as it may bring news of the final flight.
-                if self.is_newest(number.epoch) && self.writing_before.is_none() {
+                // Section 8: the old keys go once the server has used the new. Only data counts,
+                // as OpenSSL sends ACKs under the new while it repeats its KeyUpdate under the old.
+                // Epoch 2 stays for as long as it may bring news of the final flight.
+                let is_data = opened.kind == content::APPLICATION_DATA;
+                if is_data && self.is_newest(number.epoch) && self.writing_before.is_none() {
                     self.reading_before = None;
                 }
                 return Ok(Some((number, opened)));

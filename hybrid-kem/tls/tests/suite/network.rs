@@ -4,6 +4,8 @@ use hybrid_kem_tls::Instant;
 
 use crate::end::{End, Peer};
 
+const ROUNDS: usize = 2400;
+
 /// What befalls the datagram with this index, counted over both directions.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
@@ -70,7 +72,8 @@ pub(crate) fn converse<S: Peer>(
         },
         false,
     );
-    loop {
+    // Rounds are counted and not seconds, which a busy machine would use up.
+    for _ in 0..ROUNDS {
         let (mut sent, [late_up, late_down]) =
             (end.exchange(&[]), std::mem::take(&mut network.held));
         assert_eq!(end.error, None, "{plan:?}");
@@ -96,6 +99,10 @@ pub(crate) fn converse<S: Peer>(
             up = network.carry(0, down.drain(..).flat_map(|it| end.exchange(&it)).collect());
         }
         end.now = wait(server);
-        assert!(end.now.as_millis() < 600_000, "no end under {plan:?}");
     }
+    panic!(
+        "no end under {plan:?}: {:?}, {:?}",
+        end.stats(),
+        end.data.last()
+    );
 }

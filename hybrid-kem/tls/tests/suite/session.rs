@@ -63,6 +63,17 @@ fn dtls_keeps_its_old_keys_until_the_update_is_acknowledged() {
 }
 
 #[test]
+fn dtls_acknowledges_a_repeated_update_until_data_comes_under_the_new_keys() {
+    let mut memory = Memory::new();
+    let (mut end, mut server) = connected(Transport::Dtls, &[], &mut memory);
+    assert_eq!(end.exchange(&server.key_update(0)[0]).len(), 1);
+    for (kind, acks) in [(crate::server::records::ACK, 1), (DATA, 0)] {
+        end.exchange(&server.record_in(4, kind, &[0, 0]).1);
+        assert_eq!(end.exchange(&server.retransmit()[0]).len(), acks);
+    }
+}
+
+#[test]
 fn a_policy_drives_key_updates() {
     let mut memory = Memory::new();
     let (mut end, mut server) = connected(Transport::Dtls, &[], &mut memory);
