@@ -18,6 +18,7 @@ pub mod envelope;
 pub mod host;
 pub mod keyfile;
 pub mod policy;
+pub mod settings_text;
 pub mod signals;
 pub mod spelled;
 pub mod text;

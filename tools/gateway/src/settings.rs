@@ -68,7 +68,7 @@ impl Settings {
     /// Reads the file at `path` and every file that it names. An error names the line at fault.
     pub fn load(path: &Path) -> Result<Self> {
         let load = || {
-            let text = crate::text::read(path, MAX_MIB)?;
+            let text = crate::settings_text::read(std::fs::File::open(path)?, MAX_MIB)?;
             let file = File::parse(&text)?;
             let mut settings = Self {
                 ports: Vec::new(),

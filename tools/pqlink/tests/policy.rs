@@ -119,6 +119,14 @@ fn no_key_passes_the_volume_limit_even_within_a_row() {
 }
 
 #[test]
+fn a_comment_in_the_settings_may_be_latin_1() {
+    let dir = day(|_| (1000, 0));
+    std::fs::write(dir.path().join("old.toml"), b"max_age = '1h' # S\xfcd\n").unwrap();
+    let result = replay(dir.path(), "day.csv --policy old.toml");
+    assert_eq!(result["rotations"][0]["seconds"], 3600);
+}
+
+#[test]
 fn what_fit_prints_loads_and_gives_the_wanted_rate() {
     let dir = day(|minute| {
         (

@@ -18,8 +18,8 @@ use pqlink_gateway::policy::{self as settings, Settings};
 use simulate::Extent;
 use trace::Trace;
 
-/// The longest settings file, in bytes.
-const MAX_SETTINGS: usize = 1 << 20;
+/// The longest settings file.
+const MAX_SETTINGS_MIB: u64 = 1;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -85,8 +85,7 @@ pub(crate) fn load(preset_or_file: &Path) -> Result<Settings> {
         format!("policy {name} is neither a preset ({presets}) nor a readable file")
     })?;
     let read = || {
-        let text = crate::text::string(crate::text::decode(file).take(MAX_SETTINGS as u64 + 1))?;
-        ensure!(text.len() <= MAX_SETTINGS, "longer than the limit of 1 MiB");
+        let text = pqlink_gateway::settings_text::read(file, MAX_SETTINGS_MIB)?;
         ensure!(!text.trim().is_empty(), "the file is empty");
         Settings::parse(&text)
     };
