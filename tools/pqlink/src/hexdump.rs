@@ -14,6 +14,8 @@ pub(crate) struct Dump {
     pub(crate) skipped: Vec<usize>,
     /// The first row that goes on after a short row, or after one that is indented differently.
     pub(crate) uneven: Option<usize>,
+    /// The bits in each word, if the words' bytes may not be in the order in which they are shown.
+    pub(crate) unordered: Option<usize>,
 }
 
 /// Checks the offsets and expands `*`, if `text` is a dump at all.
@@ -71,7 +73,18 @@ pub(crate) fn read(text: &str) -> Result<Option<Dump>> {
         }
     }
     ensure!(!starred, "it ends in `*`, so its length is unknown");
+    dump.unordered = style.unordered(text);
     Ok(Some(dump))
+}
+
+/// The bits in each word, if `text` starts like the output of `od -An -tx2` or a wider one.
+pub(crate) fn bare_words(text: &str) -> Option<usize> {
+    let line = text.lines().next()?.strip_prefix(' ')?;
+    let words = Vec::from_iter(line.split(' ').take(9));
+    let fits = |it: &&str| it.len() * words.len() == 32 && u64::from_str_radix(it, 16).is_ok();
+    // Groups of binary digits are not hex, unless each pair of digits is 00 or 01.
+    let is_hex = line.contains(|c| c > '1') || words.iter().all(|it| it.starts_with('0'));
+    (is_hex && words.len() > 1 && words.iter().all(fits)).then(|| 128 / words.len())
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +103,25 @@ impl Style {
     /// Plain `hexdump` and `od` print the words of a little-endian machine.
     fn swapped(self) -> bool {
         !self.colon && self.group >= 4 && self.byte == 2 && self.offset_digits == 7
+    }
+
+    /// The bits in each word, unless the style or the text column shows that no bytes were moved.
+    fn unordered(self, text: &str) -> Option<usize> {
+        let word = Some(self.group / self.byte).filter(|it| [2, 4, 8].contains(it))?;
+        let glyph = |byte: &u8| match byte {
+            b' '..=b'~' => char::from(*byte),
+            _ => '.',
+        };
+        let shown = text.lines().take(10_000).find_map(|line| {
+            let (_, row) = self.row(line).filter(|it| it.1.len() == self.stride)?;
+            let reversed = row.chunks(word).flat_map(|it| it.iter().rev());
+            let reversed = line.contains(&String::from_iter(reversed.map(glyph)));
+            let straight = line.contains(&String::from_iter(row.iter().map(glyph)));
+            (reversed != straight).then_some(straight)
+        });
+        // Plain `xxd` and `tcpdump` print pairs of bytes in order.
+        let is_ordered = self.swapped() || shown.unwrap_or(self.colon && word == 2);
+        (!is_ordered).then_some(8 * word)
     }
 
     /// The offset and bytes of a line in this style.

@@ -9,7 +9,8 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub(super) fn split(line: &'a str) -> Self {
+    /// A `prefix` stands for the label, so that all the lines that have it are of one kind.
+    pub(super) fn split(line: &'a str, prefix: Option<&'a str>) -> Self {
         let is_end = |c| is_separator(c) || "}]".contains(c);
         let line = without_comment(line).trim_end_matches(is_end);
         let mut label = line;
@@ -20,6 +21,7 @@ impl<'a> Line<'a> {
             let is_seconds = matches!(before.as_bytes(), [.., b':', _, b'0'..=b'9', b':']);
             let is_float = float(word).is_some() && words(numbers).all(|it| it.contains('.'));
             if is_seconds || !(digits(word).is_some() || is_float) {
+                let label = prefix.unwrap_or(label);
                 return Self { label, numbers };
             }
             label = before.trim_end_matches(is_separator);

@@ -14,6 +14,7 @@ mod tests;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
+use regex_lite::Regex;
 
 use crate::ask::ask;
 use crate::{hexdump, input};
@@ -61,8 +62,7 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn is_text(&self, file: &[u8]) -> bool {
-        self.format
-            .map_or_else(|| binary::is_text(file), |it| it != Format::Binary)
+        self.format != Some(Format::Binary) && (self.format.is_some() || binary::is_text(file))
     }
 }
 
@@ -105,26 +105,24 @@ impl Capture {
     /// If `packed_by_default`, a byte is eight bits unless the file or the options say otherwise.
     pub(crate) fn parse(file: &[u8], options: &Options, packed_by_default: bool) -> Result<Self> {
         ensure!(!file.is_empty(), "it is empty");
-        let word = options.word.unwrap_or(1);
-        let mut capture = Self {
-            word,
-            ..Self::default()
-        };
-        if options.is_text(file) {
+        let (mut capture, is_text) = (Self::default(), options.is_text(file));
+        capture.word = options.word.unwrap_or(1);
+        if is_text {
             capture.read_text(&lines::space_out(input::log(file)?), options)?;
         } else {
             (capture.bytes, capture.reading) = (file.to_vec(), "binary".into());
         }
         ensure!(!capture.bytes.is_empty(), "it holds no samples");
-        if options.format != Some(Format::Binary) {
+        let is_checked = options.format != Some(Format::Binary);
+        if is_checked {
             input::refuse_containers(&capture.bytes)?;
         }
-        if capture.reading == "binary" && options.format.is_none() {
+        if is_checked && !is_text {
             binary::refuse_damage(file)?;
         }
-        let is_stated = options.one_series || (options.word.is_some() && !options.low_bits);
         capture.split_words(options)?;
-        if !is_stated && !packed_by_default && options.format != Some(Format::Binary) {
+        let is_stated = options.one_series || (options.word.is_some() && !options.low_bits);
+        if is_checked && !is_stated && !packed_by_default {
             binary::refuse_lanes(&capture.bytes)?;
         }
         capture.split_bytes(options, packed_by_default)?;
@@ -135,29 +133,32 @@ impl Capture {
         let allows = |format| options.format.is_none_or(|chosen| chosen == format);
         // The bytes of a dump are hex too, and its offsets must never be taken for samples.
         let may_be_dump = (allows(Format::Dump) || allows(Format::Hex)) && options.column.is_none();
-        if table::is_table(text, options) {
-            table::read(text, options, self)
+        let mut options = options.clone();
+        if table::is_table(text, &options) {
+            return table::read(text, &options, self);
         } else if may_be_dump && let Some(dump) = hexdump::read(text)? {
+            refuse_unknown_order(dump.unordered, &options)?;
             let (starts, blocks): (Vec<_>, Vec<_>) = dump.blocks.into_iter().unzip();
             (self.bytes, self.reading) = (blocks.concat(), "a dump".into());
             self.account(&dump.skipped, &starts[1..]);
-            Ok(())
-        } else {
-            ensure!(
-                options.format != Some(Format::Dump),
-                "no offset fits the row before it"
-            );
-            log::read(text, options, self)
+            return Ok(());
+        } else if options.format == Some(Format::Dump) {
+            bail!("no offset fits the row before it");
+        } else if may_be_dump
+            && !options.low_bits
+            && let Some(bits) = hexdump::bare_words(text)
+        {
+            refuse_unknown_order(Some(bits), &options)?;
+            options.one_series = true;
         }
+        refuse_encodings(text)?;
+        log::read(text, &options, self)
     }
 
     /// Accounts for the lines without samples, and for the lines at which the samples go on.
     fn account(&mut self, skipped: &[usize], joints: &[usize]) {
-        let joined = "part(s) were joined on as if consecutive";
-        for (lines, what) in [
-            (skipped, "line(s) without samples were skipped"),
-            (joints, joined),
-        ] {
+        let lost = (skipped, "line(s) without samples were skipped");
+        for (lines, what) in [lost, (joints, "part(s) were joined on as if consecutive")] {
             let warning = |first| format!("{} {what}; first: line {first}", lines.len());
             self.warnings.extend(lines.first().map(warning));
         }
@@ -166,10 +167,8 @@ impl Capture {
     /// Applies the options on words, after which each byte stands alone.
     fn split_words(&mut self, options: &Options) -> Result<()> {
         let (word, size) = (self.word, 8 * self.word);
-        ensure!(
-            self.bytes.len().is_multiple_of(word),
-            "it ends inside a {size}-bit word"
-        );
+        let is_whole = self.bytes.len().is_multiple_of(word);
+        ensure!(is_whole, "it ends inside a {size}-bit word");
         if options.swap_bytes {
             self.bytes.chunks_mut(word).for_each(<[u8]>::reverse);
             self.reading += &format!(", {size}-bit words with their bytes reversed");
@@ -185,11 +184,8 @@ impl Capture {
     }
 
     fn split_bytes(&mut self, options: &Options, packed_by_default: bool) -> Result<()> {
-        let used = 8 - self
-            .bytes
-            .iter()
-            .fold(1, |all, it| all | it)
-            .leading_zeros() as u8;
+        let set = self.bytes.iter().fold(1, |all, it| all | it);
+        let used = 8 - set.leading_zeros() as u8;
         let narrow = Some(self.bits).filter(|bits| (1..8).contains(bits));
         let stated = options.bits.or(narrow);
         let is_reversed = options.packed == Some(BitOrder::Lsb);
@@ -204,17 +200,15 @@ impl Capture {
             return Ok(());
         }
         ensure!(8 % bits == 0, "--packed needs --bits 1, 2, 4 or 8");
-        if used < 8 && options.packed.is_none() && self.bytes.iter().any(|&it| it != self.bytes[0])
-        {
+        if used < 8 && options.packed.is_none() && self.bytes.windows(2).any(|it| it[0] != it[1]) {
             let cause = format!("no byte uses more than {used} bit(s), so each may be one sample");
             bail!(ask(cause, [&format!("--bits {used}"), "--packed ORDER"]));
         }
         let end = if is_reversed { "least" } else { "most" };
         self.reading += &format!(", packed {end} significant first");
         for byte in self.bytes.iter_mut().filter(|_| is_reversed) {
-            let fields = (0..8)
-                .step_by(bits.into())
-                .map(|at| *byte >> at & mask(bits));
+            let shifts = (0..8).step_by(bits.into());
+            let fields = shifts.map(|shift| *byte >> shift & mask(bits));
             *byte = fields.fold(0, |all: u8, field| all.rotate_left(bits.into()) | field);
         }
         Ok(())
@@ -234,6 +228,35 @@ impl Capture {
             shifts.map(move |shift| byte >> shift & mask(self.bits))
         })
     }
+}
+
+/// Refuses text that holds bytes too, and of which parts pass for samples.
+fn refuse_encodings(text: &str) -> Result<()> {
+    let ends = text.lines().filter_map(|line| line.rsplit(' ').next());
+    let ends = Vec::from_iter(ends.take(100).map(input::excerpt));
+    let most = |pattern| {
+        let pattern = Regex::new(pattern).expect("it is a constant");
+        let is_like = |it: &&&str| pattern.is_match(it) && numbers::digits(it).is_none();
+        2 * ends.iter().filter(is_like).count() > ends.len()
+    };
+    if most("^[:S][[:xdigit:]]{10,}$") {
+        bail!("it is Intel HEX or S-records; convert it with objcopy -O binary");
+    } else if most("^[[:alnum:]+/]{20,}=*$") {
+        bail!("it is base64; decode it with base64 -d");
+    } else if text.starts_with(' ') && text.contains("\n*\n") {
+        bail!("`*` stands for an unknown number of repeated rows; dump it again with od -v");
+    }
+    Ok(())
+}
+
+/// Asks for the byte order of a dump's words of so many `bits`, unless it has been given.
+fn refuse_unknown_order(bits: Option<usize>, options: &Options) -> Result<()> {
+    if let (Some(bits), None) = (bits, options.word) {
+        let cause = "its words may be little-endian, as `od` and `xxd -e` print them";
+        let words = format!("--word-bits {bits}");
+        bail!(ask(cause, [words.clone() + " --swap-bytes", words]));
+    }
+    Ok(())
 }
 
 fn mask(bits: u8) -> u8 {

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::numbers::{self, digits, float};
-use super::{Capture, Format, Options};
+use super::{CHOOSE, Capture, Format, Options};
 use crate::ask::{ask, quote};
 use crate::table::{Record, Table};
 
@@ -96,11 +96,9 @@ fn only_channel(table: &Table, name: &str, options: &Options) -> Result<usize> {
     for other in table.columns().into_iter().filter(|&it| it != data) {
         let values = BTreeSet::from_iter(rows.iter().map(|row| row.cell(other)));
         let changes = |pair: &[Record]| pair[0].cell(other) != pair[1].cell(other);
-        if 16 * values.len() <= rows.len().max(1)
-            && rows.windows(2).take(1000).all(changes)
-            && values.len() <= 16
-        {
-            let cause = format!("{} names channels; {}", table.list(&[other]), super::CHOOSE);
+        let is_few = values.len() <= 16 && 16 * values.len() <= rows.len().max(1);
+        if is_few && rows.windows(2).take(1000).all(changes) {
+            let cause = format!("{} names channels; {CHOOSE}", table.list(&[other]));
             let start = if other == 0 { "" } else { "," };
             let option = |it| format!("--prefix {}", quote(&format!("{start}{it},")));
             ensure!(options.one_series, ask(cause, values.iter().map(option)));
@@ -122,48 +120,40 @@ fn width(probe: &str) -> Option<u32> {
 /// The probe of the samples, and those that say which rows hold one.
 fn probes(table: &Table, options: &Options) -> Result<(usize, Vec<Gate>)> {
     let leaf = |it: usize| table.names[it].rsplit('/').next().unwrap_or("");
-    let those = |test: &dyn Fn(usize) -> bool| {
-        let is_probe = |&it: &usize| !ILA.contains(&leaf(it).to_lowercase().as_str()) && test(it);
-        Vec::from_iter(table.columns().into_iter().filter(is_probe))
-    };
+    let mut free = table.columns();
+    free.retain(|&it| !ILA.contains(&leaf(it).to_lowercase().as_str()));
     // A probe answers to its name with or without the hierarchy and the range.
     let named = |name: &str| {
-        let answers = |full: &str| full == name || full.split('[').next() == Some(name);
-        match those(&|it| answers(&table.names[it]) || answers(leaf(it)))[..] {
-            [only] => Ok(only),
+        let is = |full: &str| full == name || full.split('[').next() == Some(name);
+        let answers = |it: &&usize| is(&table.names[**it]) || is(leaf(**it));
+        match Vec::from_iter(free.iter().filter(answers))[..] {
+            [&only] => Ok(only),
             _ => table.column(name),
         }
     };
-    let is_flag = |it, words: &[&str]| {
-        let has = |word: &&str| leaf(it).to_lowercase().contains(word);
-        width(leaf(it)).unwrap_or(1) == 1 && words.iter().any(has)
+    let is_flag = |it, words: &str| {
+        let has = |word| leaf(it).to_lowercase().contains(word);
+        width(leaf(it)).unwrap_or(1) == 1 && words.split(' ').any(has)
     };
     let mut gates = Vec::new();
     for name in options.valid.iter().filter(|name| *name != "none") {
         gates.push((named(name.trim_end_matches("=0"))?, !name.ends_with("=0")));
     }
-    let free =
-        those(&|it| !is_flag(it, &["valid", "vld"]) && gates.iter().all(|gate| gate.0 != it));
-    let data = match (&options.column, &free[..]) {
+    let (mut flags, mut others) = (free.clone(), free.clone());
+    others.retain(|&it| !is_flag(it, "valid vld") && gates.iter().all(|gate| gate.0 != it));
+    let cause = format!("which of {} holds the samples?", table.list(&others));
+    let data = match (&options.column, &others[..]) {
         (Some(name), _) => named(name)?,
         (None, &[only]) => only,
-        _ => bail!(ask(
-            format!("which of {} holds the samples?", table.list(&free)),
-            ["--column NAME"]
-        )),
+        _ => bail!(ask(cause, ["--column NAME"])),
     };
-    let flags = those(&|it| it != data && is_flag(it, &["valid", "vld", "ready"]));
-    if options.valid.is_empty() && flags.iter().any(|&it| is_flag(it, &["valid", "vld"])) {
+    flags.retain(|&it| it != data && is_flag(it, "valid vld ready"));
+    if options.valid.is_empty() && flags.iter().any(|&it| is_flag(it, "valid vld")) {
         // A handshake needs both its flags, and some flags are active when low.
-        let is_plain = |&it: &usize| {
-            flags.len() == 1 && !is_flag(it, &["invalid", "valid_n", "vld_n", "nvalid"])
-        };
-        let cause = format!(
-            "which of {} mark a sample? NAME=0 is active low",
-            table.list(&flags)
-        );
-        let flag = flags.iter().copied().find(is_plain);
-        gates.push((flag.with_context(|| ask(cause, ["--valid NAME"]))?, true));
+        let is_plain = flags.len() == 1 && !is_flag(flags[0], "invalid valid_n vld_n nvalid");
+        let cause = format!("which of {} mark a sample?", table.list(&flags));
+        ensure!(is_plain, ask(cause, ["--valid NAME", "--valid NAME=0"]));
+        gates.push((flags[0], true));
     }
     Ok((data, gates))
 }

@@ -201,6 +201,55 @@ fn a_dump_is_checked_against_its_offsets() {
 }
 
 #[test]
+fn words_whose_byte_order_is_in_doubt_need_an_option() {
+    let bytes = noise(0, 400);
+    let words = |row: &[u8], size, is_little: bool| {
+        let word = |it: &[u8]| match is_little {
+            true => hex(&Vec::from_iter(it.iter().copied().rev()), ""),
+            false => hex(it, ""),
+        };
+        Vec::from_iter(row.chunks(size).map(word)).join(" ")
+    };
+    for size in [2, 4, 8] {
+        let xxd = |is_little| {
+            rows(&bytes, 16, |at, row| {
+                format!("{at:08x}: {}  {}", words(row, size, is_little), glyphs(row))
+            })
+        };
+        assert_eq!(samples(xxd(false), ""), bytes);
+        let od = |offset: fn(usize) -> String| {
+            rows(&bytes, 16, |at, row| {
+                offset(at) + " " + &words(row, size, true)
+            })
+        };
+        let option = format!("--word-bits {} --swap-bytes", 8 * size);
+        for dump in [
+            xxd(true),
+            od(|_| String::new()),
+            od(|at| format!("{at:06x}")),
+        ] {
+            assert_asks(&dump, "", &option);
+            assert_eq!(samples(&dump, &option), bytes);
+        }
+    }
+    assert_asks(" a1 b2 c3 d4\n*\n 01 02 03 04\n", "", "od -v");
+}
+
+#[test]
+fn a_short_prompt_is_not_noise() {
+    let bytes = noise(0, 20_000);
+    for prompt in [&b"esp> "[..], b">>> ", b"uart:~$ ", b"OK\r\n"] {
+        assert_asks([prompt, &bytes].concat(), "", "prompt");
+        assert_asks([&bytes, prompt].concat(), "", "prompt");
+        let bits = Vec::from_iter(bytes.iter().map(|it| it & 1));
+        assert_asks([&bits, prompt, &bits].concat(), "", "prompt");
+    }
+    for seed in 0..200 {
+        binary::refuse_damage(&noise(seed, 2000)).unwrap();
+    }
+}
+
+#[test]
 fn what_is_ambiguous_or_damaged_is_refused_with_the_remedy() {
     let bytes = noise(0, 400);
     let spaced = rows(&bytes, 16, |_, row| hex(row, " "));

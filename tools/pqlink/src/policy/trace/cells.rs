@@ -1,96 +1,72 @@
 //! Numbers, units and the words of a column's name.
 
 use std::str::FromStr;
+use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
+use regex_lite::Regex;
 
 use crate::ask::ask;
 
-/// A cell read with a decimal point and with a decimal comma; or month first and day first.
-pub(super) type Readings = [Option<f64>; 2];
-
-/// The reading that an option `chose`, or else the only one that some cell allows.
-pub(super) fn settle(
-    chose: Option<bool>,
-    mut cells: impl Iterator<Item = Readings>,
-) -> Option<usize> {
-    let decisive = cells.find(|it| it[0].is_some() != it[1].is_some());
-    chose
-        .or(decisive.map(|it| it[1].is_some()))
-        .map(usize::from)
+/// Rules out the `forms` in which a cell cannot be read, unless it can be read in none.
+pub(super) fn narrow<F>(forms: &mut Vec<F>, read: impl Fn(&F) -> Option<f64>) {
+    if forms.len() > 1 && forms.iter().any(|form| read(form).is_some()) {
+        forms.retain(|form| read(form).is_some());
+    }
 }
 
-/// A cell's value in the `settled` reading. If there is none, the two `options` must agree on it.
-pub(super) fn pick(cell: Readings, settled: Option<usize>, options: [&str; 2]) -> Result<f64> {
-    match (settled, cell) {
-        (None, [one, other]) if one != other => Err(ask("it can be read in two ways", options)),
-        _ => cell[settled.unwrap_or(0)].context("it is written in another way than the rest"),
-    }
+/// The value on which all `readings` of a cell agree, or else the `options` that choose one.
+pub(super) fn agreed(mut readings: Vec<f64>, options: [&str; 2]) -> Result<Option<f64>> {
+    readings.dedup();
+    ensure!(readings.len() < 2, ask("it has two readings", options));
+    Ok(readings.pop())
 }
 
 /// Whether `word` is in a list of words between spaces.
 pub(super) fn among(word: &str, list: &str) -> bool {
-    list.split(' ')
-        .any(|other| other.eq_ignore_ascii_case(word))
+    list.split(' ').any(|it| it.eq_ignore_ascii_case(word))
 }
 
 pub(super) fn is_number(cell: &str) -> bool {
-    quantity(cell).0 != [None; 2]
+    let (number, _) = split_unit(cell);
+    decimal(number, '.').or(decimal(number, ',')).is_some()
 }
 
-/// A number under each decimal mark, and the unit after it, if any.
-pub(super) fn quantity(cell: &str) -> (Readings, Option<Unit>) {
-    let digits = cell.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '/');
-    let suffix = Some(&cell[digits.len()..]).filter(|it| !it.is_empty());
+/// Splits `1.2 MB` into its number and its unit.
+pub(super) fn split_unit(cell: &str) -> (&str, Option<Unit>) {
+    let number = cell.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '/');
+    let suffix = Some(&cell[number.len()..]).filter(|it| !it.is_empty());
     let unit = suffix.and_then(|it| it.parse().ok());
-    let number = unit.map_or(cell, |_| digits.trim_end());
-    (['.', ','].map(|point| decimal(number, point)), unit)
+    (unit.map_or(cell, |_| number.trim_end()), unit)
 }
 
-fn decimal(text: &str, point: char) -> Option<f64> {
-    if text.bytes().all(|c| c.is_ascii_digit()) {
-        return text.parse().ok().filter(|it: &f64| it.is_finite());
+/// A number whose decimal mark is `point`.
+pub(super) fn decimal(text: &str, point: char) -> Option<f64> {
+    let parse = |text: &str| text.parse().ok().filter(|it: &f64| it.is_finite());
+    if text.chars().all(|c| c.is_ascii_digit()) {
+        return parse(text);
     }
     let is_separator = |c: char| c != point && ",. '’_\u{a0}\u{202f}\u{2009}".contains(c);
-    let whole = text.split(point).next()?;
+    let (whole, fraction) = text.split_at(text.find(point).unwrap_or(text.len()));
     // Digits are grouped in threes, or in twos before the last three, as in India.
     let groups = Vec::from_iter(whole.split(is_separator).map(str::len));
     let is_grouped = matches!(groups[..], [1..=3, 3] | [1..=3, 2..=3, .., 3]);
-    let is_sound = groups.len() == 1 || (is_grouped && !whole.starts_with('0'));
-    let plain = whole.replace(is_separator, "") + &text[whole.len()..].replace(point, ".");
-    plain
-        .parse()
-        .ok()
-        .filter(|it: &f64| is_sound && it.is_finite())
+    parse(&(whole.replace(is_separator, "") + &fraction.replace(point, ".")))
+        .filter(|_| groups.len() == 1 || (is_grouped && !whole.starts_with('0')))
 }
 
 /// The words of a name: `rxInOctets` and `rx_in_octets` have the same, and `/` is `per`.
 pub(super) fn words(name: &str) -> Vec<String> {
-    let (spaced, mut words) = (
-        name.replace('/', " per ").replace('%', " percent "),
-        Vec::new(),
-    );
-    for mut word in spaced.split(|c: char| !c.is_alphanumeric()) {
-        // A direction is often glued on, as in `rxkB`, `txerr` and `inbytes`.
-        let splits = [2, 3].map(|at| word.split_at_checked(at).unwrap_or_default());
-        let is_glued = |(way, rest): &(&str, &str)| {
-            among(way, "rx tx") || (among(way, "in out") && rest.parse::<Unit>().is_ok())
-        };
-        if let Some((way, rest)) = splits.into_iter().find(is_glued) {
-            words.push(way.to_owned());
-            word = rest;
-        }
-        while !word.is_empty() {
-            let mut capitals = word.match_indices(char::is_uppercase).map(|it| it.0);
-            let end = capitals.find(|&at| word[..at].ends_with(char::is_lowercase));
-            // The capital in `MiB` or `kBytes` does not start a word.
-            let end = end.filter(|_| word.parse::<Unit>().is_err());
-            let (first, rest) = word.split_at(end.unwrap_or(word.len()));
-            words.push(first.to_owned());
-            word = rest;
-        }
-    }
-    words
+    // A direction is often glued on, as in `rxkB`, `txerr` and `inbytes`.
+    const GLUED: &str = r"(?i)\b([rt]x)|\b(in|out)([kmg]i?b|bytes|octets|bits)";
+    // A capital starts a word, except in `kB` or `MiB`.
+    const WORD: &str = "(?:[kmg]|[kKMGT]i)B[a-z]*|[A-Z]*[^A-Z ]+|[A-Z]+";
+    static RULES: LazyLock<[Regex; 2]> =
+        LazyLock::new(|| [GLUED, WORD].map(|it| Regex::new(it).expect("it is a constant")));
+    let name = name.replace('/', " per ").replace('%', " percent ");
+    let name = name.replace(|c: char| !c.is_alphanumeric(), " ");
+    let name = RULES[0].replace_all(&name, "$1$2 $3");
+    Vec::from_iter(RULES[1].find_iter(&name).map(|it| it.as_str().to_owned()))
 }
 
 /// Whether a word of `name` is in `list`, with or without a plural's `s`.

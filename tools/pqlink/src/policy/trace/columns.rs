@@ -1,12 +1,11 @@
 //! Which columns hold bytes and errors, and in what units.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Options;
-use super::cells::{self, BYTE, Unit, among, is_number, mentions, quantity, unit_in, words};
+use super::cells::{self, BYTE, Unit, among, decimal, is_number, mentions, split_unit, unit_in};
+use super::{Options, series, time::Clock};
 use crate::ask::ask;
 use crate::input::excerpt;
 use crate::table::{Record, Table};
@@ -33,7 +32,11 @@ const OTHER: &str = "packet pkt pck pps frame message drop dropped discard index
 /// Words that call for a period or a multiple.
 const UNCLEAR: &str = "per rate irate speed bandwidth throughput avg average mean \
     k m kilo mega thousand million 1000 x1000";
-const MISSING: &str = " - -- – — nan -nan null none na n/a #n/a undefined u unkn";
+const NO_VALUE: &str = " - -- – — nan -nan null none na n/a #n/a undefined u unkn";
+
+/// Values are in fixed point, which keeps both fractions and every digit of a 64-bit counter.
+pub(super) const ONE: u128 = 1 << 32;
+pub(super) const MISSING: u128 = u128::MAX;
 
 pub(super) struct Column {
     index: usize,
@@ -41,141 +44,127 @@ pub(super) struct Column {
     /// An index into [`ROLES`].
     pub(super) role: usize,
     unit: Unit,
-    decimal_mark: Option<usize>,
+    /// The decimal marks that the sample allows.
+    marks: Vec<char>,
+    /// The milliseconds for which a rate holds.
+    step: u64,
     /// For a running total, the most that it rises in one step.
-    largest_rise: Option<f64>,
+    largest_rise: Option<u128>,
 }
 
 impl Column {
     /// Checks against the table's sample that the column is a running total, or that it is not.
-    ///
-    /// If `is_shared`, many rows have the time of the row before.
-    pub(super) fn survey(
-        &mut self,
-        table: &Table,
-        is_shared: bool,
-        options: &Options,
-    ) -> Result<()> {
-        let (label, is_rate) = (&self.label, self.unit.seconds.is_some());
-        if is_shared && (options.cumulative || is_rate) && !options.merge {
+    fn survey(&mut self, table: &Table, clock: &Clock, options: &Options) -> Result<()> {
+        let (label, place, is_rate) = (&self.label, self.index + 1, self.unit.seconds.is_some());
+        if clock.is_shared && (options.cumulative || is_rate) && !options.merge {
             bail!("{label} has many values at the same time, so it holds several series");
         }
-        let values = Vec::from_iter(table.sample.iter().filter_map(|it| self.read(it).ok()?));
-        let changes = values.windows(2).map(|pair| pair[1] - pair[0]);
-        let rises = changes.clone().filter(|&it| it > 0.0).count();
-        let falls = changes.clone().filter(|&it| it < 0.0).count();
+        let values = table.sample.iter().flat_map(|row| self.read(row));
+        let values = Vec::from_iter(values.filter(|&it| it != MISSING));
+        let rises = values.windows(2).filter(|it| it[1] > it[0]).count();
+        let falls = values.windows(2).filter(|it| it[1] < it[0]).count();
         let trend = format!("{label} has {rises} rises and {falls} falls");
-        let per_row = format!(
-            "if each row has its own count, give --per-row {}",
-            self.index + 1
-        );
+        let per_row = format!("if each row has its own count, give --per-row {place}");
         let is_this = |name: &String| table.column(name).ok() == Some(self.index);
+        // SNMP and Prometheus name their running totals so.
+        let is_named = label.contains("Octets") || label.contains("_total");
         if options.per_row.iter().any(is_this) {
             return Ok(());
         } else if options.cumulative {
             ensure!(!is_rate, "{label} is a rate, not a running total");
-            if falls >= 4 && 5 * falls >= 2 * rises {
-                bail!("{trend}, unlike one running total; {per_row}");
-            }
-            self.largest_rise = Some(changes.fold(0.0, f64::max));
-        } else if !is_rate {
-            // SNMP and Prometheus name their running totals so.
-            let is_named = label.contains("Octets") || label.contains("_total");
-            let is_steady = rises >= 8 + 20 * falls || (is_named && rises >= 2 + 3 * falls);
+            let is_total = falls < 4 || 5 * falls < 2 * rises;
+            ensure!(is_total, "{trend}, unlike one running total; {per_row}");
+            let rises = values.windows(2).map(|it| it[1].saturating_sub(it[0]));
+            self.largest_rise = Some(rises.max().unwrap_or(0));
+        } else if !is_rate && (rises >= 8 + 20 * falls || (is_named && rises >= 2 + 3 * falls)) {
             let cause = format!("{trend}, like a running total; {per_row}");
-            ensure!(!is_steady, ask(cause, ["--cumulative"]));
+            bail!(ask(cause, ["--cumulative"]));
         }
         Ok(())
     }
 
-    /// The cell in bytes or errors; for a rate, in each second.
-    pub(super) fn read(&self, row: &Record) -> Result<Option<f64>> {
+    /// The cell in bytes or errors; for a rate, in one step.
+    pub(super) fn read(&self, row: &Record) -> Result<u128> {
         let text = row.cell(self.index);
-        let read = || {
-            let (readings, own) = quantity(text);
-            ensure!(readings != [None; 2], "it is not a count");
-            let options = ["--decimal point", "--decimal comma"];
-            let number = cells::pick(readings, self.decimal_mark, options)?;
-            let Unit { bytes, seconds } = own.unwrap_or(self.unit);
-            let is_like = seconds.is_none() || self.unit.seconds.is_some();
-            ensure!(is_like, "it is a rate, unlike the cells above");
-            let value = number * bytes / seconds.or(self.unit.seconds).unwrap_or(1.0);
-            ensure!(value >= 0.0, "it is negative, as in a mirrored graph");
-            ensure!(value <= 2f64.powi(64), "it is above the limit of 2^64");
-            Ok(value)
-        };
         let place = || format!("line {}: {:?} in {}", row.line, excerpt(text), self.label);
-        let is_missing = !text.ends_with(char::is_numeric) && among(text, MISSING);
-        (!is_missing).then(read).transpose().with_context(place)
+        match !text.ends_with(char::is_numeric) && among(text, NO_VALUE) {
+            true => Ok(MISSING),
+            false => self.value(text).with_context(place),
+        }
     }
 
-    /// What `value` adds to a step of `millis`. `total` keeps a running total's previous value.
-    pub(super) fn count(&self, value: f64, total: &mut Option<f64>, millis: u64) -> f64 {
-        match (self.largest_rise, self.unit.seconds) {
-            _ if value.is_nan() => 0.0,
-            (None, None) => value,
-            (None, Some(_)) => value * millis as f64 / 1000.0,
-            (Some(largest), _) => {
-                // A total that fell has wrapped if that makes an ordinary step, and else was reset.
-                let rise = value - total.replace(value).unwrap_or(value);
-                let mut wraps = [32, 64].iter().map(|&bits| rise + 2f64.powi(bits));
-                let wrapped = wraps.find(|it| (value..=4.0 * largest).contains(it));
-                if rise >= 0.0 {
-                    rise
-                } else {
-                    wrapped.unwrap_or(value)
-                }
-            }
+    fn value(&self, text: &str) -> Result<u128> {
+        let (text, own) = split_unit(text);
+        let Unit { bytes, seconds } = own.unwrap_or(self.unit);
+        let is_like = seconds.is_none() || self.unit.seconds.is_some();
+        ensure!(is_like, "it is a rate, unlike the cells above");
+        let seconds = seconds.or(self.unit.seconds);
+        if let (Ok(exact), 1.0, None) = (text.parse::<u64>(), bytes, seconds) {
+            return Ok(u128::from(exact) * ONE);
         }
+        let readings = self.marks.iter().filter_map(|&mark| decimal(text, mark));
+        let number = cells::agreed(readings.collect(), ["--decimal point", "--decimal comma"])?;
+        let value = bytes * number.context("it is no count, or written in another way")?;
+        let value = seconds.map_or(value, |it| value / it * self.step as f64 / 1000.0);
+        ensure!(value >= 0.0, "it is negative, as in a mirrored graph");
+        ensure!(value <= 2f64.powi(64), "it is above the limit of 2^64");
+        let is_exact = self.largest_rise.is_none() || value <= 2f64.powi(53);
+        ensure!(is_exact, "a total above 2^53 must be in plain digits");
+        Ok((value * ONE as f64).round() as u128)
+    }
+
+    /// What `value` adds to its step. `total` keeps a running total's previous value.
+    pub(super) fn count(&self, value: u128, total: &mut Option<u128>) -> u128 {
+        let Some(largest) = self.largest_rise else {
+            return value;
+        };
+        let before = total.replace(value).unwrap_or(value);
+        // A total that fell has wrapped if that makes an ordinary step, and else was reset.
+        let wraps = [32, 64].map(|bits| (value + (ONE << bits)).saturating_sub(before));
+        let wrapped = wraps.iter().find(|it| (value..=4 * largest).contains(*it));
+        let rise = value.checked_sub(before);
+        rise.or(wrapped.copied()).unwrap_or(value)
     }
 }
 
-impl fmt::Display for Column {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} as {}", self.label, ROLES[self.role])?;
-        if self.unit.bytes != 1.0 {
-            write!(f, " times {}", self.unit.bytes)?;
-        }
-        self.unit
-            .seconds
-            .map_or(Ok(()), |it| write!(f, " every {it} s"))
-    }
-}
-
-/// The columns that are read beside the `time`, and those that are not.
-pub(super) fn find(
-    table: &Table,
-    time: &[usize],
-    options: &Options,
-) -> Result<(Vec<Column>, Vec<usize>)> {
-    let chosen = [
+/// The columns of each role: those that the options name, or else those that the header does.
+fn assign(table: &Table, clock: &Clock, options: &Options) -> Result<Vec<Vec<usize>>> {
+    let given = [
         &options.bytes,
         &options.crc_errors,
         &options.length_errors,
         &options.replays,
         &options.bad_tags,
     ];
-    let (mut columns, mut unused) = (Vec::new(), table.columns());
-    unused.retain(|index| !time.contains(index));
-    let mut free = unused.clone();
-    for name in chosen.into_iter().flatten() {
-        let index = table.column(name)?;
-        free.retain(|&other| other != index);
+    let find = |names: &Vec<String>| names.iter().map(|name| table.column(name)).collect();
+    let mut roles: Vec<Vec<usize>> = given.into_iter().map(find).collect::<Result<_>>()?;
+    let (mut free, named) = (table.columns(), roles.concat());
+    free.retain(|index| !named.contains(index) && !clock.columns.contains(index));
+    let is_numeric = |index| table.sample.iter().any(|row| is_number(row.cell(index)));
+    free.retain(|&index| is_numeric(index) || unit_in(&table.names[index]).is_some());
+    for (role, indices) in roles.iter_mut().enumerate().filter(|it| it.1.is_empty()) {
+        let candidates = free.iter().filter(|&&it| role_of(&table.names[it]) == role);
+        *indices = choose(table, candidates.copied().collect(), role)?;
     }
-    free.retain(|&index| {
-        let is_numeric = table.sample.iter().any(|row| is_number(row.cell(index)));
-        is_numeric || unit_in(&table.names[index]).is_some()
-    });
-    for (role, names) in chosen.iter().enumerate() {
-        let mut indices = Vec::from_iter(names.iter().flat_map(|name| table.column(name)));
-        if indices.is_empty() {
-            indices.extend(free.iter().filter(|&&it| role_of(&table.names[it]) == role));
-            indices = choose(table, &indices, role)?;
-        }
-        let fits = role > 0 || [0, 1, indices.len()].contains(&options.unit.len());
-        ensure!(fits, "give one --unit, or one for each column of bytes");
-        let mut units = options.unit.iter().copied().cycle();
-        for index in indices {
+    Ok(roles)
+}
+
+/// The columns that are read beside the time, and a sentence that accounts for every column.
+pub(super) fn find(
+    table: &Table,
+    clock: &Clock,
+    options: &Options,
+) -> Result<(Vec<Column>, String)> {
+    let (roles, mut unused) = (assign(table, clock, options)?, table.columns());
+    unused.retain(|index| !clock.columns.contains(index));
+    let fits = [0, 1, roles[0].len()].contains(&options.unit.len());
+    ensure!(fits, "give one --unit, or one for each column of bytes");
+
+    let (marks, step) = (marks(table, &roles.concat(), options), clock.step);
+    let mut reading = format!("reading {} as the time", table.list(&clock.columns));
+    let (mut columns, mut units) = (Vec::new(), options.unit.iter().copied().cycle());
+    for (role, indices) in roles.iter().enumerate() {
+        for &index in indices {
             let (label, seconds) = (table.list(&[index]), cells::period_in(&table.names[index]));
             ensure!(unused.contains(&index), "{label} cannot have two roles");
             unused.retain(|&other| other != index);
@@ -183,27 +172,44 @@ pub(super) fn find(
                 0 => units.next().map_or_else(|| unit_of(table, index), Ok)?,
                 _ => Unit { seconds, ..BYTE },
             };
+            reading += &format!(", {label} as {}", ROLES[role]);
+            reading.extend((unit.bytes != 1.0).then(|| format!(" times {}", unit.bytes)));
+            reading.extend(unit.seconds.map(|it| format!(" every {it} s")));
             columns.push(Column {
                 index,
                 label,
                 role,
                 unit,
-                decimal_mark: None,
+                marks: marks.clone(),
+                step,
                 largest_rise: None,
             });
         }
     }
-    let cells = |row| {
-        columns
-            .iter()
-            .map(move |it| quantity(Record::cell(row, it.index)).0)
+    for &index in &unused {
+        series::check(table, index, clock, options)?;
+    }
+    for column in &mut columns {
+        column.survey(table, clock, options)?;
+    }
+    reading.extend((!unused.is_empty()).then(|| format!("; ignoring {}", table.list(&unused))));
+    Ok((columns, reading))
+}
+
+/// The decimal marks that the cells of these columns allow.
+fn marks(table: &Table, indices: &[usize], options: &Options) -> Vec<char> {
+    let mut marks = match options.decimal.as_deref() {
+        Some(chosen) => vec![if chosen == "comma" { ',' } else { '.' }],
+        None => vec!['.', ','],
     };
-    let chose = options.decimal.as_ref().map(|it| it == "comma");
+    for row in &table.sample {
+        for &index in indices {
+            cells::narrow(&mut marks, |&it| decimal(split_unit(row.cell(index)).0, it));
+        }
+    }
     // Where the comma is the delimiter, it is seldom also the decimal mark.
-    let likely = (table.delimiter == b',').then_some(0);
-    let mark = cells::settle(chose, table.sample.iter().flat_map(cells)).or(likely);
-    columns.iter_mut().for_each(|it| it.decimal_mark = mark);
-    Ok((columns, unused))
+    marks.truncate(if table.delimiter == b',' { 1 } else { 2 });
+    marks
 }
 
 fn role_of(name: &str) -> usize {
@@ -221,11 +227,8 @@ fn role_of(name: &str) -> usize {
 
 /// The unit that a column's name or cells state.
 fn stated_unit(table: &Table, index: usize) -> Option<Unit> {
-    let own = table
-        .sample
-        .iter()
-        .take(200)
-        .find_map(|it| quantity(it.cell(index)).1);
+    let mut cells = table.sample.iter().take(200).map(|row| row.cell(index));
+    let own = cells.find_map(|cell| split_unit(cell).1);
     let named = unit_in(&table.names[index]).or(own.map(|_| BYTE))?;
     let seconds = named.seconds.or(own.and_then(|it| it.seconds));
     Some(Unit { seconds, ..named })
@@ -237,7 +240,8 @@ fn unit_of(table: &Table, index: usize) -> Result<Unit> {
     // CloudWatch and others have a column of text that gives the unit of the values.
     let beside = table.sample[0].cells.iter().filter(|it| !is_number(it));
     let mut titles = table.titles.iter().flat_map(|row| &row.cells).chain(beside);
-    let title = titles.find(|it| unit.is_none() && unit_in(it).is_some_and(|it| it != BYTE));
+    let is_other = |it: &str| mentions(it, "packet") || unit_in(it).is_some_and(|it| it != BYTE);
+    let title = titles.find(|it| unit.is_none() && is_other(it));
     let is_unclear = mentions(name, UNCLEAR) && unit.is_none_or(|it| it.seconds.is_none());
     if let Some(doubt) = title.or(is_unclear.then_some(name)).map(|it| excerpt(it)) {
         let cause = format!("{doubt:?} leaves the unit of column {} in doubt", index + 1);
@@ -247,63 +251,62 @@ fn unit_of(table: &Table, index: usize) -> Result<Unit> {
 }
 
 /// The columns of the one quantity that the `candidates` offer for a role.
-fn choose(table: &Table, candidates: &[usize], role: usize) -> Result<Vec<usize>> {
+fn choose(table: &Table, candidates: Vec<usize>, role: usize) -> Result<Vec<usize>> {
     // Columns are of one quantity if their names differ only in direction.
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for &index in candidates {
-        let (name, mut subject) = (&table.names[index], words(&table.names[index]));
-        subject
-            .retain(|it| !among(it, &WAYS.join(" ")) && !among(it, PLAIN) && unit_in(it).is_none());
+    let (mut groups, mut has_unknown) = (BTreeMap::<_, Vec<_>>::new(), false);
+    let plain = format!("{PLAIN} {}", WAYS.join(" "));
+    for &index in &candidates {
+        let (name, mut subject) = (&table.names[index], cells::words(&table.names[index]));
+        subject.retain(|it| !among(it, &plain) && unit_in(it).is_none());
         let is_rate = stated_unit(table, index).map(|it| it.seconds.is_some());
         let way = WAYS.iter().position(|way| mentions(name, way));
         let is_row_number = name.is_empty() && !table.header.is_empty();
-        if role > 0 || !(mentions(name, OTHER) || is_row_number) {
-            groups
-                .entry((subject, is_rate))
-                .or_default()
-                .push((way, index));
+        if role == 0 && (mentions(name, OTHER) || is_row_number) {
+            continue;
         }
-    }
-    let (mut sound, mut rivals) = (Vec::new(), Vec::new());
-    for ((subject, is_rate), group) in &groups {
         // Without a unit, a direction is traffic only alone or beside a name such as `eth0`.
         let is_link = |it: &String| it.ends_with(char::is_numeric) || among(it, "wan lan link");
-        let is_link = subject.iter().all(is_link);
-        let has_way = group[0].0.is_some() && (is_link || is_rate.is_some());
-        let is_named = *is_rate == Some(true) || mentions(&table.names[group[0].1], "bytes octets");
-        let is_traffic = role > 0 || subject.is_empty() || has_way || is_named;
-        if is_traffic || is_rate.is_some() {
-            rivals.push(is_rate);
-        }
-        let is_evident = is_traffic && (role > 0 || is_rate.is_some() || groups.len() == 1);
-        if is_evident || candidates.len() == 1 {
-            sound.extend(whole(group).map(|columns| (is_rate, columns)));
+        let has_way = way.is_some() && (is_rate.is_some() || subject.iter().all(is_link));
+        let is_plain = role > 0 || subject.is_empty() || has_way || candidates.len() == 1;
+        if is_plain || is_rate.is_some() {
+            let is_traffic = is_plain || is_rate == Some(true) || mentions(name, "bytes octets");
+            let group = groups.entry((is_rate, subject, is_traffic)).or_default();
+            group.push((way, index));
+        } else {
+            has_unknown = true;
         }
     }
-    if (sound.len() == 1 && rivals.len() <= 1) || (role > 0 && candidates.is_empty()) {
-        return Ok(sound.pop().map_or(Vec::new(), |it| it.1));
+    let mut options = Vec::new();
+    for (&(is_rate, _, is_traffic), group) in &groups {
+        // Without a unit, a name is too loose to be preferred to another column.
+        let is_clear = is_traffic && (is_rate.is_some() || (groups.len() == 1 && !has_unknown));
+        // One of two like quantities may be half of the traffic, so it is not advised.
+        let is_only = groups.keys().filter(|other| other.0 == is_rate).count() == 1;
+        match whole(group.clone()).filter(|_| role > 0 || (is_clear && is_only)) {
+            Some(columns) if groups.len() == 1 => return Ok(columns),
+            Some(columns) => {
+                let places = Vec::from_iter(columns.iter().map(|it| (it + 1).to_string()));
+                options.push(format!("--{} {}", ROLES[role], places.join(",")));
+            }
+            None => {}
+        }
     }
-    // One of two like quantities may be half of the traffic, so it is not advised.
-    sound.retain(|it| role > 0 || rivals.iter().filter(|&&kind| kind == it.0).count() == 1);
-    let mut options = Vec::from_iter(sound.iter().map(|(_, columns)| {
-        let numbers = Vec::from_iter(columns.iter().map(|it| (it + 1).to_string()));
-        format!("--{} {}", ROLES[role], numbers.join(","))
-    }));
     let unit = if role == 0 { " --unit UNIT" } else { "" };
     options.push(format!("--{} COLUMNS{unit}", ROLES[role]));
-    let (role, all) = (ROLES[role], table.list(&table.columns()));
-    bail!(ask(format!("which of {all} are the {role}?"), options))
+    let (all, name) = (table.list(&table.columns()), ROLES[role]);
+    let question = ask(format!("which of {all} are the {name}?"), options);
+    ensure!(role > 0 && groups.is_empty(), question);
+    Ok(Vec::new())
 }
 
 /// The columns, each given with its place in [`WAYS`], that count everything once.
-fn whole(group: &[(Option<usize>, usize)]) -> Option<Vec<usize>> {
-    let mut sorted = group.to_vec();
-    sorted.sort();
-    match sorted[..] {
+fn whole(mut group: Vec<(Option<usize>, usize)>) -> Option<Vec<usize>> {
+    group.sort();
+    match group[..] {
         [(_, only)]
         | [(Some(0 | 1), _), (Some(2), only)]
         | [(Some(0), _), (Some(1), _), (Some(2), only)] => Some(vec![only]),
-        [(Some(0), _), (Some(1), _)] => Some(group.iter().map(|it| it.1).collect()),
+        [(Some(0), one), (Some(1), other)] => Some(vec![one.min(other), one.max(other)]),
         _ => None,
     }
 }

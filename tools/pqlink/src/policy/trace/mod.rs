@@ -11,13 +11,13 @@ mod spool;
 mod tests;
 mod time;
 
-use std::io::Read;
+use std::io::{BufWriter, Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::table::{Record, Table};
 use cells::{Unit, is_number};
-use columns::Column;
+use columns::{Column, MISSING, ONE};
 use spool::Spool;
 use time::Clock;
 
@@ -70,7 +70,7 @@ pub(crate) struct Options {
 }
 
 /// What was counted in the step that ends at `time`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Row {
     /// Milliseconds since 1970. It never decreases.
     pub(crate) time: u64,
@@ -105,11 +105,14 @@ impl Trace {
         let is_wanted = |row: &Record| wanted.iter().all(|it| row.cell(it.0) == it.1);
         table.sample.retain(is_wanted);
         ensure!(!table.sample.is_empty(), "no row is of that --series");
-        let clock = Clock::find(&table, options)?;
         let mut skipped = table.titles.len();
-        let mut trace = Self::plan(&mut table, &clock, options)?;
+        let clock = Clock::find(&mut table, options)?;
+        let (columns, reading) = columns::find(&table, &clock, options)?;
 
-        let (mut footer, mut previous, mut strays, mut gaps) = (None, None, 0, 0);
+        let file = BufWriter::new(tempfile::tempfile().context("cannot make a temporary file")?);
+        let (width, rows) = (1 + columns.len(), 0);
+        let mut spool = Spool { file, width, rows };
+        let (mut footer, mut previous, mut count, mut strays, mut gaps) = (None, None, 0, 0, 0);
         for record in records {
             let row = record?;
             let (line, time) = (row.line, clock.read(&row));
@@ -119,8 +122,8 @@ impl Trace {
                 continue;
             }
             // A row with a word for its time is a summary, but only at the end of the file.
-            let is_word = row.cells.len() == 1 || !clock.text(&row).starts_with(char::is_numeric);
-            if time.is_err() && is_word {
+            let is_word = || !clock.text(&row).starts_with(char::is_numeric);
+            if time.is_err() && (row.cells.len() == 1 || is_word()) {
                 (footer, skipped) = (footer.or(time.err()), skipped + 1);
                 continue;
             }
@@ -128,109 +131,65 @@ impl Trace {
             table.check_width(&row)?;
             // The end of summer time repeats an hour, and a collector may deliver a row late.
             let before = previous.replace(time).unwrap_or(time);
-            if time != before && (time < before) != trace.newest_first {
+            if time != before && (time < before) != clock.newest_first {
                 strays += 1;
-                let is_rare = strays <= 1 + trace.row_count.max(table.sample.len() as u64) / 100;
-                if !is_rare || time.abs_diff(before) > trace.step.max(time::HOUR) {
+                let is_rare = strays <= 1 + table.sample.len().max(count) / 100;
+                if !is_rare || time.abs_diff(before) > clock.step.max(time::HOUR) {
                     bail!("line {line}: the rows are out of order, or another series begins");
                 }
             }
-            gaps += trace.push(time, &row)?;
+            let values = columns.iter().map(|column| column.read(&row));
+            let values = values.collect::<Result<Vec<_>>>()?;
+            let missing = values.iter().filter(|&&it| it == MISSING).count();
+            (count, gaps) = (count + 1, gaps + missing);
+            if missing < values.len() {
+                spool.rows += 1;
+                for number in [time.into()].iter().chain(&values) {
+                    spool.file.write_all(&number.to_le_bytes())?;
+                }
+            }
         }
-        trace.spool.flush()?;
-        trace.note(
-            skipped as u64,
-            "titles, comments, summaries or other series' rows are skipped",
-        );
-        trace.note(gaps, "values are missing");
-        trace.note(
-            strays,
-            "rows step back in time, and count at the latest seen",
-        );
-        Ok(trace)
-    }
-
-    /// Decides from the table's sample how its rows are read.
-    fn plan(table: &mut Table, clock: &Clock, options: &Options) -> Result<Self> {
-        // A remark below the data can state a unit as well as one above it.
-        let remarks = table.sample.extract_if(.., |row| clock.read(row).is_err());
-        table.titles.extend(remarks);
-        let (step, newest_first, is_shared) = clock.pace(&table.sample)?;
-        if newest_first {
-            table.sample.reverse();
-        }
-        let (mut columns, unused) = columns::find(table, &clock.columns, options)?;
-        for &index in &unused {
-            series::check(table, index, clock, options)?;
-        }
-        for column in &mut columns {
-            column.survey(table, is_shared, options)?;
-        }
-        let mut reading = format!("reading {} as the time", table.list(&clock.columns));
-        reading.extend(columns.iter().map(|column| format!(", {column}")));
-        if !unused.is_empty() {
-            reading += &format!("; ignoring {}", table.list(&unused));
-        }
-        let spool = Spool::new(1 + columns.len()).context("cannot make a temporary file")?;
+        spool.file.flush()?;
+        let notes = [
+            (skipped, "titles, remarks or other series' rows are skipped"),
+            (gaps, "values are missing"),
+            (strays, "rows step back, and count at the latest time seen"),
+        ];
+        let notes = notes.iter().filter(|(count, _)| *count > 0);
+        let notes = notes.map(|(count, what)| format!("note: {count} {what}"));
         Ok(Self {
             spool,
             columns,
-            newest_first,
-            row_count: 0,
-            step,
-            notes: vec![reading],
+            newest_first: clock.newest_first,
+            row_count: count as u64,
+            step: clock.step,
+            notes: [reading].into_iter().chain(notes).collect(),
         })
-    }
-
-    /// Stores a row, and returns how many of its values are missing.
-    fn push(&mut self, time: u64, row: &Record) -> Result<u64> {
-        let mut values = vec![time as f64];
-        for column in &self.columns {
-            values.push(column.read(row)?.unwrap_or(f64::NAN));
-        }
-        self.row_count += 1;
-        let missing = values.iter().filter(|it| it.is_nan()).count();
-        if missing < self.columns.len() {
-            self.spool.push(&values)?;
-        }
-        Ok(missing as u64)
-    }
-
-    fn note(&mut self, count: u64, what: &str) {
-        if count > 0 {
-            self.notes.push(format!("note: {count} {what}"));
-        }
     }
 
     /// The rows that have values, oldest first.
     pub(crate) fn rows(&self) -> impl Iterator<Item = Result<Row>> {
-        let (mut time, mut totals) = (0, vec![None; self.columns.len()]);
+        let (mut row, mut totals) = (Row::default(), vec![None; self.columns.len()]);
         self.spool.read(self.newest_first).map(move |values| {
-            let (values, mut sums) = (values?, [0.0; 5]);
-            time = time.max(values[0] as u64);
-            for ((column, total), &value) in self.columns.iter().zip(&mut totals).zip(&values[1..])
-            {
-                sums[column.role] += column.count(value, total, self.step);
+            let (values, mut sums) = (values?, [0; 5]);
+            let columns = self.columns.iter().enumerate();
+            for (at, column) in columns.filter(|(at, _)| values[1 + at] != MISSING) {
+                sums[column.role] += column.count(values[1 + at], &mut totals[at]);
             }
-            let [bytes, errors @ ..] = sums.map(|sum| sum.round() as u64);
-            Ok(Row {
-                time,
-                bytes,
-                errors,
-            })
+            let round = |sum| u64::try_from((sum + ONE / 2) / ONE).unwrap_or(u64::MAX);
+            let [bytes, errors @ ..] = sums.map(round);
+            (row.time, row.bytes, row.errors) = (row.time.max(values[0] as u64), bytes, errors);
+            Ok(row)
         })
     }
 }
 
 /// Whether a row holds a number and a time, even a time in a form that is not known.
 fn is_data(row: &Record) -> bool {
-    let is_clock = |it: &str| it.contains(':') && it.contains(char::is_numeric);
-    let is_timelike =
-        |it: &str| it.starts_with(char::is_numeric) || is_clock(it) || time::is_date(it);
-    let mut values = row
-        .cells
-        .iter()
-        .filter(|it| is_number(it) || is_timelike(it));
+    let is_value = |it: &&String| {
+        let is_clock = it.contains(':') && it.contains(char::is_numeric);
+        it.starts_with(char::is_numeric) || is_clock || is_number(it) || time::is_date(it)
+    };
     let has_number = row.cells.iter().any(|cell| is_number(cell));
-    has_number && values.nth(1).is_some() && !row.cell(0).starts_with("# ")
+    has_number && row.cells.iter().filter(is_value).count() > 1 && !row.cell(0).starts_with("# ")
 }

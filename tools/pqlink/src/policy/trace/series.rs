@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::Options;
 use super::cells::{is_number, mentions, seconds};
-use super::time::Clock;
+use super::{Options, time::Clock};
 use crate::ask::{ask, quote};
-use crate::table::Table;
+use crate::table::{Record, Table};
 
 /// Names of the columns that monitoring tools tell series apart by.
 const KEYS: &str = "iface interface if itemid host hostname device instance series metric";
@@ -20,14 +19,10 @@ pub(super) fn check(table: &Table, index: usize, clock: &Clock, options: &Option
     if !(2..=rows.len() / 2).contains(&values.len()) {
         return Ok(());
     }
-    let (mut changes, mut stalls) = (0, 0);
-    for pair in rows
-        .windows(2)
-        .filter(|it| it[0].cell(index) != it[1].cell(index))
-    {
-        changes += 1;
-        stalls += usize::from(clock.read(&pair[1])? <= clock.read(&pair[0])?);
-    }
+    let differs = |pair: &&[Record]| pair[0].cell(index) != pair[1].cell(index);
+    let stalls = |pair: &&[Record]| clock.read(&pair[1]).ok() <= clock.read(&pair[0]).ok();
+    let changes = rows.windows(2).filter(differs).count();
+    let stalls = rows.windows(2).filter(differs).filter(stalls).count();
     // The name of a series changes where time does not go on, or else on every row.
     let takes_turns = changes == rows.len() - 1 && !is_number(rows[0].cell(index));
     let is_key = mentions(&table.names[index], KEYS) || 2 * stalls >= changes || takes_turns;

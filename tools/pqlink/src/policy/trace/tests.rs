@@ -211,6 +211,8 @@ fn columns_in_doubt_are_settled_by_options() {
     let titled = format!("Label,bits per second\n{}", minutes("in", "8"));
     assert_refused(&titled, "", "--unit");
     assert_refused(&minutes("in,out", "8,-8"), "", "negative");
+    assert_refused(&minutes("rx_util,tx_util", "8,8"), "", "--bytes");
+    assert_refused(&minutes("value,field", "8,packets_in"), "", "packets_in");
 }
 
 #[test]
@@ -259,6 +261,15 @@ fn each_running_total_wraps_or_resets_by_itself() {
     let mixed = "time,bytes,errors\n1,10,3\n2,30,3\n";
     let row = rows(mixed, "--cumulative --per-row errors").unwrap()[1];
     assert_eq!((row.bytes, row.errors[0]), (20, 3));
+}
+
+#[test]
+fn a_total_near_its_limit_keeps_every_digit() {
+    let total = |row: u64| (u64::MAX - 250).wrapping_add(101 * row);
+    let lines = (0..5).map(|row| format!("{row},{}\n", total(row)));
+    let read = rows(&String::from_iter(lines), "--cumulative").unwrap();
+    assert!(read.iter().map(|it| it.bytes).eq([0, 101, 101, 101, 101]));
+    assert_refused("1,1.8e19\n2,1.81e19\n", "--cumulative", "plain digits");
 }
 
 #[test]

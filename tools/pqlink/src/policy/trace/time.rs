@@ -1,246 +1,230 @@
 //! The column of times, read as milliseconds since 1970 in UTC.
 
-use anyhow::{Context, Result, ensure};
-use jiff::civil::{Date, Time};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::civil::Date;
 use jiff::fmt::strtime::{self, BrokenDownTime};
 
 use super::Options;
-use super::cells::{Readings, is_number, mentions, pick, quantity, seconds, settle, words};
+use super::cells::{agreed, decimal, is_number, mentions, narrow, seconds, words};
 use crate::ask::ask;
 use crate::input::excerpt;
 use crate::table::{Record, Table};
 
 pub(super) const HOUR: u64 = 3_600_000;
-const EPOCH: Date = Date::constant(1970, 1, 1);
-const ORDERS: [&str; 2] = ["--dates month-first", "--dates day-first"];
-/// The formats of dates in each of those orders, and those that have only one reading.
-const ORDERED: [&str; 2] = ["%m/%d/%Y|%m/%d/%y|%m-%d-%Y", "%d/%m/%Y|%d/%m/%y|%d-%m-%Y"];
+const DAY: u64 = 24 * HOUR;
+const MONTH_FIRST: &str = "%m/%d/%Y|%m/%d/%y|%m-%d-%Y";
+const DAY_FIRST: &str = "%d/%m/%Y|%d/%m/%y|%d-%m-%Y";
 const CERTAIN: &str = "%Y-%m-%d|%Y/%m/%d|%Y.%m.%d|%d.%m.%Y|%d.%m.%y|%d %b %Y|%d %B %Y|%d-%b-%Y|\
-    %d-%b-%y|%b %d, %Y|%B %d, %Y|%b %d %Y|%a, %d %b %Y|%A, %B %d, %Y|%Y%m%d";
+    %d-%b-%y|%b %d, %Y|%B %d, %Y|%b %d %Y|%a, %d %b %Y|%A, %B %d, %Y|\
+    %Y%m%d|%Y%m%d%H%M|%Y%m%d%H%M%S";
 
 pub(super) fn names_time(name: &str) -> bool {
     const NAMES: &str = "time timestamp date datetime unix unixtime epoch t utc clock";
     mentions(name, NAMES)
 }
 
-fn is_unix(cell: &str) -> bool {
-    number(cell, None).is_some_and(|millis| (4e11..4e12).contains(&millis))
-}
-
 pub(super) fn is_date(cell: &str) -> bool {
-    written(cell) != [None; 2] && !is_number(cell)
+    cell.contains(char::is_numeric) && !is_number(cell) && !dates(cell, None).is_empty()
 }
 
+#[derive(Default)]
 pub(super) struct Clock {
     /// The time, or the date and then the time of day.
     pub(super) columns: Vec<usize>,
-    /// A strftime format or a unit; none for the usual forms.
+    /// What `--time-format` gave, or the unit of a column of numbers.
     format: Option<String>,
-    order: Option<usize>,
+    /// Otherwise, the formats of a date that the sample allows.
+    dates: Vec<&'static str>,
+    /// The median time between rows.
+    pub(super) step: u64,
+    pub(super) newest_first: bool,
+    /// Whether many rows have the time of the row before.
+    pub(super) is_shared: bool,
 }
 
 impl Clock {
-    pub(super) fn find(table: &Table, options: &Options) -> Result<Self> {
-        let (row, names) = (&table.sample[0], &table.names);
+    /// Leaves only rows with a time in the table's sample, oldest first.
+    pub(super) fn find(table: &mut Table, options: &Options) -> Result<Self> {
+        let (row, names, mut clock) = (&table.sample[0], &table.names, Self::default());
         let find = |test: &dyn Fn(&str, &str) -> bool| {
             (0..names.len()).find(|&index| test(&names[index], row.cell(index)))
         };
-        let found = find(&|name, cell| names_time(name) && (is_date(cell) || is_unix(cell)))
+        let found = find(&|name, it| names_time(name) && (is_date(it) || unix_unit(it).is_some()))
             .or(find(&|_, cell| is_date(cell)))
             .or(find(&|name, _| names_time(name)))
             .or(find(&|_, cell| !cell.is_empty()));
         let named = options.time.iter().map(|name| table.column(name));
-        let mut columns: Vec<_> = named.collect::<Result<_>>()?;
-        if columns.is_empty() {
-            columns.push(found.unwrap_or(0));
+        clock.columns = named.collect::<Result<_>>()?;
+        if clock.columns.is_empty() {
+            clock.columns.push(found.unwrap_or(0));
         }
-        let (first, mut format) = (row.cell(columns[0]), options.time_format.clone());
-        let is_day = !first.contains(':') && written(first) != [None; 2];
-        if is_day && columns.len() == 1 {
-            columns.extend(find(&|_, it| it.contains(':') && time_of_day(it).is_some()));
-        } else if format.is_none() && is_number(first) {
-            format = unit_of(table, columns[0])?;
+        let (first, order) = (clock.text(row), options.dates.as_deref());
+        (clock.format, clock.dates) = (options.time_format.clone(), dates(&first, order));
+        if clock.dates.is_empty() && clock.format.is_none() && is_number(&first) {
+            clock.format = Some(unit_of(table, clock.columns[0])?);
+        } else if !clock.dates.is_empty() && !first.contains(':') && clock.columns.len() == 1 {
+            let time = find(&|_, cell| cell.contains(':') && time_of_day(cell).is_some());
+            clock.columns.extend(time);
         }
-        let mut clock = Self {
-            columns,
-            format,
-            order: None,
+        clock.settle_dates(&table.sample);
+        clock.read(row)?;
+
+        // A remark below the data can state a unit as well as one above it.
+        let remarks = table.sample.extract_if(.., |row| clock.read(row).is_err());
+        table.titles.extend(remarks);
+        clock.measure(&table.sample)?;
+        if clock.newest_first {
+            table.sample.reverse();
+        }
+        Ok(clock)
+    }
+
+    fn settle_dates(&mut self, rows: &[Record]) {
+        let texts = Vec::from_iter(rows.iter().map(|row| self.text(row)));
+        for text in &texts {
+            narrow(&mut self.dates, |format| written(format, text));
+        }
+        // With day and month the wrong way round, every midnight is a jump of a month.
+        let jump = |format: &&str| {
+            let times = Vec::from_iter(texts.iter().filter_map(|text| written(format, text)));
+            let steps = times.windows(2).map(|it| (it[1] - it[0]).abs() as u64);
+            steps.max().unwrap_or(0)
         };
-        let times = Vec::from_iter(table.sample.iter().map(|row| clock.readings(row)));
-        // Read the wrong way round, every midnight is a jump of a month.
-        let days = [0, 1].map(|order| {
-            let steps = times
-                .windows(2)
-                .filter_map(|it| Some(it[1][order]? - it[0][order]?));
-            steps.map(f64::abs).fold(0.0, f64::max) as u64 / (24 * HOUR)
-        });
-        let likely = (0..2).find(|&order| days[order] == 0 && days[1 - order] >= 27);
-        let chose = options.dates.as_ref().map(|it| it == "day-first");
-        clock.order = settle(chose, times.into_iter()).or(likely);
-        clock.read(row).map(|_| clock)
+        if self.dates.len() > 1 && self.dates.iter().any(|format| jump(format) < DAY) {
+            self.dates.retain(|format| jump(format) < 27 * DAY);
+        }
+    }
+
+    fn measure(&mut self, rows: &[Record]) -> Result<()> {
+        let mut times = Vec::from_iter(rows.iter().flat_map(|row| self.read(row)));
+        times.dedup();
+        ensure!(times.len() > 1, "it needs two rows with different times");
+        let mut steps = Vec::from_iter(times.windows(2).map(|it| it[0].abs_diff(it[1])));
+        steps.sort_unstable();
+        // Three digits are kept, so that a collector's jitter does not lengthen the step.
+        let median = steps[(steps.len() - 1) / 2];
+        self.step = median - median % 10u64.pow(median.ilog10().saturating_sub(2));
+        ensure!(self.step <= 31 * DAY, "its rows are over 31 days apart");
+        self.newest_first = 2 * times.windows(2).filter(|it| it[1] < it[0]).count() > steps.len();
+        self.is_shared = 3 * times.len() < 2 * rows.len();
+        Ok(())
     }
 
     pub(super) fn text(&self, row: &Record) -> String {
         Vec::from_iter(self.columns.iter().map(|&index| row.cell(index))).join(" ")
     }
 
-    fn readings(&self, row: &Record) -> Readings {
-        let text = self.text(row);
-        match self.format.as_deref() {
-            Some(format) if format.contains('%') => [formatted(format, &text); 2],
-            Some("spreadsheet") => [number(&text, seconds("day")).and_then(from_1900); 2],
-            Some(unit) => [seconds(unit).and_then(|unit| number(&text, Some(unit))); 2],
-            None if text.len() == 8 && written(&text) != [None; 2] => written(&text),
-            None => number(&text, None).map_or_else(|| written(&text), |time| [Some(time); 2]),
-        }
-    }
-
     pub(super) fn read(&self, row: &Record) -> Result<u64> {
-        let time = match self.readings(row) {
-            [None, None] => Err(ask(
-                "it is not a time in a known form",
-                ["--time-format FORMAT"],
-            )),
-            readings => pick(readings, self.order, ORDERS),
+        let text = self.text(row);
+        let place = || format!("line {}: {:?}", row.line, excerpt(&text));
+        let readings = match &self.format {
+            Some(format) => Vec::from_iter(formatted(format, &text)),
+            None => Vec::from_iter(self.dates.iter().filter_map(|it| written(it, &text))),
         };
-        let place = || format!("line {}: {:?}", row.line, excerpt(&self.text(row)));
-        Ok(time.with_context(place)? as u64)
-    }
-
-    /// The median step between `rows`, whether the newest is first, and whether many share a time.
-    pub(super) fn pace(&self, rows: &[Record]) -> Result<(u64, bool, bool)> {
-        let mut times = Vec::from_iter(rows.iter().flat_map(|row| self.read(row)));
-        times.dedup();
-        let back = times.windows(2).filter(|it| it[1] < it[0]).count();
-        let mut steps = Vec::from_iter(times.windows(2).map(|it| it[0].abs_diff(it[1])));
-        ensure!(
-            !steps.is_empty(),
-            "a series needs two rows with different times"
-        );
-        steps.sort_unstable();
-        // Three digits are kept, so that a collector's jitter does not lengthen the step.
-        let median = steps[(steps.len() - 1) / 2];
-        let step = median - median % 10u64.pow(median.ilog10().saturating_sub(2));
-        ensure!(step <= 31 * 24 * HOUR, "its rows are over 31 days apart");
-        Ok((
-            step,
-            2 * back > steps.len(),
-            3 * times.len() < 2 * rows.len(),
-        ))
+        let time = agreed(readings, ["--dates month-first", "--dates day-first"]);
+        let time = time.with_context(place)?.filter(|&it| it >= 0.0);
+        let unknown = || ask("it is not a time in a known form", ["--time-format FORMAT"]);
+        Ok(time.ok_or_else(unknown).with_context(place)? as u64)
     }
 }
 
-/// The unit that the name of a column of numbers states. Without one, they must be plainly seconds.
-fn unit_of(table: &Table, index: usize) -> Result<Option<String>> {
+/// The unit that makes a number a Unix time between 1982 and 2096.
+fn unix_unit(cell: &str) -> Option<String> {
+    let fits = |unit: &&str| formatted(unit, cell).is_some_and(|it| (4e11..4e12).contains(&it));
+    Some(["s", "ms", "us", "ns"].into_iter().find(fits)?.into())
+}
+
+/// The unit that the name or the size of numbers shows. Otherwise they must be plainly seconds.
+fn unit_of(table: &Table, index: usize) -> Result<String> {
     let (name, row) = (&table.names[index], &table.sample[0]);
-    let unit = words(name).into_iter().rfind(|it| seconds(it).is_some());
-    if unit.is_some() || is_unix(row.cell(index)) {
+    let stated = words(name).into_iter().rfind(|it| seconds(it).is_some());
+    if let Some(unit) = stated.or(unix_unit(row.cell(index))) {
         return Ok(unit);
     }
-    let values = table
-        .sample
-        .iter()
-        .filter_map(|it| number(it.cell(index), Some(1e-3)));
-    let first = values.clone().next().unwrap_or(0.0);
-    let step = values
-        .map(|it| (it - first).abs())
-        .find(|&it| it > 0.0)
-        .unwrap_or(0.0);
+    let value = |row: &Record| formatted("ms", row.cell(index));
+    let (first, values) = (value(row).unwrap_or(0.0), table.sample.iter());
+    let second = values.filter_map(value).find(|&it| it != first);
+    let step = second.map_or(0.0, |it| (it - first).abs());
     let is_id = mentions(name, "tick up uptime id itemid index no n row sample")
-        || (!names_time(name) && row.cells.iter().any(|it| is_unix(it)));
-    let is_days = (30_000.0..60_000.0).contains(&first) && step <= 1.0;
-    let is_millis = step >= 1000.0 && (step % 1000.0 == 0.0 || step % 60.0 != 0.0);
-    let cause = format!(
-        "{} may be an id, ticks, milliseconds or day numbers",
-        table.list(&[index])
-    );
-    let options = ["--time-format UNIT", "--time COLUMN"].into_iter();
-    ensure!(
-        !is_days,
-        ask(cause, ["--time-format spreadsheet", "--time-format s"])
-    );
-    ensure!(
-        !is_id && !is_millis,
-        ask(cause, options.take(1 + usize::from(is_id)))
-    );
-    Ok(None)
+        || (!names_time(name) && row.cells.iter().any(|it| unix_unit(it).is_some()));
+    let options: &[_] = if (30_000.0..60_000.0).contains(&first) && step <= 1.0 {
+        &["--time-format spreadsheet", "--time-format s"]
+    } else if is_id || (step >= 1000.0 && (step % 1000.0 == 0.0 || step % 60.0 != 0.0)) {
+        &["--time-format UNIT", "--time COLUMN"]
+    } else {
+        return Ok("s".into());
+    };
+    let column = table.list(&[index]);
+    let cause = format!("{column} may be an id, ticks, milliseconds or day numbers");
+    bail!(ask(cause, options))
 }
 
-/// A spreadsheet counts days from 1900, to the second. Its day 25,569 is 1 January 1970.
-fn from_1900(millis: f64) -> Option<f64> {
-    Some((millis / 1000.0 - 25_569.0 * 86_400.0).round() * 1000.0).filter(|&it| it >= 0.0)
-}
-
-fn number(cell: &str, unit: Option<f64>) -> Option<f64> {
-    if unit.is_none() && matches!(cell.len(), 12 | 14) && cell.starts_with("20") {
-        return formatted(&"%Y%m%d%H%M%S"[..cell.len() - 2], cell);
-    }
-    let ([point, comma], size) = quantity(cell);
-    let number = point.or(comma).filter(|&it| it >= 0.0 && size.is_none())?;
-    // A spreadsheet shows a Unix time as 1.44105E+09, and saves what it shows.
-    let is_rounded = cell.find(['e', 'E']).is_some_and(|digits| digits < 11) && number >= 1e9;
-    // 10^11 seconds is the year 5138, and 10^11 milliseconds is 1973: so the size gives the unit.
-    let units = unit.map_or([1.0, 1e-3, 1e-6, 1e-9], |unit| [unit; 4]);
-    let unit = units.iter().find(|&it| number * it < 1e11 && !is_rounded)?;
-    Some((number * unit * 1000.0).round())
-}
-
-/// Text after the format is ignored, and what the format lacks comes from 1 January 1970.
+/// Reads a time as `--time-format` would. Text after a strftime format is ignored.
 fn formatted(format: &str, text: &str) -> Option<f64> {
-    let (mut parsed, _) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    if format.contains('%') {
+        return millis(BrokenDownTime::parse_prefix(format, text).ok()?.0);
+    }
+    let number = decimal(text, '.').or_else(|| decimal(text, ','))?;
+    let time = match format {
+        // A spreadsheet counts days from 1900, to the second. Its day 25,569 is 1 January 1970.
+        "spreadsheet" => ((number - 25_569.0) * 86_400.0).round(),
+        unit => number * seconds(unit)?,
+    };
+    // A spreadsheet shows a Unix time as 1.44105E+09, and saves what it shows.
+    let is_rounded = text.find(['e', 'E']).is_some_and(|digits| digits < 11) && number >= 1e9;
+    (time < 1e11 && !is_rounded).then(|| (time * 1000.0).round())
+}
+
+/// The formats of the date that `text` starts with, in the `order` of `--dates`.
+fn dates(text: &str, order: Option<&str>) -> Vec<&'static str> {
+    let orders = [("month-first", MONTH_FIRST), ("day-first", DAY_FIRST)].into_iter();
+    let allowed = orders.filter_map(|(name, it)| (order.unwrap_or(name) == name).then_some(it));
+    let formats = allowed.chain([CERTAIN]).flat_map(|it| it.split('|'));
+    formats.filter(|it| written(it, text).is_some()).collect()
+}
+
+/// Reads a date in this format, and the time of day after it in any usual form.
+fn written(format: &str, text: &str) -> Option<f64> {
+    let (parsed, length) = BrokenDownTime::parse_prefix(format, text).ok()?;
+    let (date, rest) = text.split_at_checked(length)?;
+    let time = rest.trim_start_matches([' ', 'T', 't', ',', '@', '_', '\u{a0}']);
+    // A date of digits alone has all of them. `09:00-09:05` is a range, except after ISO's `T`.
+    let is_short = date.bytes().all(|c| c.is_ascii_digit()) && length != format.len() + 2;
+    let is_range = matches!(time.find('-'), Some(4 | 5)) && !rest.starts_with('T');
+    let is_sound = !is_short && !is_range && !rest.starts_with(char::is_numeric);
+    let is_recent = (1970..2100).contains(&parsed.year()?);
+    Some(millis(parsed)? + time_of_day(time)?).filter(|_| is_sound && is_recent)
+}
+
+/// The time since midnight in UTC.
+fn time_of_day(text: &str) -> Option<f64> {
+    let (clock, zone) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
+    let clock = clock.replace(char::is_whitespace, "").replace(',', ".");
+    let clock = clock.trim_end_matches("UTC").trim_end_matches("GMT");
+    let format = match (clock.matches(':').count(), clock.ends_with(['M', 'm'])) {
+        (0, _) => "",
+        (1, false) => "%H:%M",
+        (1, true) => "%I:%M%p",
+        (_, false) => "%H:%M:%S%.f",
+        (_, true) => "%I:%M:%S%.f%p",
+    };
+    let mut parsed = strtime::parse(format, clock.trim_end_matches(['Z', 'z'])).ok()?;
+    if !zone.is_empty() {
+        // Anything longer than an offset is the end of a range, as in `09:00:00-09:05:00`.
+        let zone = format!("{:0<5}", zone.trim_end_matches(" UTC").replace(':', ""));
+        let offset = strtime::parse("%z", &zone).ok().filter(|_| zone.len() == 5);
+        parsed.set_offset(offset?.offset());
+    }
+    millis(parsed)
+}
+
+/// What was not `parsed` comes from the start of 1970 in UTC.
+fn millis(mut parsed: BrokenDownTime) -> Option<f64> {
+    const EPOCH: Date = Date::constant(1970, 1, 1);
     parsed.set_year(parsed.year().or(Some(1970))).ok()?;
     parsed.set_weekday(None);
     let date = parsed.day().map_or(Ok(EPOCH), |_| parsed.to_date()).ok()?;
+    let time = date.to_datetime(parsed.to_time().unwrap_or_default());
     let offset = parsed.offset().map_or(0, |it| it.seconds());
-    millis(date, (parsed.to_time().unwrap_or_default(), offset))
-}
-
-fn written(cell: &str) -> Readings {
-    // The time of day starts at the digits before the first colon.
-    let parts = cell.split_once(':');
-    let date = parts.map_or(cell, |it| it.0.trim_end_matches(char::is_numeric));
-    // `09:00-09:05` is a range, except after the `T` of ISO 8601.
-    let time = &cell[date.len()..];
-    let is_range = matches!(time.find('-'), Some(4 | 5)) && !date.ends_with('T');
-    let time = time_of_day(time).filter(|_| !is_range);
-    let date = date.trim_end_matches([' ', 'T', 't', ',', '@', '_', '\u{a0}']);
-    // Only formats with the date's first separator are tried, since a failure is slow.
-    let separator = |text: &str| text.chars().find(|&c| !c.is_alphanumeric() && c != '%');
-    let first = |formats: &str| {
-        let formats = formats
-            .split('|')
-            .filter(|it| separator(it) == separator(date));
-        let parse = |format| strtime::parse(format, date).ok()?.to_date().ok();
-        formats
-            .filter_map(parse)
-            .find(|it| (1970..2100).contains(&it.year()))
-    };
-    let certain =
-        first(CERTAIN).filter(|_| date.len() >= 6 && (date.len() == 8 || !is_number(date)));
-    ORDERED.map(|formats| millis(certain.or_else(|| first(formats))?, time?))
-}
-
-/// The time, and its zone's offset in seconds.
-fn time_of_day(text: &str) -> Option<(Time, i32)> {
-    let (clock, zone) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
-    let offset = match zone.trim_end_matches(" UTC").replace(':', "") {
-        zone if zone.is_empty() => 0,
-        // `09:00:00-09:05:00` is a range.
-        zone if zone.len() > 5 => return None,
-        zone => strtime::parse("%z", format!("{zone:0<5}"))
-            .ok()?
-            .offset()?
-            .seconds(),
-    };
-    let clock = clock.replace(char::is_whitespace, "").replace(',', ".");
-    let clock = clock.trim_end_matches("UTC").trim_end_matches("GMT");
-    let mut formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p", ""].iter();
-    let parsed =
-        formats.find_map(|it| strtime::parse(it, clock.trim_end_matches(['Z', 'z'])).ok())?;
-    Some((parsed.to_time().unwrap_or_default(), offset))
-}
-
-fn millis(date: Date, (time, offset): (Time, i32)) -> Option<f64> {
-    let since = date.to_datetime(time).duration_since(EPOCH.into());
-    Some(since.as_millis() as f64 - f64::from(offset) * 1000.0).filter(|&it| it >= 0.0)
+    Some(time.duration_since(EPOCH.into()).as_millis() as f64 - f64::from(offset) * 1000.0)
 }
