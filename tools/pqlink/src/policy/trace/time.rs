@@ -70,9 +70,10 @@ impl Clock {
         clock.read(row)?;
 
         // A remark below the data can state a unit as well as one above it.
-        let remarks = table.sample.extract_if(.., |row| clock.read(row).is_err());
-        table.titles.extend(remarks);
-        clock.measure(&table.sample)?;
+        let mut times = Vec::new();
+        let is_remark = |row: &mut Record| clock.read(row).map(|it| times.push(it)).is_err();
+        table.titles.extend(table.sample.extract_if(.., is_remark));
+        clock.measure(times)?;
         if clock.newest_first {
             table.sample.reverse();
         }
@@ -95,8 +96,8 @@ impl Clock {
         }
     }
 
-    fn measure(&mut self, rows: &[Record]) -> Result<()> {
-        let mut times = Vec::from_iter(rows.iter().flat_map(|row| self.read(row)));
+    fn measure(&mut self, mut times: Vec<u64>) -> Result<()> {
+        let rows = times.len();
         times.dedup();
         ensure!(times.len() > 1, "it needs two rows with different times");
         let mut steps = Vec::from_iter(times.windows(2).map(|it| it[0].abs_diff(it[1])));
@@ -106,7 +107,7 @@ impl Clock {
         self.step = median - median % 10u64.pow(median.ilog10().saturating_sub(2));
         ensure!(self.step <= 31 * DAY, "its rows are over 31 days apart");
         self.newest_first = 2 * times.windows(2).filter(|it| it[1] < it[0]).count() > steps.len();
-        self.is_shared = 3 * times.len() < 2 * rows.len();
+        self.is_shared = 3 * times.len() < 2 * rows;
         Ok(())
     }
 
