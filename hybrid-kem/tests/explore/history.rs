@@ -94,10 +94,12 @@ impl Histories {
             Some(self.record(Some(history), side, input, node))
         } else {
             let mut node = self.node(history);
+            let deadline = node.deadline();
             if self.apply(&mut node, input).is_some() {
                 Some(self.record(Some(history), side, input, node))
             } else {
-                self.spare[side] = Some((history, node));
+                // A refused record may correct a deadline that was early, which a replay would not.
+                self.spare[side] = (node.deadline() == deadline).then_some((history, node));
                 None
             }
         };
@@ -244,7 +246,10 @@ impl Histories {
         const CONTROLS: [&str; 9] = [
             "REQUEST", "INIT", "RESP", "CONFIRM", "ACK", "CLOSE", "MISSING", "PADDING", "SIZE",
         ];
-        let name = match self.packet(datagram) {
+        let Ok(packet) = Packet::parse(self.bytes(datagram)) else {
+            return format!("#{} (malformed)", datagram.0);
+        };
+        let name = match packet {
             Packet::Hello(_) => "HELLO".into(),
             Packet::Cookie(_) => "COOKIE".into(),
             Packet::Open(_) => "OPEN".into(),

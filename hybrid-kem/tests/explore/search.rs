@@ -14,8 +14,9 @@ use crate::recovery::recover;
 
 type State = [History; 2];
 
-/// A node that has to wait for an exchange to fail before it dials takes longer than this.
-const SLOWEST_RECOVERY: Duration = Duration::from_secs(30);
+/// After one upset, no node has to wait for an exchange to fail before it dials. After two, a replayed
+/// OPEN may have left a slot that says HERE and yet cannot go on.
+const SLOWEST_RECOVERY: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(50)];
 
 /// The most of each that one run has, at the two nodes together. Loss and reordering are free.
 #[derive(Clone, Copy, Debug)]
@@ -82,7 +83,7 @@ pub(crate) fn explore(setup: Setup, start: Start, bounds: Bounds) -> Summary {
         search.expand(state, left);
         let nodes = state.map(|history| search.histories.node(history));
         let wait = recover(nodes).unwrap_or_else(|broken| search.fail(&[state], broken));
-        if wait > SLOWEST_RECOVERY {
+        if wait > SLOWEST_RECOVERY[usize::from(bounds.upsets > 1)] {
             search.fail(&[state], "the link is slow to come up again");
         }
         slowest_recovery = slowest_recovery.max(wait);
