@@ -4,7 +4,8 @@
 use core::convert::Infallible;
 
 use embassy_futures::select::{Either, select};
-use hybrid_kem::adapter::{Channel, Clock, Incoming, Transport};
+use hybrid_kem::SendError;
+use hybrid_kem::adapter::{Channel, Clock, Error, Incoming, Transport};
 use trng_pool::{LeanPool, Sources};
 
 use crate::{BUFFERS, Board, Link, Note, reading};
@@ -35,12 +36,11 @@ pub fn run<B: Board>(
                 }
             }
             sequence = sequence.wrapping_add(1);
-            if channel.link().session().is_some() {
-                let reading = reading(sequence, board.sample());
-                match channel.send(&reading).await {
-                    Ok(()) => board.note(Note::Sent(&reading)),
-                    Err(_) => board.note(Note::TransportFailed),
-                }
+            let reading = reading(sequence, board.sample());
+            match channel.send(&reading).await {
+                Ok(()) => board.note(Note::Sent(&reading)),
+                Err(Error::Send(SendError::NotConnected)) => {}
+                Err(_) => board.note(Note::TransportFailed),
             }
         }
     }

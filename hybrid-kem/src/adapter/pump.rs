@@ -121,6 +121,8 @@ impl<L: Layer> Pump<'_, L> {
     }
 
     /// When to poll again if the port stays quiet.
+    // Not inlined: a driver's frame lies under every KEM operation.
+    #[inline(never)]
     pub fn next_deadline<P: Provider, S: Storage, R: RekeyPolicy>(
         &self,
         endpoint: &Endpoint<'_, P, S, R>,

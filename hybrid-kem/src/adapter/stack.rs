@@ -57,6 +57,8 @@ impl<L: Layer> Stack<L> {
         self.layer.handle_timeout(endpoint, now);
     }
 
+    // Not inlined: a driver's frame lies under every KEM operation.
+    #[inline(never)]
     pub(super) fn poll_event<P: Provider, S: Storage, R: RekeyPolicy>(
         &mut self,
         endpoint: &mut Endpoint<'_, P, S, R>,

@@ -179,6 +179,8 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         outcome.inspect_err(|&reason| self.node.stats.count_drop(reason))
     }
 
+    /// Not inlined, which keeps the keys that it derives off the stack of every record.
+    #[inline(never)]
     fn on_cookie(&mut self, cookie: &Cookie, datagram: &[u8]) -> Result<(), DropReason> {
         let attempt = self.node.handshakes.by_sid(cookie.initiator_sid);
         let (index, id) = attempt

@@ -189,7 +189,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
     }
 
     /// Opens a record for a cold start that has its keys. If it is valid the session comes up.
-    /// Not inlined, since a whole session is built on its stack.
+    /// Not inlined, which keeps its frame off the path of the usual record.
     #[inline(never)]
     fn on_first_record(
         &mut self,

@@ -250,6 +250,8 @@ impl<'k, P: Provider> Handshake<'k, P> {
         key.check(hash, datagram, &[])
     }
 
+    // Not inlined, which keeps its frame off the path of a record.
+    #[inline(never)]
     pub(crate) fn on_fragment(
         &mut self,
         fragment: &Fragment<'_>,

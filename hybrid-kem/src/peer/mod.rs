@@ -19,8 +19,8 @@ use crate::exchange::Tick;
 use crate::handshake::Purpose;
 use crate::keys::KeySetId;
 use crate::node::Node;
-use crate::provider::{CipherKey, Provider, accepts};
-use crate::session::{Epochs, PendingKind, Session};
+use crate::provider::{BackendError, CipherKey, Provider, accepts};
+use crate::session::{Binding, Epoch, Epochs, PendingKind, Session};
 use crate::storage::{HandshakeIndex, IndexKeys, List, Storage};
 use crate::trust::Trust;
 use crate::{
@@ -203,25 +203,19 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             handshake.binding(),
             handshake.epoch().ok_or(DropReason::UnknownEpoch)?,
         );
-        let epochs =
-            Epochs::load(node.provider.cipher(), epoch).map_err(|_| DropReason::Backend)?;
         let displaces = accepts::<P>()
             && !binding.initiator
             && self
                 .session
                 .as_ref()
                 .is_some_and(|it| it.is_young_and_busy(&node.context));
+        self.install(binding, epoch, node.provider.cipher(), &node.context)
+            .map_err(|_| DropReason::Backend)?;
         self.displacements = if displaces {
             self.displacements.saturating_add(1)
         } else {
             0
         };
-        let replaced = self.session.as_ref().map(Session::to_replaced);
-        // Dropped first, or the new session would wait on the stack beside its own copy.
-        self.session = None;
-        self.session
-            .insert(Session::new(binding, epochs, &node.context))
-            .set_replaced(replaced);
         self.dialler.on_session_up();
         match handshake.purpose() {
             Purpose::Slot {
@@ -247,6 +241,26 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         }
         self.set_limits(node);
         self.end_handshakes(node, None);
+        Ok(())
+    }
+
+    /// Replaces the session, unless its keys cannot be loaded. Not inlined, since a whole session is
+    /// built on its stack.
+    #[inline(never)]
+    fn install(
+        &mut self,
+        binding: &Binding,
+        epoch: &Epoch,
+        cipher: &mut P::Cipher,
+        context: &Context,
+    ) -> Result<(), BackendError> {
+        let epochs = Epochs::load(cipher, epoch)?;
+        let replaced = self.session.as_ref().map(Session::to_replaced);
+        // Dropped first, or the new session would wait on the stack beside its own copy.
+        self.session = None;
+        self.session
+            .insert(Session::new(binding, epochs, context))
+            .set_replaced(replaced);
         Ok(())
     }
 
