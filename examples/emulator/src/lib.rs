@@ -12,12 +12,14 @@ mod cpu;
 mod executor;
 mod host;
 mod meter;
+mod pipe;
 mod sleep;
 mod uart;
 
 pub use executor::{Uptime, block_on};
 pub use host::{HostNoise, exit, fail};
-pub use meter::{report, report_event, report_image};
+pub use meter::{metered_call, report, report_event, report_image};
+pub use pipe::{Pipe, unix_time};
 pub use sleep::{deep_sleep, take_retained};
 pub use uart::Uart;
 

@@ -41,6 +41,15 @@ pub(crate) fn end_call() {
     LONGEST_CALL.store(LONGEST_CALL.load(Relaxed).max(length), Relaxed);
 }
 
+/// Counts `call` as one poll of a task, for a program that has no executor.
+#[inline(always)]
+pub fn metered_call<T>(call: impl FnOnce() -> T) -> T {
+    begin_call();
+    let outcome = call();
+    end_call();
+    outcome
+}
+
 fn span(start: *const u32, end: *const u32) -> u32 {
     (end.addr() - start.addr()) as u32
 }

@@ -190,6 +190,27 @@
 // Rises whenever a struct or a size in this header changes.
 #define PQLINK_ABI 2
 
+// Bytes enough for a client, on any target and with any features. pqlink_tls_size is exact.
+#define PQLINK_TLS_SIZE 12288
+
+// The retained RAM that a DTLS session sleeps in.
+#define PQLINK_TLS_RETAINED_SIZE 384
+
+// From pqlink_tls_poll: a step was taken that the caller need not know of.
+#define PQLINK_TLS_BUSY 0
+
+// From pqlink_tls_poll: the server is authenticated, and data can be sealed.
+#define PQLINK_TLS_CONNECTED 1
+
+// From pqlink_tls_poll: authentic data has arrived.
+#define PQLINK_TLS_DATA 2
+
+// From pqlink_tls_poll: the server will send no more.
+#define PQLINK_TLS_CLOSED 3
+
+// The most anchors, and the most certificates of the client's.
+#define PQLINK_TLS_MAX_CERTIFICATES 4
+
 // This node's static key pair, for the pinned and fleet patterns.
 typedef struct pqlink_static_key pqlink_static_key;
 
@@ -205,6 +226,14 @@ typedef struct pqlink_policy pqlink_policy;
 
 // Health-tested noise in, random bytes out (HMAC_DRBG on SHA-256).
 typedef struct pqlink_pool pqlink_pool;
+
+// A TLS or DTLS 1.3 client; only a library built with the `tls` feature has its functions. After
+// pqlink_tls_init, loop:
+//
+// 1. pqlink_tls_poll, and then pqlink_tls_transmit, each while it gives PQLINK_OK. Transmit after
+//    an error too, since that sends the alert;
+// 2. wait for bytes to pqlink_tls_receive, data to pqlink_tls_seal, or pqlink_tls_deadline.
+typedef struct pqlink_tls pqlink_tls;
 
 // PQLINK_OK, PQLINK_NONE, or an error, which is negative.
 typedef int32_t pqlink_status;
@@ -437,6 +466,79 @@ typedef struct pqlink_key_set {
   uint8_t *retained;
 } pqlink_key_set;
 
+// Some bytes.
+typedef struct pqlink_tls_bytes {
+  // Where they start.
+  const uint8_t *start;
+  // Their number.
+  size_t len;
+} pqlink_tls_bytes;
+
+// A client's key, which may be in a secure element.
+typedef struct pqlink_tls_signer {
+  // Signs a message that has not been hashed, writes at most `max_len` bytes, and returns how
+  // many; or a negative number. It may not call the library.
+  int32_t (*sign)(void *context, const uint8_t *message, size_t len, uint8_t *signature);
+  // Passed to `sign`.
+  void *context;
+  // The length of the longest signature.
+  size_t max_len;
+  // Its TLS SignatureScheme: 0x0403 for ECDSA on P-256 in DER, 0x0904 for ML-DSA-44.
+  uint16_t scheme;
+} pqlink_tls_signer;
+
+// The settings of a TLS or DTLS client. Give exactly one of `anchors`, `pins` and `psk`.
+typedef struct pqlink_tls_config {
+  // DTLS, and not TLS.
+  bool datagrams;
+  // A host name or IP address. It may be NULL unless there are anchors.
+  const char *server_name;
+  // The DER certificates to which the server's chain may lead.
+  const struct pqlink_tls_bytes *anchors;
+  // Their number.
+  size_t anchor_count;
+  // Seconds since 1970. Anchors need this or `danger_ignore_dates`.
+  uint64_t unix_time;
+  // There is no clock, so no certificate ever expires.
+  bool danger_ignore_dates;
+  // SHA-256 hashes of trusted keys' SubjectPublicKeyInfo, 32 bytes each.
+  struct pqlink_tls_bytes pins;
+  // A random pre-shared key of 16 to 64 bytes.
+  struct pqlink_tls_bytes psk;
+  // The name under which the server knows it.
+  struct pqlink_tls_bytes psk_identity;
+  // One application protocol to offer, or none.
+  struct pqlink_tls_bytes alpn;
+  // The client's own DER certificates, its leaf first, or none.
+  const struct pqlink_tls_bytes *chain;
+  // Their number.
+  size_t chain_count;
+  // The leaf's key.
+  struct pqlink_tls_signer signer;
+  // The handshake buffer; docs/tls.md says how long.
+  uint8_t *buffer;
+  // Its size.
+  size_t buffer_size;
+  // TLS: the buffer for one received record, of 1,280 bytes or more; 16,406 take any.
+  uint8_t *record;
+  // Its size.
+  size_t record_size;
+  // DTLS: the longest datagram to send, or 0 for 1,200.
+  uint16_t mtu;
+  // DTLS: acknowledge parts of a flight, at which OpenSSL 4.1.0 aborts.
+  bool partial_acks;
+} pqlink_tls_config;
+
+// What a step came to.
+typedef struct pqlink_tls_event {
+  // A PQLINK_TLS_ value.
+  uint32_t kind;
+  // For PQLINK_TLS_DATA. The bytes stay until the next call on this client.
+  const uint8_t *data;
+  // Their number.
+  size_t len;
+} pqlink_tls_event;
+
 // Done.
 #define PQLINK_OK 0
 
@@ -488,6 +590,12 @@ typedef struct pqlink_key_set {
 
 // The call belongs to the link's set-up, and the link is already in use.
 #define PQLINK_ERR_TOO_LATE -15
+
+// The TLS or DTLS connection has failed; pqlink_tls_explain says why.
+#define PQLINK_ERR_TLS -30
+
+// pqlink_tls_poll and pqlink_tls_transmit have something to do first.
+#define PQLINK_ERR_TLS_PENDING -31
 
 #ifdef __cplusplus
 extern "C" {
@@ -769,6 +877,75 @@ uint32_t pqlink_abi(void);
 
 // A status in words. For a link, pqlink_link_explain says more.
 const char *pqlink_status_text(pqlink_status status);
+
+// The bytes that a client needs in this build.
+size_t pqlink_tls_size(void);
+
+// Makes a client in `memory`. `config` and `pool` are used only now, but all that `config` points
+// to must stay until the client is wiped.
+pqlink_status pqlink_tls_init(struct pqlink_tls **tls,
+                              void *memory,
+                              size_t size,
+                              const struct pqlink_tls_config *config,
+                              struct pqlink_pool *pool);
+
+// Lends the client a datagram, or the next bytes of the stream, where no bytes mean its end. They
+// must stay untouched until pqlink_tls_poll gives something other than PQLINK_OK.
+pqlink_status pqlink_tls_receive(struct pqlink_tls *tls, uint8_t *bytes, size_t len);
+
+// Takes one step, with at most one slow operation. PQLINK_NONE once there is no more to do, and
+// PQLINK_ERR_TLS once the connection has failed.
+pqlink_status pqlink_tls_poll(struct pqlink_tls *tls, uint64_t now, struct pqlink_tls_event *event);
+
+// Writes the next `*len` bytes that the protocol needs sent, or gives PQLINK_NONE. For DTLS they
+// are one datagram, and `size` must be at least the MTU; for TLS it must be at least 64.
+pqlink_status pqlink_tls_transmit(struct pqlink_tls *tls,
+                                  uint64_t now,
+                                  uint8_t *buffer,
+                                  size_t size,
+                                  size_t *len);
+
+// Makes a record of `*len` bytes from the first `*taken` bytes of `data`. DTLS takes all of them
+// or fails; TLS takes what fits, and its records must be sent in the order they were made.
+pqlink_status pqlink_tls_seal(struct pqlink_tls *tls,
+                              const uint8_t *data,
+                              size_t data_len,
+                              uint8_t *buffer,
+                              size_t size,
+                              size_t *taken,
+                              size_t *len);
+
+// When to poll and transmit if nothing arrives, or PQLINK_NEVER. TLS has no timers.
+uint64_t pqlink_tls_deadline(struct pqlink_tls *tls);
+
+// Changes the client's keys, and asks the server to change its own.
+pqlink_status pqlink_tls_update_keys(struct pqlink_tls *tls);
+
+// Has pqlink_tls_transmit send close_notify. The server's data can still be received.
+pqlink_status pqlink_tls_close(struct pqlink_tls *tls);
+
+// Moves a DTLS session into PQLINK_TLS_RETAINED_SIZE bytes of RAM that last through sleep; wipe the
+// client next. NEVER copy those bytes or keep them in flash, or nonces will repeat. If a write-back
+// cache stands before them, flush it straight after this call and after pqlink_tls_resume.
+// PQLINK_ERR_TLS_PENDING: a message is still under way.
+pqlink_status pqlink_tls_suspend(struct pqlink_tls *tls, uint64_t now, uint8_t *retained_memory);
+
+// As pqlink_tls_init, with the session that was suspended `slept` milliseconds ago, whose retained
+// bytes it erases. PQLINK_ERR_NOT_CONNECTED: there is none, it is over seven days old, or `config`
+// trusts another server. If the length of the sleep is not known, pass UINT64_MAX.
+pqlink_status pqlink_tls_resume(struct pqlink_tls **tls,
+                                void *memory,
+                                size_t size,
+                                const struct pqlink_tls_config *config,
+                                uint64_t now,
+                                uint8_t *retained_memory,
+                                uint64_t slept);
+
+// Writes why the connection failed, cut to `size` bytes with a final zero, or gives PQLINK_NONE.
+pqlink_status pqlink_tls_explain(struct pqlink_tls *tls, char *text, size_t size);
+
+// Erases the client and frees its memory for other uses. NULL is allowed.
+void pqlink_tls_wipe(struct pqlink_tls *tls);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -21,6 +21,10 @@ pub mod report;
 pub mod setup;
 pub mod sleep;
 pub mod status;
+#[cfg(feature = "tls")]
+pub mod tls;
+#[cfg(feature = "tls")]
+pub mod tls_setup;
 
 mod layer;
 mod memory;

@@ -43,6 +43,10 @@ pub const PQLINK_ERR_PEER_LACKS_MESSAGES: Status = -13;
 pub const PQLINK_ERR_CACHE: Status = -14;
 /// The call belongs to the link's set-up, and the link is already in use.
 pub const PQLINK_ERR_TOO_LATE: Status = -15;
+/// The TLS or DTLS connection has failed; pqlink_tls_explain says why.
+pub const PQLINK_ERR_TLS: Status = -30;
+/// pqlink_tls_poll and pqlink_tls_transmit have something to do first.
+pub const PQLINK_ERR_TLS_PENDING: Status = -31;
 
 /// The PQLINK_ABI that the library was built with. If it differs from your header's, stop.
 #[unsafe(no_mangle)]
@@ -75,6 +79,8 @@ pub(crate) fn text(status: Status) -> &'static CStr {
         PQLINK_ERR_PEER_LACKS_MESSAGES => c"the peer takes only plain records",
         PQLINK_ERR_CACHE => c"the retained RAM may be cached: set flush or retained_uncached",
         PQLINK_ERR_TOO_LATE => c"the link is already in use",
+        PQLINK_ERR_TLS => c"the TLS connection has failed",
+        PQLINK_ERR_TLS_PENDING => c"the TLS client has something to do first",
         _ => c"unknown status",
     }
 }

@@ -135,7 +135,7 @@ fn gcc(output: &Path) -> Result<Command> {
 }
 
 /// Leaks are not looked for: the library cannot allocate, and the search fails under a tracer.
-fn sanitized(program: &Path, directory: &Path) -> Command {
+pub(crate) fn sanitized(program: &Path, directory: &Path) -> Command {
     let mut command = Command::new(program);
     command
         .current_dir(directory)
@@ -143,17 +143,18 @@ fn sanitized(program: &Path, directory: &Path) -> Command {
     command
 }
 
-fn test_interface(directory: &Path) -> Result<()> {
+/// Makes a program from one C file and the library with every feature.
+pub(crate) fn link_with_all_features(source: &str, program: &Path) -> Result<()> {
     let mut build = shell::cargo(&format!(
         "build --locked --release --all-features {MANIFEST}"
     ));
     shell::run(build.env("CARGO_TARGET_DIR", target_dir()))?;
+    shell::run(gcc(program)?.arg(source).arg(host_library()))
+}
+
+fn test_interface(directory: &Path) -> Result<()> {
     let program = directory.join("api");
-    shell::run(
-        gcc(&program)?
-            .arg("hybrid-kem/c/tests/api.c")
-            .arg(host_library()),
-    )?;
+    link_with_all_features("hybrid-kem/c/tests/api.c", &program)?;
     for args in [
         "ca init ca",
         "keygen --kem mlkem512 1.key",

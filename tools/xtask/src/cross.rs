@@ -60,6 +60,24 @@ pub(crate) fn cache() -> Result<PathBuf> {
     Ok(std::path::absolute(dir)?)
 }
 
+/// The cache's folder of this name, which `fill` has completed once.
+pub(crate) fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let folder = cache()?.join(name);
+    // Several runs may share the cache; the second waits here, then finds the work done.
+    let lock = File::create(folder.with_file_name(format!("{name}.lock")))?;
+    lock.lock()?;
+    let mark = folder.join("complete");
+    if !mark.is_file() {
+        eprintln!("getting {name}, once");
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fill(&folder)?;
+        File::create(mark)?;
+    }
+    Ok(folder)
+}
+
 /// The sysroot to build `target` against, or `None` if the compiler's own has it.
 fn private_sysroot(target: &str) -> Result<Option<PathBuf>> {
     let own = PathBuf::from(rustc(&["--print", "sysroot"])?);

@@ -27,6 +27,13 @@ pub(crate) const CORTEX_A53: &[Limit] = &[
     ("a53_seal_instructions_per_byte", 20),
 ];
 
+pub(crate) const TLS: &[Limit] = &[
+    ("dtls_cert_ram", 24_576),
+    ("dtls_cert_flash", 73_728),
+    ("dtls_psk_ram", 12_288),
+    ("dtls_psk_flash", 49_152),
+];
+
 pub(crate) const C_LIBRARY: &[Limit] = &[("c_flash", 93_000), ("c_stack", 4_352)];
 
 /// Prints each limited figure, and fails if any is missing or over its limit.

@@ -23,7 +23,9 @@ mod released;
 mod service;
 mod shell;
 mod small;
+mod tls;
 mod watch;
+mod wolfssl;
 mod zynqmp;
 
 use anyhow::{Context, Result};
@@ -72,6 +74,9 @@ const CHECKS: &[Job] = &[
     ("zynqmp", zynqmp::check),
     ("c", c::check),
     ("service", service::check),
+    ("tls", tls::check),
+    ("tls-firmware", tls::check_firmware),
+    ("tls-wolfssl", tls::check_wolfssl),
 ];
 
 /// These run beside the other checks, which often leave a core idle. None builds what those run.
@@ -94,6 +99,7 @@ const SOAKS: &[Job] = &[
 const BOARDS: &[Job] = &[
     ("stm32f407", firmware::show_stm32f407),
     ("esp32c3", firmware::show_esp32c3),
+    ("esp32c3-dtls", tls::show),
     ("zynqmp", zynqmp::show),
     ("c", c::show),
     ("c-header", c::write_header),

@@ -1,5 +1,5 @@
 //! The client against a scripted server and against rustls. OpenSSL is in the command's tests, and
-//! wolfSSL in `cargo xtask check tls`.
+//! wolfSSL in `cargo xtask check tls-wolfssl`.
 
 mod chains;
 mod conformance;
@@ -14,6 +14,7 @@ mod session;
 mod sleep;
 mod streams;
 mod with_rustls;
+mod with_wolfssl;
 
 use hybrid_kem_tls::{Config, Error};
 

@@ -24,6 +24,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("kems", crate::kems::figures),
     ("service", crate::service::figures),
     ("small", crate::small::figures),
+    ("tls", crate::tls::figures),
 ];
 
 pub(crate) fn publish(group: &str) -> Result<()> {
