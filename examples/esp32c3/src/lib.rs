@@ -43,8 +43,8 @@ const AWAKE: Duration = Duration::from_secs(15);
 /// the retained memory.
 const OUTBOX_LEN: usize = 3 * (32 + OUTBOX_OVERHEAD);
 const REQUEST_LEN: usize = 32 + OUTBOX_OVERHEAD;
-/// A command from the gateway, and the server's answer, can be two bytes shorter than this.
-const INBOX_LEN: usize = 256;
+/// A command from the gateway, and the server's answer, can be one byte shorter than this.
+const INBOX_LEN: usize = 128;
 /// Messages are sent again until they arrive, so the client need not repeat its request.
 const REFILL: remote::Config = remote::Config::DEFAULT.with_retries(0, Duration::from_secs(3));
 

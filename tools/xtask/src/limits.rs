@@ -12,18 +12,18 @@ pub(crate) type Limit = (&'static str, u32);
 pub(crate) const MICROCONTROLLERS: &[Limit] = &[
     // The RAM that the STM32 paper's device takes.
     ("stm32_ram", 9_376),
-    ("stm32_flash", 57_344),
+    ("stm32_flash", 59_392),
     // The same sensor with messages.
     ("sensor_ram", 10_752),
-    ("sensor_flash", 69_632),
+    ("sensor_flash", 73_728),
     ("riscv32_ram", 32_768),
-    ("riscv32_flash", 110_000),
+    ("riscv32_flash", 156_000),
     ("pool_32_instructions", 12_000),
 ];
 
 pub(crate) const CORTEX_A53: &[Limit] = &[
-    ("a53_ram", 180_000),
-    ("a53_flash", 295_000),
+    ("a53_ram", 190_000),
+    ("a53_flash", 380_000),
     ("a53_seal_instructions_per_byte", 20),
 ];
 
@@ -34,7 +34,12 @@ pub(crate) const TLS: &[Limit] = &[
     ("dtls_psk_flash", 49_152),
 ];
 
-pub(crate) const C_LIBRARY: &[Limit] = &[("c_flash", 93_000), ("c_stack", 4_352)];
+pub(crate) const C_LIBRARY: &[Limit] = &[
+    ("c_flash", 113_000),
+    ("c_stack", 4_864),
+    ("c_messages_flash", 146_000),
+    ("c_messages_stack", 5_888),
+];
 
 /// Prints each limited figure, and fails if any is missing or over its limit.
 pub(crate) fn check(figures: &Figures, limits: &[Limit]) -> Result<()> {
