@@ -149,6 +149,13 @@ static void sleeping_messages(void)
 
     OK(pqlink_messages_send(a, 0, data, 300, PQLINK_NEVER, NULL));
     CHECK(pqlink_link_suspend(a, now, retained) == PQLINK_ERR_SIZE && state(a).up);
+
+    // Resuming would have to discard either the snapshot's messages or those queued since.
+    a = with_messages(&dials, 1);
+    say(a, "before", PQLINK_NEVER);
+    CHECK(pqlink_link_suspend(a, now, retained) == PQLINK_NONE);
+    a = with_messages(&dials, 1);
+    say(a, "too early", PQLINK_NEVER);
     CHECK(pqlink_link_resume(a, now, retained, 0) == PQLINK_ERR_TOO_LATE);
 }
 
