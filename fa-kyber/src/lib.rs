@@ -29,7 +29,7 @@
 //! which the policy does not need, finds peers by ARP.
 //!
 //! The policy follows FA-Kyber, the flow-adaptive scheme of a paper on ML-KEM for the Zynq
-//! UltraScale+. "The paper" in these pages is that one; `docs/policy.md` lists where we depart
+//! UltraScale+. "The paper" in these pages is that one; `docs/reference/policy.md` lists where we depart
 //! from it, and why.
 //!
 //! # Features

@@ -1,4 +1,4 @@
-//! The block in which a policy's state sleeps. `docs/policy.md` gives its layout.
+//! The block in which a policy's state sleeps. `docs/reference/policy.md` gives its layout.
 
 use core::fmt;
 

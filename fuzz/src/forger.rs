@@ -1,4 +1,4 @@
-//! Gives a changed datagram the tag that a holder of every key would, by `docs/protocol.md`.
+//! Gives a changed datagram the tag that a holder of every key would, by `docs/reference/protocol.md`.
 
 use hmac::{Hmac, KeyInit, Mac};
 use hybrid_kem::sim::Datagram;

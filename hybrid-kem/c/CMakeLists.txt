@@ -1,4 +1,4 @@
-# Builds the library with cargo, and offers it as the target pqlink::pqlink. See docs/c.md.
+# Builds the library with cargo, and offers it as the target pqlink::pqlink. See docs/guides/c.md.
 cmake_minimum_required(VERSION 3.16)
 project(pqlink LANGUAGES C)
 

@@ -232,7 +232,7 @@ impl Config {
         }
     }
 
-    /// "Media" in `docs/protocol.md` explains the figures.
+    /// "Media" in `docs/reference/protocol.md` explains the figures.
     #[inline(always)]
     fn fill_in(&self) -> Settings {
         let medium = self.medium;

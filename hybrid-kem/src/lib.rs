@@ -44,7 +44,7 @@
 //!   [the calling order](Endpoint#calling-order).
 //! - A [`KeySet`] holds the long-term keys for one [`Suite`]; [`fleet`] has the credentials.
 //! - A [`provider`] type names the algorithms to link, and sizes the buffers.
-//! - [`wire`] reads the packets' clear fields. `docs/protocol.md` is the specification.
+//! - [`wire`] reads the packets' clear fields. `docs/reference/protocol.md` is the specification.
 //!
 //! # Features
 //!

@@ -15,7 +15,7 @@ set rtl [file dirname $here]/rtl
 
 # Each core: its name, its directories under rtl/, its registers, and the width of its streams.
 # A core with streams gets an AXI DMA 64 KiB above it, and the next line of pl_ps_irq0.
-# Keep pqlink.dtso and docs/fpga.md in step.
+# Keep pqlink.dtso and docs/reference/fpga.md in step.
 set cores {
     gcm  {gcm}                  0xA4000000 32
     trng {trng ring/ultrascale} 0xA4020000 0

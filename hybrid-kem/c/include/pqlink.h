@@ -1,4 +1,4 @@
-// pqlink: a post-quantum link with messages, an entropy pool and a rekey policy. See docs/c.md.
+// pqlink: a post-quantum link with messages, an entropy pool and a rekey policy. See docs/guides/c.md.
 //
 // - Nothing allocates, blocks or keeps global state. Each object lives in bytes that you lend to
 //   its init function. They need no alignment, and must stay put and untouched until you wipe it.
@@ -515,7 +515,7 @@ typedef struct pqlink_tls_config {
   size_t chain_count;
   // The leaf's key.
   struct pqlink_tls_signer signer;
-  // The handshake buffer; docs/tls.md says how long.
+  // The handshake buffer; docs/guides/tls.md says how long.
   uint8_t *buffer;
   // Its size.
   size_t buffer_size;

@@ -89,7 +89,7 @@ pub struct TlsConfig {
     pub chain_count: usize,
     /// The leaf's key.
     pub signer: TlsSigner,
-    /// The handshake buffer; docs/tls.md says how long.
+    /// The handshake buffer; docs/guides/tls.md says how long.
     pub buffer: *mut u8,
     /// Its size.
     pub buffer_size: usize,

@@ -1,4 +1,4 @@
-//! The plaintext of a message record. `docs/protocol.md` specifies it.
+//! The plaintext of a message record. `docs/reference/protocol.md` specifies it.
 
 use super::ChannelId;
 use crate::bytes::{self, Reader};

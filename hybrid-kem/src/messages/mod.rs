@@ -40,7 +40,7 @@
 //! - Every message that is queued gets one outcome, once the peer answers or its expiry comes.
 //! - A peer can make this node hold no more than its inboxes.
 //!
-//! `docs/messages.md` is the manual, and `docs/protocol.md` the specification.
+//! `docs/guides/messages.md` is the manual, and `docs/reference/protocol.md` the specification.
 
 mod buffer;
 mod calls;

@@ -1,4 +1,4 @@
-//! The layer at rest in retained RAM. `docs/protocol.md` gives the layout.
+//! The layer at rest in retained RAM. `docs/reference/protocol.md` gives the layout.
 
 use zeroize::Zeroize;
 

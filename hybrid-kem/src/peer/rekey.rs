@@ -1,5 +1,5 @@
 //! Carries out the rekeys that `session::rekey` decides: finds each a handshake buffer, routes its
-//! fragments, and changes the epoch. The rule numbers are those of `docs/protocol.md`.
+//! fragments, and changes the epoch. The rule numbers are those of `docs/reference/protocol.md`.
 
 use super::PeerLink;
 use crate::context::Context;

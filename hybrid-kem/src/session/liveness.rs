@@ -1,5 +1,5 @@
 //! Decides when to probe the peer, when to ask whether it still has the session, and when to give up
-//! on it and dial. "Finding that the peer has restarted" in `docs/protocol.md` has the rules.
+//! on it and dial. "Finding that the peer has restarted" in `docs/reference/protocol.md` has the rules.
 
 use crate::Instant;
 use crate::config::Span;

@@ -1,5 +1,5 @@
 //! Decides a session's rekeys: whether one is due, when INIT may start, and which of the peer's
-//! messages count. The rule numbers are those of "Rekey" in `docs/protocol.md`.
+//! messages count. The rule numbers are those of "Rekey" in `docs/reference/protocol.md`.
 //!
 //! A rekey falls due only through [`Rekey::make_due`]. `peer::rekey` carries out what is decided here.
 

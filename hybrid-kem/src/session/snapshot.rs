@@ -1,4 +1,4 @@
-//! A session at rest in retained RAM. `docs/protocol.md` gives the layout.
+//! A session at rest in retained RAM. `docs/reference/protocol.md` gives the layout.
 
 use super::liveness::Silence;
 use super::replay::ReplayWindow;

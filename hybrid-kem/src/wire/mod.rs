@@ -1,6 +1,6 @@
 //! The packets' clear fields, for tools that show or route traffic without keys.
 //!
-//! Nothing that this module returns has been authenticated. `docs/protocol.md` gives the layouts.
+//! Nothing that this module returns has been authenticated. `docs/reference/protocol.md` gives the layouts.
 
 mod control;
 mod recovery;

@@ -1,4 +1,4 @@
-//! Every run of two real endpoints, within bounds. `docs/assurance.md` has the method.
+//! Every run of two real endpoints, within bounds. `docs/internals/assurance.md` has the method.
 
 mod history;
 mod node;

@@ -1,4 +1,4 @@
-//! Rules of `docs/protocol.md` that a link would seem to work without, each at its edge.
+//! Rules of `docs/reference/protocol.md` that a link would seem to work without, each at its edge.
 
 use std::cell::RefCell;
 use std::rc::Rc;

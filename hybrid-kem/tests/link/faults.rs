@@ -144,7 +144,7 @@ fn resends_follow_the_three_tiers_and_stop_after_thirty_seconds() {
     assert_eq!(pair.events(0), [Event::HandshakeFailed(Failure::NoCookie)]);
 }
 
-/// The bound that `docs/link.md` states for a node that sends once a second. Under a shared root
+/// The bound that `docs/reference/link.md` states for a node that sends once a second. Under a shared root
 /// a rekey keeps a link's only buffer from a newcomer until it has failed.
 #[test]
 fn either_end_may_reboot_in_any_state_with_its_clock_at_zero() {

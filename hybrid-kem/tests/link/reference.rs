@@ -1,4 +1,4 @@
-//! Every byte of a run, rebuilt from `docs/protocol.md` with `clatter` as the Noise library. Apart
+//! Every byte of a run, rebuilt from `docs/reference/protocol.md` with `clatter` as the Noise library. Apart
 //! from the KEM, which NIST's answers check, it shares no code with the crate.
 
 use std::cell::RefCell;

@@ -1,4 +1,4 @@
-//! The published test vectors, which every release must accept. `docs/protocol.md` explains them.
+//! The published test vectors, which every release must accept. `docs/reference/protocol.md` explains them.
 
 use std::fmt::Write;
 

@@ -1,4 +1,4 @@
-//! Thirty days of three nodes on a bad network. `docs/assurance.md` has the method.
+//! Thirty days of three nodes on a bad network. `docs/internals/assurance.md` has the method.
 
 mod node;
 

@@ -2,7 +2,7 @@
 
 // ML-KEM (FIPS 203) for all three parameter sets: commands on AXI4-Lite, data on AXI4-Stream.
 //
-// A command takes one packet and answers with one. docs/accelerator.md has the register map, the
+// A command takes one packet and answers with one. docs/internals/accelerator.md has the register map, the
 // packets and the schedule.
 module pq_mlkem #(
     parameter int Slots = 9  // resident decapsulation keys, 2 to 14; the driver's self-test takes one

@@ -1,4 +1,4 @@
-//! The packets that go to and come from the core; see `docs/fpga.md`.
+//! The packets that go to and come from the core; see `docs/reference/fpga.md`.
 
 use crate::Error;
 

@@ -1,4 +1,4 @@
-//! The configuration file as it is written. `docs/gateway.md` is its reference.
+//! The configuration file as it is written. `docs/reference/gateway.md` is its reference.
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};

@@ -22,7 +22,7 @@ pub const PRESETS: [(&str, Config); 3] = [
 
 /// A preset and changes to it. Whatever deserialises is a valid policy.
 ///
-/// As a field of a larger configuration it is the `[policy]` table; see `docs/policy.md`.
+/// As a field of a larger configuration it is the `[policy]` table; see `docs/reference/policy.md`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "Table")]
 pub struct Settings(Table);

@@ -1,4 +1,4 @@
-//! Compares ML-KEM, X-Wing, elliptic curves and RSA on the machine that runs it. `docs/kems.md`
+//! Compares ML-KEM, X-Wing, elliptic curves and RSA on the machine that runs it. `docs/internals/kems.md`
 //! gives the method.
 
 mod chart;

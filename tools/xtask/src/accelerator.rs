@@ -6,7 +6,7 @@ use crate::figures::Figures;
 use crate::pl::{GCM, MLKEM, TRNG, sim, synthesise};
 use crate::shell;
 
-const PICTURE: &str = "docs/accelerator-timeline.svg";
+const PICTURE: &str = "docs/internals/accelerator-timeline.svg";
 
 /// The chip's resources.
 const XCZU4EV: [(&str, f64); 4] = [

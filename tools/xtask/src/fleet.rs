@@ -1,4 +1,4 @@
-//! Runs the commands of `docs/fleet.md`, as they are printed, in an empty folder.
+//! Runs the commands of `docs/guides/fleet.md`, as they are printed, in an empty folder.
 
 use std::net::{TcpListener, UdpSocket};
 use std::process::{Command, Stdio};
@@ -51,7 +51,7 @@ pub(crate) fn check() -> Result<()> {
 }
 
 fn script() -> Result<String> {
-    let page = fs::read_to_string(shell::root().join("docs/fleet.md"))?;
+    let page = fs::read_to_string(shell::root().join("docs/guides/fleet.md"))?;
     let blocks = page.split("```bash\n").skip(1);
     let mut script: String = blocks.filter_map(|rest| rest.split("```").next()).collect();
     // All are held at once, so that they differ.

@@ -1,4 +1,4 @@
-//! Every run of one sender and one receiver, within a number of upsets. `docs/assurance.md` has the
+//! Every run of one sender and one receiver, within a number of upsets. `docs/internals/assurance.md` has the
 //! method, and `cargo xtask soak broken-rules` shows that it finds faults.
 
 use core::hash::{BuildHasher, BuildHasherDefault};

@@ -1,4 +1,4 @@
-//! The encodings, against the vectors of `docs/protocol.md`.
+//! The encodings, against the vectors of `docs/reference/protocol.md`.
 
 use std::string::String;
 use std::vec::Vec;
@@ -85,7 +85,7 @@ fn the_specifications_conversation_is_reproduced() {
     run.ends[1].0.restore_mark(APP, mark).unwrap();
     run.exchange(&[1]);
 
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/protocol.md");
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/protocol.md");
     let page = std::fs::read_to_string(page).unwrap();
     let listed = page.lines().filter_map(|line| {
         // Bytes are grouped by single spaces, and two begin the comment.

@@ -75,7 +75,7 @@ impl Drop for Relay {
     }
 }
 
-/// Whether this is a fragment of a handshake message: FRAG in `docs/protocol.md`.
+/// Whether this is a fragment of a handshake message: FRAG in `docs/reference/protocol.md`.
 pub(crate) fn is_fragment(datagram: &[u8]) -> bool {
     datagram.starts_with(&[0x04])
 }

@@ -1,6 +1,6 @@
 //! Files as the first release wrote them, which every later release must open and use.
 //!
-//! A failure here is mended in the code, never in a fixture. `docs/compatibility.md` is the promise.
+//! A failure here is mended in the code, never in a fixture. `docs/reference/compatibility.md` is the promise.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

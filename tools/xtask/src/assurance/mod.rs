@@ -1,4 +1,4 @@
-//! The long tests of `docs/assurance.md`, and the checks that those tests can fail.
+//! The long tests of `docs/internals/assurance.md`, and the checks that those tests can fail.
 
 mod message_rules;
 pub(crate) mod mutants;

@@ -1,4 +1,4 @@
-//! What someone who depends on pqlink relies on; docs/installing.md describes each check.
+//! What someone who depends on pqlink relies on; docs/guides/installing.md describes each check.
 
 mod oldest;
 mod package;

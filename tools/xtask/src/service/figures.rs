@@ -12,7 +12,7 @@ use crate::figures::Figures;
 
 const HANDSHAKES: usize = 51;
 const REQUESTS: u16 = 1001;
-/// The bytes that `docs/entropy-service.md` allows the fleet handshake.
+/// The bytes that `docs/guides/entropy-service.md` allows the fleet handshake.
 const HANDSHAKE_LIMIT: usize = 10_300;
 
 #[derive(Clone, Copy)]

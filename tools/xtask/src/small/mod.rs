@@ -1,4 +1,4 @@
-//! The checks, soak and figures of `hybrid-kem-small`; docs/low-stack.md describes them.
+//! The checks, soak and figures of `hybrid-kem-small`; docs/internals/low-stack.md describes them.
 
 mod firmware;
 mod keccak;

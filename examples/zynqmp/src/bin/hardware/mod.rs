@@ -13,7 +13,7 @@ use zynqmp::{OrHalt, claim, soc};
 const GEM: usize = 0xff0e_0000;
 const TRNG: usize = 0xa402_0000;
 
-/// **Not measured.** Replace these two with what `docs/fpga-bring-up.md` finds for your bitstream.
+/// **Not measured.** Replace these two with what `docs/guides/fpga-bring-up.md` finds for your bitstream.
 const SAMPLING: trng::Config = trng::Config::new(6000);
 const RINGS: Claim = Claim::packed_bits(250);
 

@@ -1,4 +1,4 @@
-//! The `fleet` figures. `docs/fleet.md` gives the method.
+//! The `fleet` figures. `docs/guides/fleet.md` gives the method.
 //!
 //! With the argument `reconnect`, it stops after the gateway's restart.
 

@@ -1,4 +1,4 @@
-//! The `messages` figures on the host. `docs/messages.md` gives the method.
+//! The `messages` figures on the host. `docs/guides/messages.md` gives the method.
 //!
 //! `$PQLINK_BIN` names a release build of the command. Arguments choose some scenarios by name.
 

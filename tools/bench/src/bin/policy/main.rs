@@ -1,4 +1,4 @@
-//! The `policy` figures; `docs/policy.md` gives the method.
+//! The `policy` figures; `docs/reference/policy.md` gives the method.
 
 mod congestion;
 mod detection;

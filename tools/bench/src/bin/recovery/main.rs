@@ -1,4 +1,4 @@
-//! The `recovery` figures, all in virtual time. `docs/recovery.md` gives the method.
+//! The `recovery` figures, all in virtual time. `docs/reference/recovery.md` gives the method.
 //!
 //! Arguments choose some of the scenarios by name, and `--seeds=N` shortens a run.
 

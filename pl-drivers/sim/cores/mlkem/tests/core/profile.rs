@@ -27,7 +27,7 @@ fn the_counters_add_up_to_the_work_of_the_algorithm() {
 fn the_manual_shows_the_current_timeline() {
     let path = concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/../../../../docs/accelerator-timeline.svg"
+        "/../../../../docs/internals/accelerator-timeline.svg"
     );
     let shown = std::fs::read_to_string(path).unwrap();
     assert!(
