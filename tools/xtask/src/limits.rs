@@ -1,6 +1,6 @@
 //! The most memory and instructions that the firmware images may take before a check fails.
 //!
-//! `docs/guides/firmware.md` gives the measured figures and their method.
+//! `docs/measurements.md` gives the measured figures and their method.
 
 use anyhow::{Context, Result, ensure};
 

@@ -1,4 +1,4 @@
-//! A session at rest in retained RAM. `docs/guides/tls.md` gives the layout.
+//! A session at rest in retained RAM. `docs/internals/tls.md` gives the layout.
 
 use core::fmt;
 use core::time::Duration;
