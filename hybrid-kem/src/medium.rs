@@ -16,8 +16,8 @@ const MILLISECOND: u64 = 1 << PLACES;
 /// ```
 /// use hybrid_kem::Medium;
 ///
-/// // A narrow-band radio of your own: 4,800 bit/s in 60-byte frames, on air a tenth of the time.
-/// const RADIO: Medium = Medium::ETHERNET.with_bit_rate(4800).with_frame_size(60).with_duty_cycle(100);
+/// // A narrow-band radio of your own: 4,800 bit/s in 64-byte frames, on air a tenth of the time.
+/// const RADIO: Medium = Medium::ETHERNET.with_bit_rate(4800).with_frame_size(64).with_duty_cycle(100);
 /// assert_eq!(RADIO.airtime(30).as_millis(), 50);
 /// assert_eq!(RADIO.interval(30).as_millis(), 500);
 /// ```

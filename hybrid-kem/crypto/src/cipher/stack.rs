@@ -1,15 +1,19 @@
 //! Clearing the stack that a cipher has used.
 //!
 //! The ciphers wipe the keys that they name, but not what the compiler spills or a move leaves
-//! behind. The depths here are in words, and cover optimised builds; `hybrid-kem`'s `wipe` test
+//! behind. The depths here cover optimised builds; `hybrid-kem`'s `wipe` test
 //! searches the stack for what they miss.
 
 const WORD: usize = size_of::<usize>();
 
 /// `chacha20poly1305` takes 3.8 KB on x86-64 with AVX2.
 pub(crate) const CHACHA: usize = 640 * WORD;
-/// `aes-gcm` takes 2 KB there.
-pub(crate) const AES_GCM: usize = 384 * WORD;
+/// `aes-gcm` takes 2 KB there, but up to 8.5 KB where it finds AVX-512 and spreads each round key over
+/// a register. That is chosen when the program runs, so every x86 build allows for it.
+pub(crate) const AES_GCM: usize = match cfg!(any(target_arch = "x86", target_arch = "x86_64")) {
+    true => 12_288,
+    false => 384 * WORD,
+};
 /// `ring` takes 1.4 KB, or 2.2 KB when its Rust is not optimised.
 #[cfg(feature = "ring")]
 pub(crate) const RING_CHACHA: usize = 320 * WORD;
