@@ -5,8 +5,9 @@ use hybrid_kem::sim::Datagram;
 use hybrid_kem::{Cipher, HEADER_LEN, TAG_LEN};
 use sha2::Sha256;
 
+use crate::primitives::{self, CipherKey};
 use crate::setup::Setup;
-use crate::toy::{self, Key, WATCH};
+use crate::watch::{Key, WATCH};
 
 const HELLO: u8 = 0x01;
 const COOKIE: u8 = 0x02;
@@ -28,19 +29,16 @@ pub(crate) fn is_record(datagram: &[u8]) -> bool {
 pub(crate) enum Seal {
     /// The key, and what follows the packet in the MAC's input.
     Mac(Key, Vec<u8>),
-    Record(Key, Cipher),
+    Record(CipherKey),
 }
 
 impl Seal {
     /// Finds it by trial among the keys in use, newest first. `log` has every datagram so far.
     pub(crate) fn of(datagram: &[u8], setup: &Setup, log: &[Datagram]) -> Self {
-        let (body, tag) = datagram.split_last_chunk::<TAG_LEN>().unwrap();
-        let fits = |seal: &Self| seal.tag(body) == *tag;
         if is_record(datagram) {
-            let seal = |key: &Key| Self::Record(*key, setup.suite.cipher());
-            let found = WATCH.with_borrow(|watch| watch.keys.iter().rev().map(seal).find(fits));
-            return found.expect("a record is sealed as the protocol says");
+            return Self::of_record(datagram, setup.suite.cipher());
         }
+        let fits = |seal: &Self| seal.forge(datagram, |_| {}) == datagram;
         let logged = |kind| {
             let packets = log.iter().rev().map(|it| &it.bytes[..]);
             packets
@@ -70,27 +68,46 @@ impl Seal {
         found.expect("a handshake packet is tagged as the protocol says")
     }
 
-    pub(crate) fn tag(&self, body: &[u8]) -> [u8; TAG_LEN] {
-        match self {
-            Self::Mac(key, more) => *mac(key, &[body, more]).first_chunk().unwrap(),
-            Self::Record(key, cipher) => {
-                let Some((header, data)) = body.split_first_chunk::<HEADER_LEN>() else {
-                    return [0; TAG_LEN];
-                };
-                let mut nonce = [0; 12];
-                nonce[8..].copy_from_slice(&header[8..]);
-                if *cipher == Cipher::ChaCha {
-                    nonce[4..].reverse();
-                }
-                toy::tag(key, &nonce, header, data)
-            }
-        }
+    pub(crate) fn of_record(record: &[u8], cipher: Cipher) -> Self {
+        let found = WATCH.with_borrow(|watch| {
+            let mut keys = watch.keys.iter().rev().map(|key| (cipher, *key));
+            keys.find(|key| open(key, record).is_some())
+        });
+        Self::Record(found.expect("a record is sealed as the protocol says"))
     }
 
-    /// `datagram`, after `change` has worked on all but its tag.
+    /// `datagram`, after `change` has worked on all but its tag. Of a record it gets the plaintext.
     pub(crate) fn forge(&self, datagram: &[u8], change: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
-        let mut body = datagram[..datagram.len() - TAG_LEN].to_vec();
+        let mut body = match self {
+            Self::Mac(..) => datagram[..datagram.len() - TAG_LEN].to_vec(),
+            Self::Record(key) => open(key, datagram).unwrap(),
+        };
         change(&mut body);
-        [&body[..], &self.tag(&body)].concat()
+        let tag = match self {
+            Self::Mac(key, more) => *mac(key, &[&body, more]).first_chunk().unwrap(),
+            Self::Record(key) => match body.split_first_chunk_mut() {
+                Some((header, data)) => primitives::seal(key, &nonce(key.0, header), header, data),
+                None => [0; TAG_LEN],
+            },
+        };
+        [&body[..], &tag].concat()
     }
+}
+
+fn nonce(cipher: Cipher, header: &[u8; HEADER_LEN]) -> [u8; 12] {
+    let mut nonce = [0; 12];
+    nonce[8..].copy_from_slice(&header[8..]);
+    if cipher == Cipher::ChaCha {
+        nonce[4..].reverse();
+    }
+    nonce
+}
+
+/// The record's header and plaintext, if `key` sealed it.
+fn open(key: &CipherKey, record: &[u8]) -> Option<Vec<u8>> {
+    let (body, tag) = record.split_last_chunk()?;
+    let mut body = body.to_vec();
+    let (header, data) = body.split_first_chunk_mut()?;
+    primitives::open(key, &nonce(key.0, header), header, data, tag).ok()?;
+    Some(body)
 }

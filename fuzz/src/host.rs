@@ -9,8 +9,9 @@ use hybrid_kem::{
 };
 use rand_core::CryptoRng;
 
-use crate::setup::{HARD_KEY_AGE, ISSUER, Setup};
-use crate::toy::{self, Provider, WATCH};
+use crate::primitives::ISSUER;
+use crate::setup::{HARD_KEY_AGE, Setup};
+use crate::watch::{self, Provider, WATCH};
 
 enum Kind {
     Device(Box<Link<'static, Provider>>),
@@ -49,7 +50,7 @@ impl Host {
     pub(crate) fn new(setup: &Rc<Setup>, side: usize) -> Self {
         let (config, peer, keys) = (setup.config(side), setup.peer(side), [setup.keys(side)]);
         let kind = if side == 1 && setup.gateway {
-            let mut gateway = Box::new(Endpoint::new(toy::provider(side)));
+            let mut gateway = Box::new(Endpoint::new(watch::provider(side)));
             gateway.configure(config).unwrap();
             match setup.suite.pattern() {
                 Pattern::Fleet if !setup.private => gateway.accept_fleet(keys, ()).unwrap(),
@@ -57,7 +58,7 @@ impl Host {
             }
             Kind::Gateway(gateway)
         } else {
-            let mut link = Box::new(Link::new(toy::provider(side)));
+            let mut link = Box::new(Link::new(watch::provider(side)));
             link.configure(config, peer, keys).unwrap();
             Kind::Device(link)
         };
@@ -70,7 +71,7 @@ impl Host {
             epoch: None,
             turns: (Instant::ZERO, 0),
         };
-        with_endpoint!(host, it => it.trust_issuer(ISSUER).unwrap());
+        with_endpoint!(host, it => it.trust_issuer(&*ISSUER).unwrap());
         host
     }
 

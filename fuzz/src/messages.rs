@@ -14,7 +14,7 @@ use hybrid_kem::{
 };
 
 use crate::forger::Seal;
-use crate::toy::{self, Provider, WATCH};
+use crate::watch::{self, Provider, WATCH};
 
 const VICTIM: usize = 0;
 const LIAR: usize = 1;
@@ -41,7 +41,7 @@ impl<'m> Node<'m> {
             VICTIM => Peer::accept(peer),
             _ => Peer::dial(peer, Address::None),
         };
-        let mut link = Link::new(toy::provider(side));
+        let mut link = Link::new(watch::provider(side));
         let config = Config::new(own).with_mtu(MTU as u16);
         link.configure(config, peer, [keys]).unwrap();
         let messages = Messages::with_channels([
@@ -158,15 +158,7 @@ impl TryCryptoRng for Counter {}
 
 /// Puts `with` in place of `cut` bytes of a message record's plaintext, and seals it again.
 fn rewrite(record: &mut Vec<u8>, at: usize, cut: usize, with: &[u8]) {
-    let (body, tag) = record.split_last_chunk::<TAG_LEN>().unwrap();
-    let seal = WATCH.with_borrow(|watch| {
-        let mut seals = watch
-            .keys
-            .iter()
-            .map(|key| Seal::Record(*key, Cipher::ChaCha));
-        seals.find(|seal| seal.tag(body) == *tag).unwrap()
-    });
-    *record = seal.forge(record, |body| {
+    *record = Seal::of_record(record, Cipher::ChaCha).forge(record, |body| {
         let at = body.len().min(HEADER_LEN + at);
         body.splice(at..body.len().min(at + cut), with.iter().copied());
         body.truncate(MTU - TAG_LEN);

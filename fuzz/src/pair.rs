@@ -11,7 +11,7 @@ use hybrid_kem::{HEADER_LEN, ResumeError, Retained};
 use crate::forger::{Seal, is_record};
 use crate::host::Host;
 use crate::setup::Setup;
-use crate::toy::{Trick, WATCH};
+use crate::watch::{Trick, WATCH};
 
 /// An action and its arguments.
 pub type Step = [u8; 5];

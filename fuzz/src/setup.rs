@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hybrid_kem::fleet::{ISSUER_KEY_LEN, IssuerId};
+use hybrid_kem::fleet::IssuerId;
 use hybrid_kem::sim::address;
 use hybrid_kem::{Config, KeySet, NodeId, Pattern, Peer, Root, StaticKey, Suite};
 
 use crate::forger::mac;
-use crate::toy::{self, Key, Provider};
+use crate::primitives::{ISSUER, sign};
+use crate::watch::{self, Key, Provider};
 
 pub(crate) const HARD_KEY_AGE: Duration = Duration::from_secs(400);
-pub(crate) const ISSUER: &[u8] = &[9; ISSUER_KEY_LEN];
 const ROOT: Key = [1; 32];
 
 /// Side 0 is a device, which dials. Side 1 accepts.
@@ -44,7 +44,7 @@ impl Setup {
             mtus: mtus[usize::from(second >> 6)],
             statics: [0, 1].map(|side| {
                 let seed = [side as u8 + 1; 64];
-                let key = StaticKey::from_seed(&mut toy::provider(side), suite.kem(), &seed);
+                let key = StaticKey::from_seed(&mut watch::provider(side), suite.kem(), &seed);
                 key.unwrap().into()
             }),
         }
@@ -92,7 +92,7 @@ impl Setup {
         let binding = match self.suite.pattern() {
             Pattern::Psk => Vec::new(),
             Pattern::Pinned => [own, theirs].concat(),
-            _ => IssuerId::of(ISSUER).to_bytes().into(),
+            _ => IssuerId::of(&*ISSUER).to_bytes().into(),
         };
         mac(&ROOT, &[b"pqlink1 gate", &binding])
     }
@@ -102,14 +102,14 @@ impl Setup {
         let claims = [
             &[1, self.suite.kem() as u8, 0, 3][..],
             &self.id(side).to_bytes(),
-            &IssuerId::of(ISSUER).to_bytes(),
+            &IssuerId::of(&*ISSUER).to_bytes(),
             &(side as u32).to_be_bytes(),
             &[0; 4],
             &[0xff; 8],
         ]
         .concat();
         let message = [&claims, self.statics[side].public_key()];
-        [&claims[..], &toy::sign(ISSUER, b"pqlink1 cred", &message)].concat()
+        [&claims[..], &sign(b"pqlink1 cred", &message)].concat()
     }
 
     /// A list that denies `side`: by serial if it has a credential, and otherwise by id.
@@ -118,8 +118,8 @@ impl Setup {
             Pattern::Fleet => [1, 0, side as u32].map(u32::to_be_bytes).concat(),
             _ => [1u64.to_be_bytes(), self.id(side).to_bytes()].concat(),
         };
-        let issuer = IssuerId::of(ISSUER).to_bytes();
+        let issuer = IssuerId::of(&*ISSUER).to_bytes();
         let list = [&[1][..], &issuer, &1u64.to_be_bytes(), &[0; 4], &entries].concat();
-        [&list[..], &toy::sign(ISSUER, b"pqlink1 revoke", &[&list])].concat()
+        [&list[..], &sign(b"pqlink1 revoke", &[&list])].concat()
     }
 }

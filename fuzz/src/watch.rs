@@ -1,5 +1,5 @@
-//! Stand-ins for the KEM, the cipher and the signature. They hide nothing, but any change to what
-//! they cover shows, and they refuse to seal twice under one nonce.
+//! Back ends that watch how the link uses the primitives, and fail when told to. They refuse to seal
+//! twice under one nonce.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -8,9 +8,10 @@ use hybrid_kem::provider::{
     Algorithms, BackendError, CipherBackend, Fleet, KemBackend, SignatureBackend, sizes,
 };
 use hybrid_kem::{Cipher, Kem};
-use sha2::{Digest, Sha256};
 
-pub(crate) type Provider = Algorithms<Toy, Toy, Fleet<Toy>>;
+use crate::primitives::{self, CipherKey, KemSecret};
+
+pub(crate) type Provider = Algorithms<Watched, Watched, Fleet<Watched>>;
 pub(crate) type Key = [u8; 32];
 
 thread_local! {
@@ -41,28 +42,13 @@ pub(crate) enum Trick {
 
 /// The back ends of one side.
 #[derive(Clone, Copy)]
-pub(crate) struct Toy(usize);
+pub(crate) struct Watched(usize);
 
 pub(crate) fn provider(side: usize) -> Provider {
-    Algorithms::new(Toy(side), Toy(side), Fleet(Toy(side)))
+    Algorithms::new(Watched(side), Watched(side), Fleet(Watched(side)))
 }
 
-fn hash(parts: &[&[u8]]) -> [u8; 32] {
-    let hasher = parts.iter().fold(Sha256::new(), Sha256::chain_update);
-    hasher.finalize().into()
-}
-
-pub(crate) fn tag(key: &Key, nonce: &[u8; 12], aad: &[u8], data: &[u8]) -> [u8; 16] {
-    *hash(&[key, nonce, aad, data]).first_chunk().unwrap()
-}
-
-pub(crate) fn sign(public: &[u8], context: &[u8], message: &[&[u8]]) -> [u8; 2420] {
-    let mut signature = [0; 2420];
-    signature[..32].copy_from_slice(&hash(&[&[public, context], message].concat()));
-    signature
-}
-
-impl Toy {
+impl Watched {
     fn hardware(self, output: &mut [u8]) -> Result<(), BackendError> {
         let due = WATCH.with_borrow_mut(|watch| match &mut watch.tricks[self.0] {
             Some((patience @ 1.., _)) => {
@@ -82,19 +68,22 @@ impl Toy {
     }
 }
 
-impl KemBackend for Toy {
-    type Secret = ();
+impl KemBackend for Watched {
+    type Secret = KemSecret;
     type Sizes = sizes::UpTo1024;
 
     fn supports(&self, _: Kem) -> bool {
         true
     }
 
-    fn generate(&mut self, _: Kem, seed: &[u8; 64], public: &mut [u8]) -> Result<(), BackendError> {
-        // Small coefficients pass the check of FIPS 203, which leaves the last 32 bytes free.
-        public.fill(0x11);
-        *public.last_chunk_mut().unwrap() = hash(&[seed]);
-        self.hardware(public)
+    fn generate(
+        &mut self,
+        kem: Kem,
+        seed: &[u8; 64],
+        public: &mut [u8],
+    ) -> Result<KemSecret, BackendError> {
+        let secret = primitives::generate(kem, seed, public);
+        self.hardware(public).map(|()| secret)
     }
 
     fn encapsulate(
@@ -106,66 +95,63 @@ impl KemBackend for Toy {
         shared: &mut [u8; 32],
     ) -> Result<(), BackendError> {
         assert!(kem.is_valid_public_key(public), "an unchecked key is used");
-        ciphertext.fill(random[0]);
-        *ciphertext.last_chunk_mut().unwrap() = *random;
-        *shared = hash(&[public, ciphertext]);
+        primitives::encapsulate(kem, public, random, ciphertext, shared)?;
         self.hardware(ciphertext)
     }
 
     fn decapsulate(
         &mut self,
-        (): &(),
+        secret: &KemSecret,
         public: &[u8],
         ciphertext: &[u8],
         shared: &mut [u8; 32],
     ) -> Result<(), BackendError> {
-        *shared = hash(&[public, ciphertext]);
+        primitives::decapsulate(secret, public, ciphertext, shared)?;
         self.hardware(&mut [])
     }
 }
 
-impl CipherBackend for Toy {
-    type Key = Key;
+impl CipherBackend for Watched {
+    type Key = CipherKey;
 
     fn supports(&self, _: Cipher) -> bool {
         true
     }
 
-    fn load(&mut self, _: Cipher, key: &Key) -> Result<Key, BackendError> {
+    fn load(&mut self, cipher: Cipher, key: &Key) -> Result<CipherKey, BackendError> {
         WATCH.with_borrow_mut(|watch| watch.keys.push(*key));
-        self.hardware(&mut []).map(|()| *key)
+        self.hardware(&mut []).map(|()| (cipher, *key))
     }
 
     fn seal(
         &mut self,
-        key: &Key,
+        key: &CipherKey,
         nonce: &[u8; 12],
         aad: &[u8],
         data: &mut [u8],
     ) -> Result<[u8; 16], BackendError> {
-        let fresh = WATCH.with_borrow_mut(|watch| watch.sealed.insert((*key, *nonce)));
+        let fresh = WATCH.with_borrow_mut(|watch| watch.sealed.insert((key.1, *nonce)));
         assert!(fresh, "a nonce repeats");
-        self.hardware(data).map(|()| tag(key, nonce, aad, data))
+        self.hardware(data)
+            .map(|()| primitives::seal(key, nonce, aad, data))
     }
 
     fn open(
         &mut self,
-        key: &Key,
+        key: &CipherKey,
         nonce: &[u8; 12],
         aad: &[u8],
         data: &mut [u8],
         given: &[u8; 16],
     ) -> Result<(), BackendError> {
         self.hardware(&mut [])?;
-        if tag(key, nonce, aad, data) != *given {
-            return Err(BackendError::Rejected);
-        }
-        WATCH.with_borrow_mut(|watch| watch.opened = Some((*key, *nonce, data.to_vec())));
+        primitives::open(key, nonce, aad, data, given)?;
+        WATCH.with_borrow_mut(|watch| watch.opened = Some((key.1, *nonce, data.to_vec())));
         Ok(())
     }
 }
 
-impl SignatureBackend for Toy {
+impl SignatureBackend for Watched {
     fn verify(
         &mut self,
         public: &[u8; 1312],
@@ -173,7 +159,6 @@ impl SignatureBackend for Toy {
         message: &[&[u8]],
         signature: &[u8; 2420],
     ) -> Result<(), BackendError> {
-        let valid = sign(public, context, message) == *signature;
-        valid.then_some(()).ok_or(BackendError::Rejected)
+        primitives::verify(public, context, message, signature)
     }
 }

@@ -1,5 +1,6 @@
-//! The libFuzzer targets of `fuzz/`, on stable Rust and without a sanitizer.
+//! The libFuzzer targets of `fuzz/`, on stable Rust.
 
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
@@ -16,6 +17,19 @@ const RUSTFLAGS: &str = "--cfg fuzzing -Cdebug-assertions -Coverflow-checks -Cpa
     -Cllvm-args=-sanitizer-coverage-level=4 -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
     -Cllvm-args=-sanitizer-coverage-pc-table -Cllvm-args=-sanitizer-coverage-trace-compares";
 
+/// These run on stand-ins for the primitives, and then once more on the real ones.
+const LINK_TARGETS: [&str; 4] = ["hostile_peer", "link", "messages", "snapshot"];
+
+/// How the targets are built and run.
+struct Campaign<'a> {
+    sanitizer: bool,
+    /// libFuzzer's options.
+    options: &'a [&'a str],
+    /// Options that override those, on the real primitives.
+    real_options: &'a [&'a str],
+    corpora: &'a Path,
+}
+
 pub(crate) fn check() -> Result<()> {
     shell::run(&mut shell::cargo(&format!("fmt {MANIFEST} --check")))?;
     // Linting links nothing, so it need not compile libFuzzer's C++ a second time.
@@ -25,30 +39,46 @@ pub(crate) fn check() -> Result<()> {
     )?;
     // With a count of runs and a fixed seed, a failure in CI is one that the next run finds too.
     // Comparisons would bring in addresses, and reloading the corpus would bring in the clock.
-    let options = ["-runs=2000", "-seed=1", "-use_cmp=0", "-reload=0"];
-    run_all(&options, tempfile::tempdir()?.path())
+    run_all(&Campaign {
+        sanitizer: false,
+        options: &["-runs=2000", "-seed=1", "-use_cmp=0", "-reload=0"],
+        real_options: &["-runs=50"],
+        corpora: tempfile::tempdir()?.path(),
+    })
 }
 
-/// Ten minutes of each target, going on from the corpus that `cargo fuzz` also keeps.
+/// Each target under AddressSanitizer, going on from the corpus that `cargo fuzz` also keeps.
 pub(crate) fn soak() -> Result<()> {
-    run_all(&["-max_total_time=600"], &shell::root().join("fuzz/corpus"))
+    let seconds = std::env::var("PQLINK_FUZZ_SECONDS").unwrap_or("600".into());
+    let seconds: NonZeroU32 = seconds.parse().context("PQLINK_FUZZ_SECONDS")?;
+    run_all(&Campaign {
+        sanitizer: true,
+        options: &[&format!("-max_total_time={seconds}")],
+        real_options: &[],
+        corpora: &shell::root().join("fuzz/corpus"),
+    })
 }
 
-fn run_all(options: &[&str], corpora: &Path) -> Result<()> {
+fn run_all(campaign: &Campaign) -> Result<()> {
     shell::tool("c++", "apt-get install g++")?;
     let host = shell::output(Command::new("rustc").args(["--print", "host-tuple"]))?;
     let host = host.trim();
     // Naming the target keeps the instrumentation out of build scripts and macros.
     let build = format!("build --locked --release {MANIFEST} --target {host}");
     let fuzz = shell::root().join("fuzz");
-    shell::run(
-        shell::cargo(&build)
-            .arg("--target-dir")
-            .arg(fuzz.join("target"))
-            .env("RUSTFLAGS", RUSTFLAGS),
-    )?;
+    let mut build = shell::cargo(&build);
+    let mut target = fuzz.join("target");
+    if campaign.sanitizer {
+        target.push("asan");
+        // The option is unstable, but the stable toolchain ships the sanitizer's runtime.
+        build.env("RUSTC_BOOTSTRAP", "1");
+        build.env("RUSTFLAGS", format!("{RUSTFLAGS} -Zsanitizer=address"));
+    } else {
+        build.env("RUSTFLAGS", RUSTFLAGS);
+    }
+    shell::run(build.arg("--target-dir").arg(&target))?;
 
-    let programs = fuzz.join("target").join(host).join("release");
+    let programs = target.join(host).join("release");
     let mut names = Vec::new();
     for entry in fuzz.join("fuzz_targets").read_dir()? {
         let name = entry?.file_name().to_string_lossy().into_owned();
@@ -57,15 +87,18 @@ fn run_all(options: &[&str], corpora: &Path) -> Result<()> {
     ensure!(!names.is_empty(), "fuzz/fuzz_targets holds no target");
     names.sort();
 
-    let (waiting, failed) = (Mutex::new(names.iter()), Mutex::new(Vec::new()));
+    let plain = names.iter().map(|name| (name.as_str(), false));
+    let runs = plain.chain(LINK_TARGETS.map(|name| (name, true)));
+    let (waiting, failed) = (Mutex::new(runs), Mutex::new(Vec::new()));
     let next = || waiting.lock().expect("no worker panics").next();
     let work = || {
-        while let Some(name) = next() {
-            match run(name, &programs, corpora, options) {
-                Ok(runs) => println!("{name:16} {runs:>12} executions"),
+        while let Some((name, real)) = next() {
+            let label = format!("{name}{}", if real { " (real)" } else { "" });
+            match run(name, real, &programs, campaign) {
+                Ok(runs) => println!("{label:20} {runs:>12} executions"),
                 Err(error) => {
-                    eprintln!("{name}: {error:#}");
-                    failed.lock().expect("no worker panics").push(name.as_str());
+                    eprintln!("{label}: {error:#}");
+                    failed.lock().expect("no worker panics").push(label);
                 }
             }
         }
@@ -78,17 +111,24 @@ fn run_all(options: &[&str], corpora: &Path) -> Result<()> {
 }
 
 /// Returns how many inputs it tried.
-fn run(name: &str, programs: &Path, corpora: &Path, options: &[&str]) -> Result<u64> {
+fn run(name: &str, real: bool, programs: &Path, campaign: &Campaign) -> Result<u64> {
     let fuzz = shell::root().join("fuzz");
-    let (seeds, corpus) = (fuzz.join("seeds").join(name), corpora.join(name));
+    let seeds = fuzz.join("seeds").join(name);
+    let folder = format!("{name}{}", if real { "-real" } else { "" });
+    let corpus = campaign.corpora.join(&folder);
     ensure!(seeds.is_dir(), "{} is missing", seeds.display());
     // libFuzzer adds to the first corpus that it is given, and saves a failing input where it runs.
-    let artifacts = fuzz.join("artifacts").join(name);
+    let artifacts = fuzz.join("artifacts").join(&folder);
     fs::create_dir_all(&artifacts)?;
     fs::create_dir_all(&corpus)?;
-    let output = Command::new(programs.join(name))
-        .current_dir(&artifacts)
-        .args(options)
+    let mut command = Command::new(programs.join(name));
+    command.current_dir(&artifacts).args(campaign.options);
+    if real {
+        command
+            .env("PQLINK_FUZZ_REAL", "1")
+            .args(campaign.real_options);
+    }
+    let output = command
         .args(["-timeout=120", "-verbosity=0", "-print_final_stats=1"])
         .args([corpus, seeds])
         .output()
