@@ -46,9 +46,13 @@ fn endpoint(config: Config, peer: Peer) -> Endpoint<'static, Software, Growing> 
 
 impl Side {
     fn new(id: NodeId, peer: Peer) -> Self {
+        Self::on(UdpSocket::bind("127.0.0.1:0").unwrap(), id, peer)
+    }
+
+    fn on(socket: UdpSocket, id: NodeId, peer: Peer) -> Self {
         let endpoint = endpoint(Config::new(id), peer);
         Self {
-            driver: Driver::new(endpoint, UdpSocket::bind("127.0.0.1:0").unwrap()).unwrap(),
+            driver: Driver::new(endpoint, socket).unwrap(),
             rng: ChaCha8Rng::seed_from_u64(id.into()),
             seen: Vec::new(),
         }
@@ -163,6 +167,41 @@ async fn refusals_and_junk_leave_the_link_usable() {
     ];
     pair.run_until(|pair| expected.iter().all(|it| pair.gateway.seen.contains(it)))
         .await;
+}
+
+/// All of 127/8 is the host's on Linux, where the routes would answer from 127.0.0.1.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_wildcard_socket_answers_from_the_address_that_was_dialled() {
+    use std::net::SocketAddr;
+
+    let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
+    let port = socket.local_addr().unwrap().port();
+    let [dialled, other] = [2, 3].map(|host| SocketAddr::from(([127, 0, 0, host], port)));
+    let gateway = Side::on(socket, GATEWAY, Peer::accept(DEVICE));
+    // Like a NAT, a connected socket takes nothing from any other address.
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.connect(dialled).unwrap();
+    let impostor = socket.try_clone().unwrap();
+    let device = Side::on(socket, DEVICE, Peer::dial(GATEWAY, dialled.into()));
+    let mut pair = Pair { device, gateway };
+    pair.run_until(|pair| pair.device.driver.endpoint().session(GATEWAY).is_some())
+        .await;
+
+    // Neither a good HELLO nor junk from the device's address turns its session's records away.
+    let mut caller = endpoint(Config::new(DEVICE), Peer::dial(GATEWAY, other.into()));
+    let (now, mut hello) = (hybrid_kem::Instant::ZERO, [0; 1200]);
+    caller.handle_timeout(now);
+    while caller.work(now, &mut ChaCha8Rng::seed_from_u64(0)).unwrap() {}
+    let len = caller.poll_transmit(now, &mut hello).unwrap().unwrap().len;
+    impostor.send_to(&hello[..len], other).unwrap();
+    impostor.send_to(&[0x10; 100], other).unwrap();
+    let junk = Seen::Dropped(DropReason::UnknownSession);
+    pair.run_until(|pair| pair.gateway.seen.contains(&junk))
+        .await;
+    let gateway = &mut pair.gateway.driver;
+    (0..3).for_each(|_| gateway.queue(DEVICE, b"down").unwrap());
+    pair.run_until(|pair| pair.device.data().len() == 3).await;
 }
 
 #[tokio::test]

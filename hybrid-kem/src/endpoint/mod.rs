@@ -354,6 +354,16 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             && peers.all(|peer| peer.is_idle(&self.node))
     }
 
+    /// Whether the peer dialled the session that has this id.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn is_responder(&self, sid: u32) -> bool {
+        let peer = self
+            .peers
+            .find_sid(sid)
+            .and_then(|index| self.peers.get(index));
+        (peer.and_then(PeerLink::session)).is_some_and(|session| !session.binding().initiator)
+    }
+
     pub(crate) fn set_unsent(&mut self, unsent: bool) {
         self.unsent = unsent;
     }

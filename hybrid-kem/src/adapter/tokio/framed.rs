@@ -1,5 +1,6 @@
 //! Datagrams on one of tokio's byte streams.
 
+use core::net::IpAddr;
 use core::ops::Range;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
@@ -61,6 +62,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin + Send + Sync> Socket for Framed<S> {
     fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
+        _: Option<IpAddr>,
         _: Address,
         datagram: &[u8],
         _: usize,

@@ -27,6 +27,7 @@
 mod framed;
 mod jobs;
 mod socket;
+mod sources;
 mod udp;
 
 use core::fmt;
@@ -390,13 +391,23 @@ where
             } else if let Some((peer, data)) = self.held.take() {
                 return Some(Step::Data(peer, data));
             }
-            let Some((from, datagram)) = inbox.pop() else {
+            let Some(datagram) = inbox.pop() else {
                 return core::mem::take(&mut self.busy).then_some(Step::Other(Polled::Busy));
             };
-            match (self.stack).handle_datagram(endpoint, now, from, &mut inbox.bytes, datagram) {
+            let (from, bytes) = (datagram.address, datagram.bytes.clone());
+            match (self.stack).handle_datagram(endpoint, now, from, &mut inbox.bytes, bytes) {
                 Step::Data(peer, data) => self.held = Some((peer, data)),
                 Step::Other(Polled::Busy) => self.busy = true,
                 dropped => return Some(dropped),
+            }
+            if let Some(local) = datagram.local {
+                let (sources, datagram) =
+                    (&mut self.io.outbox.sources, &inbox.bytes[datagram.bytes]);
+                sources.on_accepted((from, local), datagram, |sid| endpoint.is_responder(sid));
+                if sources.needs_pruning() {
+                    let sessions = endpoint.peers().filter_map(|peer| endpoint.session(peer));
+                    sources.prune(sessions.map(|session| session.address));
+                }
             }
         }
     }

@@ -1,12 +1,13 @@
 //! What the driver needs of a medium, and the batches of datagrams that pass between them.
 
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 use core::ops::Range;
 use core::task::{Context, Poll, ready};
 use std::collections::VecDeque;
 use std::vec::Vec;
 use std::{io, vec};
 
+use super::sources::Sources;
 use crate::{Address, Transmit};
 
 /// Room for any datagram, and for any run of them that the kernel joins. Pages that no datagram
@@ -26,9 +27,12 @@ pub trait Socket: Send + Sync {
     /// Sends the datagrams that lie end to end in `bytes`, each but the last `stride` long. There
     /// are at most [`max_segments`](Self::max_segments). After `Pending`, the next call is for the
     /// same datagram. After an error, the datagram counts as lost.
+    ///
+    /// `from` is the local address that the peer dialled, if the socket has several.
     fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
+        from: Option<IpAddr>,
         to: Address,
         bytes: &[u8],
         stride: usize,
@@ -52,18 +56,23 @@ pub trait Socket: Send + Sync {
     }
 }
 
-/// Datagrams that lie end to end and share an address. All but the last are `stride` long.
+/// Datagrams that lie end to end and share their addresses. All but the last are `stride` long.
 pub(super) struct Run {
     pub(super) address: Address,
+    /// Our own end, on a socket that has several addresses.
+    pub(super) local: Option<IpAddr>,
     pub(super) bytes: Range<usize>,
     pub(super) stride: usize,
 }
 
 impl Run {
-    fn take_first(&mut self) -> Range<usize> {
+    fn take_first(&mut self) -> Self {
         let start = self.bytes.start;
         self.bytes.start = self.bytes.end.min(start + self.stride);
-        start..self.bytes.start
+        Self {
+            bytes: start..self.bytes.start,
+            ..*self
+        }
     }
 }
 
@@ -89,16 +98,17 @@ impl Inbox {
             room.copy_from_slice(datagram);
             self.runs.push_back(Run {
                 address: from,
+                local: None,
                 bytes,
                 stride: datagram.len(),
             });
         }
     }
 
-    /// The source of the next datagram, and its place in `bytes`.
-    pub(super) fn pop(&mut self) -> Option<(Address, Range<usize>)> {
+    /// The next datagram, as a run of one.
+    pub(super) fn pop(&mut self) -> Option<Run> {
         let run = self.runs.front_mut()?;
-        let datagram = (run.address, run.take_first());
+        let datagram = run.take_first();
         if run.bytes.is_empty() {
             self.runs.pop_front();
         }
@@ -110,6 +120,7 @@ impl Inbox {
 pub(super) struct Outbox {
     bytes: Vec<u8>,
     runs: VecDeque<Run>,
+    pub(super) sources: Sources,
     pub(super) unsent: u64,
     pub(super) error: Option<(Address, io::Error)>,
 }
@@ -119,6 +130,7 @@ impl Outbox {
         Self {
             bytes: vec![0; BACKLOG_LEN + SLOT_LEN],
             runs: VecDeque::new(),
+            sources: Sources::default(),
             unsent: 0,
             error: None,
         }
@@ -142,10 +154,11 @@ impl Outbox {
 
     pub(super) fn push(&mut self, Transmit { to, len }: Transmit, max_segments: usize) {
         let start = self.end();
+        let local = self.sources.choose(to, &self.bytes[start..start + len]);
         match self.runs.back_mut() {
             _ if start + len > BACKLOG_LEN => self.unsent += 1,
             Some(run)
-                if run.address == to
+                if (run.address, run.local) == (to, local)
                     && len <= run.stride
                     && run.bytes.len().is_multiple_of(run.stride)
                     && run.bytes.len() + len <= BATCH_LEN.min(max_segments * run.stride) =>
@@ -154,6 +167,7 @@ impl Outbox {
             }
             _ => self.runs.push_back(Run {
                 address: to,
+                local,
                 bytes: start..start + len,
                 stride: len,
             }),
@@ -162,19 +176,17 @@ impl Outbox {
 
     pub(super) fn poll_flush(&mut self, cx: &mut Context<'_>, socket: &mut dyn Socket) -> Poll<()> {
         while let Some(run) = self.runs.front_mut() {
-            let (address, stride) = (run.address, run.stride);
-            match ready!(socket.poll_send(cx, address, &self.bytes[run.bytes.clone()], stride)) {
+            let (address, bytes) = (run.address, &self.bytes[run.bytes.clone()]);
+            match ready!(socket.poll_send(cx, run.local, address, bytes, run.stride)) {
                 Ok(()) => {}
                 // Some network drivers refuse a run and take its datagrams.
-                Err(_) if run.bytes.len() > stride => {
-                    let bytes = run.take_first();
-                    self.runs.push_front(Run {
-                        address,
-                        bytes,
-                        stride,
-                    });
+                Err(_) if bytes.len() > run.stride => {
+                    let first = run.take_first();
+                    self.runs.push_front(first);
                     continue;
                 }
+                // The address that was dialled may no longer be the host's, or was a broadcast.
+                Err(_) if run.local.take().is_some() => continue,
                 Err(error) => (self.unsent, self.error) = (self.unsent + 1, Some((address, error))),
             }
             self.runs.pop_front();

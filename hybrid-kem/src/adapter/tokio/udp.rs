@@ -1,6 +1,6 @@
 //! A UDP socket that receives and sends in batches.
 
-use core::net::SocketAddr;
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::task::{Context, Poll, ready};
 use std::io::{self, ErrorKind, IoSliceMut};
 
@@ -17,11 +17,12 @@ const KERNEL_BUFFER_LEN: usize = 4 << 20;
 const WSAENETRESET: i32 = 10052;
 
 /// A UDP socket that moves datagrams in batches where the system allows: `recvmmsg`, GRO and GSO on
-/// Linux.
+/// Linux. If it is bound to a wildcard, a peer is answered from the address that it dialled.
 #[derive(Debug)]
 pub struct Udp {
     io: UdpSocket,
     state: UdpSocketState,
+    wildcard: bool,
 }
 
 impl Udp {
@@ -37,7 +38,12 @@ impl Udp {
         // The system may grant less, or refuse; that costs only resends.
         _ = state.set_recv_buffer_size((&socket).into(), KERNEL_BUFFER_LEN);
         let io = UdpSocket::from_std(socket)?;
-        Ok(Self { io, state })
+        let wildcard = io.local_addr()?.ip().to_canonical().is_unspecified();
+        Ok(Self {
+            io,
+            state,
+            wildcard,
+        })
     }
 }
 
@@ -45,6 +51,7 @@ impl Socket for Udp {
     fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
+        from: Option<IpAddr>,
         to: Address,
         bytes: &[u8],
         stride: usize,
@@ -54,7 +61,7 @@ impl Socket for Udp {
             ecn: None,
             contents: bytes,
             segment_size: Some(stride),
-            src_ip: None,
+            src_ip: from,
         };
         loop {
             let send = || self.state.try_send((&self.io).into(), &transmit);
@@ -83,6 +90,7 @@ impl Socket for Udp {
         let filled = metas.iter().take(count).zip((0..).step_by(SLOT_LEN));
         inbox.runs.extend(filled.map(|(meta, start)| Run {
             address: meta.addr.into(),
+            local: meta.dst_ip.filter(|&ip| self.wildcard && can_be_source(ip)),
             bytes: start..start + meta.len.min(SLOT_LEN),
             stride: meta.stride.max(1),
         }));
@@ -96,6 +104,12 @@ impl Socket for Udp {
     fn local_addr(&self) -> io::Result<SocketAddr> {
         self.io.local_addr()
     }
+}
+
+/// `quinn-udp` would take the error for sending from any other as a lack of GSO, and turn that off.
+fn can_be_source(ip: IpAddr) -> bool {
+    let ip = ip.to_canonical();
+    !ip.is_multicast() && ip != Ipv4Addr::BROADCAST
 }
 
 /// Whether the socket is still good. Most of these report an ICMP message, which anyone can forge.

@@ -1,7 +1,7 @@
 //! Loopback UDP that turns bad on cue.
 
 use std::io;
-use std::net::UdpSocket;
+use std::net::{IpAddr, UdpSocket};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -26,13 +26,14 @@ impl Socket for Path {
     fn poll_send(
         &mut self,
         cx: &mut Context<'_>,
+        from: Option<IpAddr>,
         to: Address,
         bytes: &[u8],
         stride: usize,
     ) -> Poll<io::Result<()>> {
         let elapsed = self.started.elapsed();
         if elapsed < REPLAYS_FROM {
-            return self.udp.poll_send(cx, to, bytes, stride);
+            return self.udp.poll_send(cx, from, to, bytes, stride);
         }
         for datagram in bytes.chunks(stride) {
             // A datagram ends with its tag, which is as good as a random number.
@@ -43,7 +44,7 @@ impl Socket for Path {
                 u8::from(!lost)
             };
             for _ in 0..copies {
-                _ = self.udp.poll_send(cx, to, datagram, datagram.len())?;
+                _ = self.udp.poll_send(cx, from, to, datagram, datagram.len())?;
             }
         }
         Poll::Ready(Ok(()))
