@@ -19,6 +19,9 @@ macro_rules! reasons {
         }
 
         impl $name {
+            /// Every [`name`](Self::name), so that a metric can have all its series from the start.
+            pub const NAMES: &[&str] = &[$($crate::label::label!($variant),)*];
+
             /// The variant's name in snake case, such as `bad_tag`: a stable label for logs and metrics.
             pub const fn name(self) -> &'static str {
                 match self {

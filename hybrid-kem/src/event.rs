@@ -165,16 +165,19 @@ pub(crate) fn bump(counter: &mut u32) {
 }
 
 impl RekeyReason {
+    /// Every [`name`](Self::name), so that a metric can have all its series from the start.
+    pub const NAMES: &[&str] = &[
+        "application",
+        "peer",
+        "age",
+        "volume",
+        "anomaly",
+        "congestion",
+    ];
+
     /// The variant's name in snake case: a stable label for logs and metrics.
     pub const fn name(self) -> &'static str {
-        match self {
-            Self::Application => "application",
-            Self::Peer => "peer",
-            Self::Age => "age",
-            Self::Volume => "volume",
-            Self::Anomaly => "anomaly",
-            Self::Congestion => "congestion",
-        }
+        Self::NAMES[self as usize]
     }
 }
 

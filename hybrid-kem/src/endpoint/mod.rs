@@ -364,6 +364,12 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         (peer.and_then(PeerLink::session)).is_some_and(|session| !session.binding().initiator)
     }
 
+    /// The peer of the session that has this id.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn peer_of(&self, sid: u32) -> Option<NodeId> {
+        Some(self.peers.get(self.peers.find_sid(sid)?)?.id())
+    }
+
     pub(crate) fn set_unsent(&mut self, unsent: bool) {
         self.unsent = unsent;
     }

@@ -38,7 +38,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 use core::time::Duration;
 use std::boxed::Box;
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::vec::Vec;
 
@@ -56,6 +56,7 @@ use super::stack::{Stack, Step, earlier};
 use super::{Error, Polled};
 use crate::provider::Provider;
 use crate::storage::Growing;
+use crate::wire::Packet;
 use crate::{
     Address, DropReason, Endpoint, Event, Instant, Layer, NodeId, RekeyPolicy, SendError, Work,
 };
@@ -79,6 +80,9 @@ pub struct Driver<P: Provider + 'static, R = (), L = ()> {
     held: Option<(NodeId, core::ops::Range<usize>)>,
     /// Whether the batch had a good datagram with nothing to report.
     busy: bool,
+    /// The peers that have been probed and not heard since, and those that have.
+    probed: HashSet<NodeId>,
+    heard: VecDeque<NodeId>,
 }
 
 /// The socket and the clock.
@@ -162,6 +166,8 @@ where
             io,
             held: None,
             busy: false,
+            probed: HashSet::new(),
+            heard: VecDeque::new(),
         }
     }
 
@@ -174,6 +180,8 @@ where
             io: self.io,
             held: self.held,
             busy: self.busy,
+            probed: self.probed,
+            heard: self.heard,
         }
     }
 
@@ -270,6 +278,19 @@ where
         self.io.outbox.error.take()
     }
 
+    /// Asks the peer for a sign of life, whose answer also says whether it takes messages. Its next
+    /// valid record, however late in this session, is reported by [`take_heard`](Self::take_heard).
+    pub fn probe(&mut self, peer: NodeId) {
+        if self.endpoint.session(peer).is_some() && self.probed.insert(peer) {
+            self.endpoint.await_answer(self.io.now(), peer);
+        }
+    }
+
+    /// A peer that has been heard since it was [probed](Self::probe). Ask after each [`poll`](Self::poll).
+    pub fn take_heard(&mut self) -> Option<NodeId> {
+        self.heard.pop_front()
+    }
+
     /// Runs the endpoint until there is something to report. That is [`Polled::Busy`] after a batch
     /// in which a good datagram carried no data, and never [`Polled::Idle`].
     ///
@@ -281,6 +302,9 @@ where
         rng: &mut G,
     ) -> Result<Polled<'_, L::Event>, Error<io::Error, G::Error>> {
         let step = poll_fn(|cx| self.poll_step(cx, rng)).await?;
+        if let Step::Other(Polled::Event(peer, Event::Up(_) | Event::Down(_))) = &step {
+            self.probed.remove(peer);
+        }
         Ok(step.borrow(&mut self.io.inbox.bytes))
     }
 
@@ -399,6 +423,14 @@ where
                 Step::Data(peer, data) => self.held = Some((peer, data)),
                 Step::Other(Polled::Busy) => self.busy = true,
                 dropped => return Some(dropped),
+            }
+            if !self.probed.is_empty()
+                && let Ok(Packet::Record(header)) =
+                    Packet::parse(&inbox.bytes[datagram.bytes.clone()])
+            {
+                let peer = endpoint.peer_of(header.sid);
+                self.heard
+                    .extend(peer.filter(|peer| self.probed.remove(peer)));
             }
             if let Some(local) = datagram.local {
                 let (sources, datagram) =
