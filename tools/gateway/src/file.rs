@@ -13,6 +13,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use crate::policy;
+use crate::service::mqtt::Version;
 use crate::spelled::{Id, Spelled};
 
 /// A value that is written as a string, and where it stands.
@@ -29,6 +30,7 @@ pub(crate) struct File {
     #[serde(default)]
     pub(crate) port: Vec<Port>,
     pub(crate) metrics: Option<Word<Bind>>,
+    pub(crate) store: Option<Spanned<String>>,
     pub(crate) mtu: Option<Spanned<u16>>,
     pub(crate) retry_interval: Option<Word<Span>>,
     pub(crate) idle_probe: Option<Word<Span>>,
@@ -46,6 +48,8 @@ pub(crate) struct File {
     #[serde(default)]
     pub(crate) peer: Vec<Peer>,
     pub(crate) policy: Option<Spanned<policy::Settings>>,
+    #[serde(default)]
+    pub(crate) mailbox: MailboxLimits,
     pub(crate) udp: Option<Spanned<Udp>>,
     pub(crate) mqtt: Option<Spanned<Mqtt>>,
 }
@@ -94,28 +98,74 @@ pub(crate) struct Peer {
 pub(crate) struct Udp {
     pub(crate) service: Spelled<Bind>,
     pub(crate) bind: Option<Spelled<Bind>>,
+    #[serde(default)]
+    pub(crate) transparent: bool,
+    #[serde(default)]
+    pub(crate) messages: bool,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Mqtt {
-    pub(crate) broker: Spelled<Broker>,
+    pub(crate) broker: Spelled<Address>,
+    pub(crate) version: Option<Spelled<Version>>,
     pub(crate) prefix: Option<Spelled<Prefix>>,
     pub(crate) client_id: Option<String>,
     pub(crate) username: Option<String>,
     pub(crate) password_file: Option<PathBuf>,
-    #[serde(default)]
-    pub(crate) qos: u8,
+    pub(crate) ca_file: Option<PathBuf>,
+    pub(crate) cert_file: Option<PathBuf>,
+    pub(crate) key_file: Option<PathBuf>,
+    pub(crate) qos: Option<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MailboxLimits {
+    pub(crate) enabled: bool,
+    #[serde(deserialize_with = "span")]
+    pub(crate) expiry: Duration,
+    #[serde(deserialize_with = "span")]
+    pub(crate) max_expiry: Duration,
+    pub(crate) max_size: usize,
+    pub(crate) max_per_device: u32,
+    pub(crate) max_total: u32,
+}
+
+impl Default for MailboxLimits {
+    fn default() -> Self {
+        const DAY: Duration = Duration::from_secs(24 * 3600);
+        Self {
+            enabled: true,
+            expiry: DAY,
+            max_expiry: 49 * DAY,
+            max_size: crate::host::MAX_UPLINK,
+            max_per_device: 1000,
+            max_total: 1_000_000,
+        }
+    }
+}
+
+fn span<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    crate::spelled::deserialize(from).map(|Span(span)| span)
 }
 
 /// An IP address and a port.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Bind(pub(crate) SocketAddr);
 
+/// A broker's.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Broker {
+pub(crate) struct Address {
+    pub(crate) scheme: Option<Scheme>,
     pub(crate) host: String,
     pub(crate) port: u16,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scheme {
+    Plain,
+    Tls,
 }
 
 /// The topic levels before a device's id.
@@ -160,21 +210,26 @@ impl FromStr for Bind {
     }
 }
 
-impl FromStr for Broker {
+impl FromStr for Address {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.strip_prefix("mqtt://").unwrap_or(text);
+        let (scheme, default_port, text) = match text.split_once("://") {
+            Some(("mqtt", rest)) => (Some(Scheme::Plain), 1883, rest.trim_end_matches('/')),
+            Some(("mqtts", rest)) => (Some(Scheme::Tls), 8883, rest.trim_end_matches('/')),
+            _ => (None, 1883, text),
+        };
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok()),
-            _ => (text, Some(1883)),
+            _ => (text, Some(default_port)),
         };
         let plain = !host.is_empty() && !host.contains(['/', '@', ' ']);
         let port = port
             .filter(|_| plain)
-            .context("expected \"HOST:PORT\", for plain MQTT over TCP")?;
+            .context("expected \"HOST:PORT\", which may follow mqtt:// or, for TLS, mqtts://")?;
         Ok(Self {
-            host: host.into(),
+            scheme,
+            host: host.trim_matches(['[', ']']).into(),
             port,
         })
     }

@@ -1,65 +1,90 @@
-//! The loop that joins the devices' links to the service.
+//! The loop that joins the devices' links to the store and the service.
 
-use std::collections::{HashSet, VecDeque};
 use std::fmt::Display;
+use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use hybrid_kem::adapter::Polled;
-use hybrid_kem::messages::{self, ChannelId, Piece};
-use hybrid_kem::{DownReason, DropReason, Event, NodeId, SendError};
+use hybrid_kem::fleet::RevocationList;
+use hybrid_kem::{DropReason, Event, NodeId, SendError, messages};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio::time::{Instant, interval, timeout_at};
 use tracing::{debug, error, info, warn};
 
-use crate::envelope::Kind;
+use crate::devices::Devices;
 use crate::host::{self, Warnings};
 use crate::metrics::{self, Metrics};
 use crate::ports::Ports;
-use crate::service::{News, Offer, Receipt, Service};
+use crate::service::{Service, Status};
 use crate::signals::{Reloads, Stops};
+use crate::store::{News, NewsReceiver, Request, Store};
 use crate::{Settings, keyfile};
 
-/// How often messages are offered again to a service that could not take them.
-const OFFER_INTERVAL: Duration = Duration::from_millis(200);
+/// The datagrams that are handled in a row before the loop looks at anything else.
+const BURST: usize = 64;
+const SEEN_INTERVAL: Duration = Duration::from_secs(60);
+const STOP_TIME: Duration = Duration::from_secs(5);
 
-/// A gateway whose sockets are bound.
+/// A gateway whose sockets are bound and whose store is open.
 pub struct Gateway {
     ports: Ports,
+    devices: Devices,
+    store: Store,
+    news: NewsReceiver,
     service: Service,
-    /// The ports and devices whose messages wait for the service, in turn.
-    stalled: VecDeque<(usize, NodeId)>,
-    is_stalled: HashSet<(usize, NodeId)>,
     settings: Settings,
-    metrics: Metrics,
+    metrics: Arc<Metrics>,
     metrics_listener: Option<TcpListener>,
+    lost_log_lines: Box<dyn Fn() -> u64>,
     warnings: Warnings,
     stops: Stops,
 }
 
 impl Gateway {
-    /// Binds the sockets and starts on the service's side.
+    /// Binds the sockets, opens the store and starts on the service's side. It waits for a PostgreSQL
+    /// server that is down.
     pub async fn start(settings: Settings) -> Result<Self> {
-        let ports = Ports::bind(&settings)?;
+        let metrics = Arc::new(Metrics::new());
+        // The sockets come first, so that a second start by mistake does not replace the first.
+        let mut ports = Ports::bind(&settings, &metrics)?;
         let mut metrics_listener = None;
         if let Some(bind) = settings.file.metrics.as_ref().map(|it| it.get_ref().0.0) {
             let listener = TcpListener::bind(bind).await;
             metrics_listener = Some(listener.with_context(|| format!("cannot bind {bind}"))?);
         }
-        let metrics = Metrics::new();
-        Ok(Self {
+        let opening = Store::open(settings.store.clone(), settings.member(), metrics.clone());
+        let (store, mut news) = opening.await?;
+        let stored = news.try_recv().into_iter().flatten();
+        let stored = Vec::from_iter(stored.filter_map(|news| match news {
+            News::List(list) => Some(list),
+            _ => None,
+        }));
+        for (port, driver) in ports.iter_mut().enumerate() {
+            settings.trust(driver.endpoint_mut(), &stored)?;
+            let now = driver.now();
+            settings.apply(port, driver.endpoint_mut(), now, None)?;
+        }
+        let gateway = Self {
             ports,
-            stalled: VecDeque::new(),
-            is_stalled: HashSet::new(),
-            service: Service::start(&settings, metrics.uplink_drops.clone()).await?,
+            devices: Devices::new(store.clone(), settings.file.mailbox.enabled)?,
+            service: Service::start(&settings, store.clone(), metrics.clone())?,
+            store,
+            news,
             settings,
             metrics,
             metrics_listener,
+            lost_log_lines: Box::new(|| 0),
             warnings: Warnings::default(),
             stops: Stops::listen()?,
-        })
+        };
+        gateway.store_lists();
+        Ok(gateway)
     }
 
     /// The addresses that devices dial.
@@ -67,177 +92,166 @@ impl Gateway {
         Vec::from_iter(self.ports.iter().flat_map(|driver| driver.local_addr()))
     }
 
-    /// Where the metrics are served, if they are.
+    /// Where `/metrics` and `/health` are served, if they are.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.metrics_listener.as_ref()?.local_addr().ok()
     }
 
+    /// Has the metrics show how many lines the log has dropped. The log must never block, since it is
+    /// written on the packet path.
+    pub fn count_lost_log_lines(&mut self, count: impl Fn() -> u64 + 'static) {
+        self.lost_log_lines = Box::new(count);
+    }
+
     /// Runs until SIGINT or SIGTERM, and loads the configuration again at each of the `reloads`.
-    pub async fn serve(mut self, mut reloads: Reloads) -> Result<()> {
+    pub async fn serve(mut self, reloads: Reloads) -> Result<()> {
+        let ended = self.run(reloads).await;
+        self.stop().await;
+        ended
+    }
+
+    async fn run(&mut self, mut reloads: Reloads) -> Result<()> {
         let ((scraper, mut scrapes), mut server) = (mpsc::channel(1), JoinSet::new());
         if let Some(listener) = self.metrics_listener.take() {
-            server.spawn(metrics::serve(listener, scraper));
+            server.spawn(metrics::serve(listener, scraper, self.metrics.clone()));
         }
-        let mut calendar = tokio::time::interval(host::CALENDAR_INTERVAL);
-        let mut offers = tokio::time::interval(OFFER_INTERVAL);
-        offers.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let (mut calendar, mut seen) = (interval(host::CALENDAR_INTERVAL), interval(SEEN_INTERVAL));
         let mut loading = JoinSet::new();
         loop {
             tokio::select! {
-                polled = self.ports.poll() => match polled? {
-                    (_, Polled::Data(peer, data)) => {
-                        let kind = self.settings.kind_of_data(peer);
-                        if !self.service.deliver(kind, peer, data) {
-                            self.on_uplink_drop();
+                polled = poll_fn(|cx| self.ports.poll(cx)) => {
+                    self.on_polled(polled?);
+                    for _ in 1..BURST {
+                        match poll_fn(|cx| Poll::Ready(self.ports.poll(cx))).await {
+                            Poll::Ready(polled) => self.on_polled(polled?),
+                            Poll::Pending => break,
                         }
                     }
-                    (port, Polled::Event(peer, event)) => self.on_event(port, peer, event),
-                    (port, Polled::Layer(peer, messages::Event::Readable(_))) => {
-                        _ = self.offer_messages(port, peer);
-                    }
-                    (_, Polled::Dropped(from, reason)) if reason != DropReason::Duplicate => {
-                        self.warn(reason.name(), format_args!("dropped a datagram from {from}: {reason}"));
-                    }
-                    _ => {}
-                },
-                news = self.service.next() => self.on_news(news?),
-                _ = offers.tick(), if !self.stalled.is_empty() => self.offer_stalled(),
+                }
+                news = self.news.recv() => {
+                    let news = news.context("the store has stopped")?;
+                    news.into_iter().try_for_each(|news| self.on_news(news))?;
+                }
+                downlink = self.service.next() => self.on_plain_downlink(downlink?),
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.metrics_page())),
                 _ = calendar.tick() => self.ports.iter_mut().for_each(host::set_calendar),
+                _ = seen.tick() => self.devices.note_seen(&self.ports, SEEN_INTERVAL),
                 () = reloads.next(), if loading.is_empty() => {
                     let path = self.settings.path.clone();
                     loading.spawn_blocking(move || Settings::load(&path));
                 }
                 Some(loaded) = loading.join_next() => self.reload(loaded?)?,
-                () = self.stops.next() => break,
+                () = self.stops.next() => return Ok(()),
             }
         }
-        self.stop().await;
-        Ok(())
+    }
+
+    fn on_polled(&mut self, (port, polled): (usize, Polled<'_, messages::Event>)) {
+        match polled {
+            Polled::Data(peer, _) => {
+                let topic = self.settings.topic_of_data(peer);
+                self.service.deliver(peer, topic, self.ports.record());
+            }
+            Polled::Event(peer, event) => self.on_event(port, peer, event),
+            Polled::Layer(peer, event) if self.devices.port(peer) == Some(port) => {
+                self.devices.on_message_event(&mut self.ports, peer, event);
+            }
+            Polled::Dropped(from, reason) if reason != DropReason::Duplicate => {
+                self.warn(
+                    reason.name(),
+                    format_args!("dropped a datagram from {from}: {reason}"),
+                );
+            }
+            _ => {}
+        }
+        while let Some(peer) = self.ports[port].take_heard() {
+            self.devices.on_heard(&mut self.ports, peer);
+        }
     }
 
     fn on_event(&mut self, port: usize, peer: NodeId, event: Event) {
-        let metrics = &self.metrics;
-        let (kind, reason) = match event {
+        match event {
             Event::Up(suite) => {
                 let session = self.ports[port].endpoint().session(peer);
                 let from = session.map(|it| tracing::field::display(it.address));
                 let serial = session.and_then(|it| Some(it.credential?.serial()));
                 info!(%peer, %suite, from, serial, "up");
-                (Kind::Up, "")
+                let topic = self.settings.topic_of_data(peer);
+                self.devices.on_up(&mut self.ports, port, peer, topic);
+                self.service.announce(peer, Status::Up(serial));
             }
             Event::Down(reason) => {
                 info!(%peer, "{event}");
-                metrics.downs.with_label_values(&[reason.name()]).inc();
-                if matches!(reason, DownReason::KeysRemoved | DownReason::Credential(_)) {
-                    self.ports[port].layer_mut().remove(peer);
+                self.metrics.downs.count(reason.name());
+                if self.devices.on_down(&mut self.ports, port, peer) {
+                    self.service.announce(peer, Status::Down(reason.name()));
                 }
-                // A device that has moved to another port is still up.
-                if self.ports.find(peer).is_some_and(|other| other != port) {
-                    return;
-                }
-                (Kind::Down, reason.name())
             }
             Event::Rekeyed { reason, .. } => {
-                metrics.rekeys.with_label_values(&[reason.name()]).inc();
-                return debug!(%peer, "{event}");
+                self.metrics.rekeys.count(reason.name());
+                debug!(%peer, "{event}");
             }
             Event::HandshakeFailed(failure) | Event::RekeyFailed(failure) => {
-                metrics.failures.with_label_values(&[failure.name()]).inc();
+                self.metrics.failures.count(failure.name());
                 debug!(%peer, "{event}");
-                return self.warn(failure.name(), format_args!("{peer}: {event}"));
+                self.warn(failure.name(), format_args!("{peer}: {event}"));
             }
             Event::Displaced => {
                 debug!(%peer, "{event}");
-                return self.warn("displaced", format_args!("{peer}: {event}"));
+                self.warn("displaced", format_args!("{peer}: {event}"));
             }
-            _ => return info!(%peer, "{event}"),
-        };
-        if !self.service.deliver(kind, peer, reason.as_bytes()) {
-            self.on_uplink_drop();
+            _ => info!(%peer, "{event}"),
         }
     }
 
-    fn on_uplink_drop(&mut self) {
-        self.metrics.uplink_drops.inc();
-        self.warn(
-            "uplink",
-            "dropped an uplink: the service is not taking them",
-        );
+    fn on_news(&mut self, news: News) -> Result<()> {
+        match &news {
+            News::Replaced => bail!(
+                "another gateway has started under the name {}; give each its own `client_id`",
+                self.settings.name
+            ),
+            News::RolledBack => {
+                error!("the store has lost what it had committed; every device must dial again");
+                self.store_lists();
+            }
+            News::List(list) => self.load_list(list),
+            _ => {}
+        }
+        self.devices.on_news(&mut self.ports, news);
+        Ok(())
     }
 
-    /// Hands the service a device's messages, in order. Returns false if some have to wait.
-    fn offer_messages(&mut self, port: usize, peer: NodeId) -> bool {
-        let Some(messages) = self.ports.messages(port, peer) else {
-            return true;
+    /// A list that another gateway has stored. The endpoint checks it as it does any other.
+    fn load_list(&mut self, bytes: &Arc<[u8]>) {
+        let Ok(list) = RevocationList::parse(bytes) else {
+            return warn!("a revocation list in the store is damaged");
         };
-        let (kind, channel) = (self.settings.kind_of_data(peer), ChannelId::APPLICATION);
-        while let Some(Piece { name, data, .. }) = messages.peek(channel).filter(Piece::is_whole) {
-            match self.service.offer(kind, Receipt { port, peer, name }, data) {
-                Offer::Queued => _ = messages.read(channel),
-                Offer::Taken => {
-                    messages.take();
-                    self.metrics.messages.with_label_values(&["taken"]).inc();
+        for endpoint in self.ports.iter_mut().map(|driver| driver.endpoint_mut()) {
+            let (issuer, version) = (list.issuer(), list.version());
+            if (endpoint.revocations(issuer)).is_some_and(|it| it.version() < version) {
+                match endpoint.load_revocations(bytes.clone()) {
+                    Ok(()) => info!(%issuer, version, "took a revocation list from the store"),
+                    Err(error) => error!(%issuer, version, "cannot use a stored list: {error}"),
                 }
-                Offer::Later => {
-                    if self.is_stalled.insert((port, peer)) {
-                        self.stalled.push_back((port, peer));
-                    }
-                    return false;
+            }
+        }
+    }
+
+    fn store_lists(&self) {
+        (self.settings.lists()).for_each(|list| self.store.ask(Request::List(list.clone())));
+    }
+
+    fn on_plain_downlink(&mut self, (peer, data): (NodeId, Vec<u8>)) {
+        let port = self.devices.port(peer).ok_or(SendError::NotConnected);
+        match port.and_then(|port| self.ports[port].queue(peer, &data)) {
+            Ok(()) => self.metrics.downlinks.count("sent"),
+            Err(error) => {
+                self.metrics.on_downlink_drop(error.name());
+                // Without the mailbox, every gateway on a broker sees every downlink.
+                if error != SendError::NotConnected {
+                    let message = format_args!("dropped {} bytes for {peer}: {error}", data.len());
+                    self.warn(error.name(), message);
                 }
-            }
-        }
-        true
-    }
-
-    fn offer_stalled(&mut self) {
-        while let Some((port, peer)) = self.stalled.pop_front() {
-            self.is_stalled.remove(&(port, peer));
-            if !self.offer_messages(port, peer) {
-                break;
-            }
-        }
-    }
-
-    fn on_news(&mut self, news: News) {
-        // Settling fails only if the device has since started afresh, and no longer waits for it.
-        let result = match news {
-            News::Downlink(peer, data) => return self.on_downlink(peer, &data),
-            News::Malformed => {
-                let drops = &self.metrics.downlink_drops;
-                drops.with_label_values(&["malformed"]).inc();
-                let message =
-                    "ignored a downlink that is malformed, retained or not from the service";
-                return self.warn("downlink", message);
-            }
-            News::Taken(Receipt { port, peer, name }) => {
-                _ = self
-                    .ports
-                    .messages(port, peer)
-                    .map(|it| it.acknowledge(name));
-                "taken"
-            }
-            News::Declined(Receipt { port, peer, name }) => {
-                _ = self.ports.messages(port, peer).map(|it| it.refuse(name));
-                let message =
-                    format_args!("declined a message from {peer}: the broker hangs up on it");
-                self.warn("declined", message);
-                "declined"
-            }
-        };
-        self.metrics.messages.with_label_values(&[result]).inc();
-        self.offer_stalled();
-    }
-
-    fn on_downlink(&mut self, peer: NodeId, data: &[u8]) {
-        let port = self.ports.find(peer).ok_or(SendError::NotConnected);
-        if let Err(error) = port.and_then(|port| self.ports[port].queue(peer, data)) {
-            let drops = &self.metrics.downlink_drops;
-            drops.with_label_values(&[error.name()]).inc();
-            // Every gateway on a broker sees every downlink.
-            if error != SendError::NotConnected {
-                let message = format_args!("dropped {} bytes for {peer}: {error}", data.len());
-                self.warn(error.name(), message);
             }
         }
     }
@@ -249,24 +263,19 @@ impl Gateway {
     }
 
     fn metrics_page(&self) -> String {
-        let connected = self.service.is_connected();
-        self.metrics.service_connected.set(connected.into());
-        let endpoints = Vec::from_iter(self.ports.iter().map(|driver| driver.endpoint()));
-        let unsent = self.ports.iter().map(|driver| driver.unsent()).sum();
-        self.metrics.page(&endpoints, unsent)
+        self.metrics.page(&self.ports, (self.lost_log_lines)())
     }
 
     /// Fails only if the endpoint refuses settings that a trial endpoint accepted. To stop is then
     /// safer than to run on half a configuration.
     fn reload(&mut self, loaded: Result<Settings>) -> Result<()> {
         let checked = loaded.and_then(|new| {
-            let check = new.check_reload(&self.settings);
+            let check = new.check_reload(&self.settings, self.ports[0].endpoint_mut());
             check.with_context(|| new.path.display().to_string())?;
             Ok(new)
         });
         self.metrics.last_reload_failed.set(checked.is_err().into());
-        let result = if checked.is_ok() { "ok" } else { "refused" };
-        self.metrics.reloads.with_label_values(&[result]).inc();
+        (self.metrics.reloads).count(if checked.is_ok() { "ok" } else { "refused" });
         match checked {
             Ok(new) => {
                 for (port, driver) in self.ports.iter_mut().enumerate() {
@@ -276,6 +285,7 @@ impl Gateway {
                 }
                 self.service.reload(&new);
                 self.settings = new;
+                self.store_lists();
                 info!("reloaded");
             }
             Err(error) => {
@@ -289,19 +299,26 @@ impl Gateway {
     /// Tells every device, so that each moves to another gateway without waiting for a timeout.
     async fn stop(mut self) {
         info!("stopping");
-        let deadline = tokio::time::Instant::now() + Duration::from_secs(5);
+        let deadline = Instant::now() + STOP_TIME;
         for port in 0..self.ports.len() {
             let driver = &mut self.ports[port];
-            // Acknowledgements go first, or their messages would be sent again to the next gateway.
+            // Acknowledgements go first, which spares the devices a resend.
             driver.try_flush();
             for id in Vec::from_iter(driver.endpoint().peers()) {
                 driver.endpoint_mut().close(id);
             }
-            _ = tokio::time::timeout_at(deadline, driver.flush()).await;
+            _ = timeout_at(deadline, driver.flush()).await;
             while let Some((peer, event)) = self.ports[port].endpoint_mut().poll_event() {
                 self.on_event(port, peer, event);
+                // A fleet's worth of statuses must not overrun the service's thread.
+                if self.service.is_behind() {
+                    tokio::time::sleep_until(deadline.min(Instant::now() + STOP_TIME / 100)).await;
+                }
             }
         }
         self.service.stop().await;
+        self.store.ask(Request::Stop);
+        let stopped = async { while self.news.recv().await.is_some() {} };
+        _ = timeout_at(Instant::now() + STOP_TIME, stopped).await;
     }
 }

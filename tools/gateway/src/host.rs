@@ -24,7 +24,7 @@ pub type Hub = hybrid_kem::messages::Hub<GrowingPeers>;
 /// The operating system's generator, health-tested and conditioned as a device's would be.
 pub type Generator = Pool<Source<FromFn<fn(&mut [u8]) -> Result<usize, NoiseError>>>>;
 
-/// The longest message for a service. With its envelope it fits in one UDP datagram.
+/// The longest message to or from a service. With its envelope it fits in one UDP datagram.
 pub const MAX_UPLINK: usize = 65_000;
 /// The devices that a server accepts at once, by default.
 pub const MAX_PEERS: u32 = 1 << 20;
@@ -85,6 +85,25 @@ pub fn bind(address: SocketAddr) -> Result<Box<dyn Socket>> {
     let socket = UdpSocket::bind(address).and_then(Udp::new);
     let socket = socket.with_context(|| format!("cannot bind {address}"))?;
     Ok(Box::new(socket))
+}
+
+/// Whether a host's name or address, which may be in brackets, is this machine's loopback.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    address.map_or(host.eq_ignore_ascii_case("localhost"), |it| {
+        it.is_loopback()
+    })
+}
+
+/// Lets the process open as many files as the system allows it. If that fails, fewer can be opened.
+pub(crate) fn raise_file_limit() {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Resource, getrlimit, setrlimit};
+        let mut limit = getrlimit(Resource::Nofile);
+        limit.current = limit.maximum;
+        _ = setrlimit(Resource::Nofile, limit);
+    }
 }
 
 /// Any port that reaches these peers, on loopback if they all are.

@@ -11,7 +11,8 @@
 //! ```
 //!
 //! [`Settings`] is the configuration with its keys read and checked. [`Gateway`] joins the devices'
-//! links to a service, and logs through `tracing`. The public modules are what it shares with other
+//! links to a service through its store, and logs through `tracing`. [`Admin`] looks into that store.
+//! The public modules are what it shares with other
 //! programs that run a link on a host.
 
 pub mod envelope;
@@ -23,12 +24,15 @@ pub mod signals;
 pub mod spelled;
 pub mod text;
 
+mod devices;
 mod file;
 mod gateway;
 mod metrics;
 mod ports;
 mod service;
 mod settings;
+mod store;
 
 pub use gateway::Gateway;
 pub use settings::Settings;
+pub use store::admin::{Admin, DeviceEntry, MailEntry};

@@ -1,38 +1,40 @@
 //! The devices' side: an endpoint and a driver for each port, since each port has its own medium.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
+use std::net::UdpSocket;
 use std::ops::{Deref, DerefMut};
 use std::pin::pin;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use hybrid_kem::adapter::Polled;
-use hybrid_kem::messages::{self, Heap, Messages};
-use hybrid_kem::{Instant, NodeId};
+use hybrid_kem::adapter::tokio::Udp;
+use hybrid_kem::messages;
 
 use crate::Settings;
 use crate::host::{self, Driver, Endpoint, Generator};
+use crate::metrics::Metrics;
 
 pub(crate) struct Ports {
     drivers: Vec<Driver>,
     /// The order in which they are polled, which rotates so that a busy one starves no other.
     turns: VecDeque<usize>,
     generator: Generator,
-    /// A copy of the last plain record.
     record: Vec<u8>,
 }
 
 impl Ports {
-    pub(crate) fn bind(settings: &Settings) -> Result<Self> {
-        // A reload can raise `max_peers`, but not this.
-        let peers = settings.max_peers().max(host::MAX_PEERS);
-        let limits = host::SERVICE_LIMITS.with_peers(peers);
+    /// The endpoints have yet to be given the settings.
+    pub(crate) fn bind(settings: &Settings, metrics: &Metrics) -> Result<Self> {
+        // `max_peers` bounds the sessions, and a device has messages only while it has one.
+        let limits = host::SERVICE_LIMITS.with_peers(u32::MAX);
         let mut drivers = Vec::new();
-        for (index, port) in settings.ports.iter().enumerate() {
-            let mut endpoint = Endpoint::default();
-            settings.apply(index, &mut endpoint, Instant::ZERO, None)?;
-            let mut driver = host::driver(endpoint, host::bind(port.bind)?, limits.clone());
+        for port in &settings.ports {
+            let socket = UdpSocket::bind(port.bind)
+                .inspect(|socket| metrics.kernel_drops.watch(socket, "devices"))
+                .and_then(Udp::new)
+                .with_context(|| format!("cannot bind {}", port.bind))?;
+            let mut driver = host::driver(Endpoint::default(), Box::new(socket), limits.clone());
             driver.set_workers(settings.workers());
             drivers.push(driver);
         }
@@ -44,37 +46,26 @@ impl Ports {
         })
     }
 
-    /// [`Driver::poll`] on every port, and the index of the one that answered. Cancel safe.
-    pub(crate) async fn poll(&mut self) -> Result<(usize, Polled<'_, messages::Event>)> {
-        let (port, polled) = poll_fn(|cx| {
-            for _ in 0..self.turns.len() {
-                let port = self.turns[0];
-                self.turns.rotate_left(1);
-                // All of a driver's state is in the driver, so its future need not be kept.
-                let polling = pin!(self.drivers[port].poll(&mut self.generator));
-                if let Poll::Ready(polled) = polling.poll(cx) {
-                    let polled = polled.map(|it| detach(it, &mut self.record));
-                    return Poll::Ready(polled.map(|it| (port, it)));
-                }
+    /// [`Driver::poll`] on every port, and the index of the one that answered. The data of a plain
+    /// record is left in [`record`](Self::record).
+    pub(crate) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(usize, Polled<'static, messages::Event>)>> {
+        for _ in 0..self.turns.len() {
+            let port = self.turns[0];
+            self.turns.rotate_left(1);
+            // All of a driver's state is in the driver, so its future need not be kept.
+            let polling = pin!(self.drivers[port].poll(&mut self.generator));
+            if let Poll::Ready(polled) = polling.poll(cx)? {
+                return Poll::Ready(Ok((port, detach(polled, &mut self.record))));
             }
-            Poll::Pending
-        })
-        .await?;
-        Ok(match polled {
-            Polled::Data(peer, _) => (port, Polled::Data(peer, &mut self.record)),
-            other => (port, other),
-        })
+        }
+        Poll::Pending
     }
 
-    /// The port on which a device was heard last, if it has a session on any.
-    pub(crate) fn find(&self, peer: NodeId) -> Option<usize> {
-        let silence = |port: usize| Some((self[port].endpoint().session(peer)?.silence, port));
-        Some((0..self.len()).filter_map(silence).min()?.1)
-    }
-
-    /// A device's messages, unless it has none and the port has no room for more.
-    pub(crate) fn messages(&mut self, port: usize, peer: NodeId) -> Option<&mut Messages<Heap>> {
-        self[port].layer_mut().peer(peer)
+    pub(crate) fn record(&self) -> &[u8] {
+        &self.record
     }
 }
 

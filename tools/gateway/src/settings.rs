@@ -7,19 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use fa_kyber::Policy;
 use hybrid_kem::fleet::{Credential, IssuerId, RevocationList, Role};
 use hybrid_kem::{
     Config, ConfigError, Instant, KeySet, Medium, NodeId, Pattern, Peer, Root, StaticKey,
 };
+use sha2::{Digest, Sha256};
 use toml::Spanned;
-use zeroize::Zeroizing;
 
-use crate::envelope::Kind;
 use crate::file::{self, File, Name, Span, Word};
-use crate::host::{Endpoint, MAX_PEERS, Provider, unix_time};
+use crate::host::{Endpoint, MAX_PEERS, MAX_UPLINK, Provider, unix_time};
 use crate::keyfile;
+use crate::service::mqtt::Broker;
+use crate::store::{Location, Member, Topic};
 
 type Keys = KeySet<'static, Provider>;
 
@@ -31,7 +32,10 @@ pub struct Settings {
     text: String,
     pub(crate) path: PathBuf,
     pub(crate) file: File,
-    pub(crate) mqtt_password: Zeroizing<String>,
+    /// What the gateway is called in the store and at the broker.
+    pub(crate) name: String,
+    pub(crate) store: Location,
+    pub(crate) broker: Option<Broker>,
     pub(crate) ports: Vec<Port>,
     policy: fa_kyber::Config,
     issuers: BTreeMap<IssuerId, Issuer>,
@@ -68,23 +72,25 @@ impl Settings {
     /// Reads the file at `path` and every file that it names. An error names the line at fault.
     pub fn load(path: &Path) -> Result<Self> {
         let load = || {
-            let text = crate::settings_text::read(std::fs::File::open(path)?, MAX_MIB)?;
-            let file = File::parse(&text)?;
+            let (text, file) = read_file(path)?;
+            let client_id = file
+                .mqtt
+                .as_ref()
+                .and_then(|it| it.get_ref().client_id.clone());
             let mut settings = Self {
                 ports: Vec::new(),
                 policy: fa_kyber::Config::GATEWAY,
                 path: path.to_owned(),
-                mqtt_password: Zeroizing::default(),
+                name: client_id.map_or_else(|| default_name(path), Ok)?,
+                store: store_in(path, &text, &file)?,
+                broker: None,
                 issuers: BTreeMap::new(),
                 fleet: Vec::new(),
                 peers: BTreeMap::new(),
                 text,
                 file,
             };
-            settings.check_service()?;
-            if let Some(mqtt) = &settings.file.mqtt {
-                settings.mqtt_password = settings.at(mqtt, |it| settings.password(it))?;
-            }
+            settings.load_service()?;
             let mut loader = Loader::default();
             settings.load_ports(&mut loader)?;
             settings.load_issuers(&mut loader)?;
@@ -95,7 +101,28 @@ impl Settings {
         load().with_context(|| path.display().to_string())
     }
 
-    pub(crate) fn max_peers(&self) -> u32 {
+    /// Where the configuration at `path` keeps its store.
+    pub(crate) fn store_of(path: &Path) -> Result<Location> {
+        let store = read_file(path).and_then(|(text, file)| store_in(path, &text, &file));
+        store.with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn member(&self) -> Member {
+        Member {
+            name: self.name.clone(),
+            service: (self.broker.as_ref())
+                .map_or("udp".into(), |it| format!("mqtt:{}", it.prefix)),
+            needs_lease: self.broker.is_some(),
+            limits: self.file.mailbox,
+        }
+    }
+
+    /// The revocation lists in the issuers' files.
+    pub(crate) fn lists(&self) -> impl Iterator<Item = &Arc<[u8]>> {
+        self.issuers.values().map(|issuer| issuer.list.get_ref())
+    }
+
+    fn max_peers(&self) -> u32 {
         let most = self.file.max_peers.as_ref();
         most.map_or(MAX_PEERS, |most| most.get_ref().get())
     }
@@ -109,28 +136,16 @@ impl Settings {
             .unwrap_or(NonZeroUsize::MIN)
     }
 
-    pub(crate) fn kind_of_data(&self, id: NodeId) -> Kind {
+    pub(crate) fn topic_of_data(&self, id: NodeId) -> Topic {
         match self.peers.get(&id) {
-            Some(peer) if peer.recovery => Kind::Recovery,
-            _ => Kind::Data,
+            Some(peer) if peer.recovery => Topic::Recovery,
+            _ => Topic::Uplink,
         }
     }
 
     /// A file's name is read from the configuration's folder.
     fn path(&self, name: &Path) -> PathBuf {
-        self.path.parent().unwrap_or(Path::new("")).join(name)
-    }
-
-    fn password(&self, table: &file::Mqtt) -> Result<Zeroizing<String>> {
-        let Some(name) = &table.password_file else {
-            return Ok(Zeroizing::default());
-        };
-        // The error leaves out the file's name, which may be the password itself.
-        let text =
-            keyfile::read_text(&self.path(name), keyfile::Access::Secret).map_err(|error| {
-                anyhow::anyhow!("cannot read `password_file`: {}", error.root_cause())
-            })?;
-        Ok(text.lines().next().unwrap_or_default().to_owned().into())
+        folder(&self.path).join(name)
     }
 
     /// Blames the line of `value` for an error in `check`.
@@ -142,7 +157,16 @@ impl Settings {
         self.at(name, |name| read(&self.path(name)))
     }
 
-    fn check_service(&self) -> Result<()> {
+    fn load_service(&mut self) -> Result<()> {
+        let mailbox = self.file.mailbox;
+        ensure!(
+            mailbox.max_size <= MAX_UPLINK,
+            "[mailbox] takes a `max_size` of at most {MAX_UPLINK}"
+        );
+        ensure!(
+            mailbox.expiry <= mailbox.max_expiry,
+            "[mailbox] has an `expiry` above its `max_expiry`"
+        );
         match (&self.file.udp, &self.file.mqtt) {
             (None, None) => bail!("there is no [udp] or [mqtt] table to say where the data goes"),
             (Some(_), Some(mqtt)) => self.at(mqtt, |_| bail!("give [udp] or [mqtt], not both")),
@@ -153,14 +177,22 @@ impl Settings {
                         == service.is_ipv4()),
                     "[udp] needs a `bind` address from which {service} can be reached"
                 );
+                ensure!(
+                    !udp.transparent || bind.is_none_or(|it| it.port() == 0),
+                    "with `transparent`, each device has a port of its own, so that of `bind` is 0"
+                );
+                ensure!(
+                    !udp.messages || (mailbox.enabled && !udp.transparent),
+                    "`messages` needs the mailbox, and the header that `transparent` leaves out"
+                );
                 Ok(())
             }),
-            (None, Some(mqtt)) => self.at(mqtt, |mqtt| {
-                ensure!(mqtt.qos <= 1, "[mqtt] takes a `qos` of 0 or 1");
-                let orphan = mqtt.password_file.is_some() && mqtt.username.is_none();
-                ensure!(!orphan, "[mqtt] has a `password_file` but no `username`");
+            (None, Some(mqtt)) => {
+                let load =
+                    |it: &_| Broker::load(it, folder(&self.path), &self.name, mailbox.enabled);
+                self.broker = Some(self.at(mqtt, load)?);
                 Ok(())
-            }),
+            }
         }
     }
 
@@ -383,8 +415,8 @@ impl Settings {
         Policy::new(self.policy).with_seed(id.into())
     }
 
-    /// Whether these settings can follow `old` in a running gateway.
-    pub(crate) fn check_reload(&self, old: &Self) -> Result<()> {
+    /// Whether these settings can follow `old` in a running gateway, which has this endpoint.
+    pub(crate) fn check_reload(&self, old: &Self, endpoint: &mut Endpoint) -> Result<()> {
         self.unchanged("id", Some(&self.file.id), Some(&old.file.id))?;
         self.unchanged("bind", self.file.bind.as_ref(), old.file.bind.as_ref())?;
         let paths = |it: &Self| Vec::from_iter(it.ports.iter().map(|it| (it.bind, it.medium)));
@@ -395,6 +427,11 @@ impl Settings {
             self.file.metrics.as_ref(),
             old.file.metrics.as_ref(),
         )?;
+        ensure!(self.store == old.store, "changing `store` takes a restart");
+        ensure!(
+            self.file.mailbox == old.file.mailbox,
+            "changing [mailbox] takes a restart"
+        );
         self.unchanged("[udp]", self.file.udp.as_ref(), old.file.udp.as_ref())?;
         self.unchanged("[mqtt]", self.file.mqtt.as_ref(), old.file.mqtt.as_ref())?;
         // An issuer's list goes with it, which must not let a revoked recovery id back in.
@@ -411,25 +448,32 @@ impl Settings {
             })?;
         }
         for (id, issuer) in &self.issuers {
-            let Some(old) = old.issuers.get(id).filter(|old| old.list != issuer.list) else {
+            // A file that has not changed may be behind a list from the store.
+            if old
+                .issuers
+                .get(id)
+                .is_none_or(|old| old.list == issuer.list)
+            {
                 continue;
-            };
-            self.at(&issuer.list, |new| {
-                let new = RevocationList::parse(new)?.version();
-                let old = RevocationList::parse(old.list.get_ref())?.version();
-                ensure!(
-                    new > old,
-                    "the revocation list is version {new}, but version {old} is in force"
-                );
-                Ok(())
+            }
+            self.at(&issuer.list, |list| {
+                let new = RevocationList::parse(list)?.version();
+                let old = endpoint.revocations(*id).map_or(0, |it| it.version());
+                endpoint
+                    .check_revocations(list)
+                    .map_err(|error| match new > old {
+                        true => anyhow!("cannot use the revocation list: {error}"),
+                        false => anyhow!(
+                            "the revocation list is version {new}, but version {old} is in force"
+                        ),
+                    })
             })?;
         }
         Ok(())
     }
 
     fn denied_ids(&self) -> BTreeSet<NodeId> {
-        let lists = self.issuers.values().map(|issuer| issuer.list.get_ref());
-        lists
+        self.lists()
             .flat_map(|list| RevocationList::parse(list))
             .flat_map(|list| list.ids())
             .collect()
@@ -446,6 +490,31 @@ impl Settings {
             Some(new) => self.at(new, |_| bail!("changing {name} takes a restart")),
             None => bail!("removing {name} takes a restart"),
         }
+    }
+
+    /// Gives the endpoint the issuers, each with the newest of its lists: the one in force, a `stored`
+    /// one or the one in its file.
+    pub(crate) fn trust(&self, endpoint: &mut Endpoint, stored: &[Arc<[u8]>]) -> Result<()> {
+        for (&id, issuer) in &self.issuers {
+            endpoint.trust_issuer(issuer.key.clone())?;
+            let is_theirs =
+                |it: &&Arc<[u8]>| RevocationList::parse(it).is_ok_and(|it| it.issuer() == id);
+            if let Some(list) = stored.iter().find(is_theirs) {
+                let loaded = endpoint.load_revocations(list.clone());
+                loaded.with_context(|| format!("cannot use the stored list of issuer {id}"))?;
+            }
+            match endpoint.load_revocations(issuer.list.get_ref().clone()) {
+                Err(error) if endpoint.revocations(id).is_some() && !stored.is_empty() => {
+                    tracing::warn!(
+                        issuer = %id,
+                        "the store's revocation list stays in force, in place of the file's: {error}"
+                    )
+                }
+                Err(_) if endpoint.revocations(id).is_some() => {}
+                loaded => loaded?,
+            }
+        }
+        Ok(())
     }
 
     /// Ends only the links whose keys are gone or revoked. The others keep their sessions and,
@@ -473,10 +542,7 @@ impl Settings {
                 endpoint.remove_peer(id);
             }
         }
-        for issuer in self.issuers.values() {
-            endpoint.trust_issuer(issuer.key.clone())?;
-            endpoint.load_revocations(issuer.list.get_ref().clone())?;
-        }
+        self.trust(endpoint, &[])?;
         endpoint.accept_fleet(self.fleet.iter().cloned(), Policy::new(self.policy))?;
         let mut blocked = Vec::new();
         for (&id, listed) in &self.peers {
@@ -505,4 +571,40 @@ impl Settings {
         }
         Ok(endpoint.configure(config.with_limits(self.max_peers(), handshakes))?)
     }
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
+fn read_file(path: &Path) -> Result<(String, File)> {
+    let text = crate::settings_text::read(std::fs::File::open(path)?, MAX_MIB)?;
+    File::parse(&text).map(|file| (text, file))
+}
+
+fn store_in(path: &Path, text: &str, file: &File) -> Result<Location> {
+    let setting = file.store.as_ref();
+    let store = Location::of(
+        setting.map(|it| it.get_ref().as_str()),
+        folder(path),
+        file.id.get_ref().0,
+    );
+    store.with_context(|| file::line(text, setting.map_or(0..0, Spanned::span)))
+}
+
+/// The same after a restart, and another on another host or for another configuration.
+fn default_name(path: &Path) -> Result<String> {
+    let folder = std::path::absolute(path)?
+        .with_file_name("")
+        .canonicalize()?;
+    let hash = Sha256::new_with_prefix(gethostname::gethostname().as_encoded_bytes()).chain_update(
+        folder
+            .join(path.file_name().unwrap_or_default())
+            .as_os_str()
+            .as_encoded_bytes(),
+    );
+    Ok(format!(
+        "pqlink{:x}",
+        base16ct::HexDisplay(&hash.finalize()[..8])
+    ))
 }

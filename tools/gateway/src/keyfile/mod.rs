@@ -292,7 +292,12 @@ pub fn others_can_read(path: &Path) -> bool {
 fn warn_if_exposed(path: &Path, access: Access) {
     if access == Access::Secret && others_can_read(path) {
         let path = path.display();
-        eprintln!("warning: others can read {path}; run: chmod 600 {path}");
+        let warning = format_args!("others can read {path}; run: chmod 600 {path}");
+        // A gateway has a log, which may be JSON and must not block.
+        match tracing::dispatcher::has_been_set() {
+            true => tracing::warn!("{warning}"),
+            false => eprintln!("warning: {warning}"),
+        }
     }
 }
 

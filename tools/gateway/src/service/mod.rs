@@ -1,75 +1,79 @@
 //! The user's own service, to and from which the gateway carries each device's data.
 
-mod mqtt;
-mod news;
+pub(crate) mod mqtt;
 mod udp;
+
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use hybrid_kem::NodeId;
-use prometheus::IntCounter;
 
 use self::mqtt::Mqtt;
-pub(crate) use self::news::{News, Offer, Receipt};
 use self::udp::Udp;
 use crate::Settings;
-use crate::envelope::Kind;
+use crate::metrics::Metrics;
+use crate::store::{Store, Topic};
 
+/// It takes messages and results from the store, and posts mail there, by itself. Only plain records
+/// and statuses pass through these calls.
 pub(crate) enum Service {
-    Udp(Udp),
+    Udp(Box<Udp>),
     Mqtt(Mqtt),
 }
 
+/// How a device's session stands.
+#[derive(Clone, Copy)]
+pub(crate) enum Status {
+    /// With the serial of its credential.
+    Up(Option<u32>),
+    /// With the name of the reason.
+    Down(&'static str),
+}
+
 impl Service {
-    /// `lost` counts what [`deliver`](Self::deliver) accepted and a broken connection then lost.
-    pub(crate) async fn start(settings: &Settings, lost: IntCounter) -> Result<Self> {
-        match (&settings.file.udp, &settings.file.mqtt) {
-            (Some(udp), _) => Udp::start(udp.get_ref()).await.map(Self::Udp),
-            (_, Some(mqtt)) => {
-                Mqtt::start(mqtt.get_ref(), &settings.mqtt_password, lost).map(Self::Mqtt)
-            }
+    pub(crate) fn start(settings: &Settings, store: Store, metrics: Arc<Metrics>) -> Result<Self> {
+        match (&settings.file.udp, &settings.broker) {
+            (Some(udp), _) => Ok(Self::Udp(Udp::start(udp.get_ref(), store, metrics)?.into())),
+            (_, Some(broker)) => Mqtt::start(broker.clone(), store, metrics).map(Self::Mqtt),
             _ => bail!("no service is configured"),
         }
     }
 
     pub(crate) fn reload(&self, settings: &Settings) {
-        if let Self::Mqtt(mqtt) = self {
-            mqtt.set_password(&settings.mqtt_password);
+        if let (Self::Mqtt(mqtt), Some(broker)) = (self, &settings.broker) {
+            mqtt.reload(broker.clone());
         }
     }
 
-    pub(crate) fn is_connected(&self) -> bool {
+    /// A slow service loses plain records, which is counted, and holds up no link.
+    pub(crate) fn deliver(&mut self, peer: NodeId, topic: Topic, data: &[u8]) {
         match self {
-            Self::Udp(_) => true,
-            Self::Mqtt(mqtt) => mqtt.is_connected(),
+            Self::Udp(udp) => udp.deliver(peer, topic, data),
+            Self::Mqtt(mqtt) => mqtt.deliver(peer, topic, data.into()),
         }
     }
 
-    /// Returns whether a plain record or a status is on its way. A slow service loses them, and
-    /// holds up no link.
-    pub(crate) fn deliver(&self, kind: Kind, peer: NodeId, data: &[u8]) -> bool {
+    pub(crate) fn announce(&mut self, peer: NodeId, status: Status) {
         match self {
-            Self::Udp(udp) => udp.send(kind, peer, data),
-            Self::Mqtt(mqtt) => mqtt.publish(kind, peer, data, None),
+            Self::Udp(udp) => udp.announce(peer, status),
+            Self::Mqtt(mqtt) => mqtt.announce(peer, status),
         }
     }
 
-    /// Offers a message, which the device keeps until it is acknowledged.
-    pub(crate) fn offer(&mut self, kind: Kind, receipt: Receipt, data: &[u8]) -> Offer {
-        match self {
-            Self::Udp(udp) if udp.send(kind, receipt.peer, data) => Offer::Taken,
-            Self::Udp(_) => Offer::Later,
-            Self::Mqtt(mqtt) => mqtt.offer(kind, receipt, data),
-        }
+    /// Whether plain records are coming faster than they are taken.
+    pub(crate) fn is_behind(&self) -> bool {
+        matches!(self, Self::Mqtt(mqtt) if mqtt.is_behind())
     }
 
-    /// Cancel safe.
-    pub(crate) async fn next(&mut self) -> Result<News> {
+    /// The next downlink that is to go as a plain record, at once or not at all. Cancel safe.
+    pub(crate) async fn next(&mut self) -> Result<(NodeId, Vec<u8>)> {
         match self {
             Self::Udp(udp) => Ok(udp.next().await),
             Self::Mqtt(mqtt) => mqtt.next().await,
         }
     }
 
+    /// Gives what is in memory a moment to reach the service, and the rest to the store.
     pub(crate) async fn stop(self) {
         if let Self::Mqtt(mqtt) = self {
             mqtt.stop().await;

@@ -61,7 +61,8 @@ impl Application {
         };
         let received = socket.recv_from(buffer).await.ok();
         let (len, _) = received.filter(|(_, from)| from == service)?;
-        envelope::decode(&buffer[..len])
+        let (kind, peer, data) = envelope::decode(&buffer[..len])?;
+        (kind == Kind::Data).then_some((peer, data))
     }
 }
 

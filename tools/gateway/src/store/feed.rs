@@ -1,0 +1,151 @@
+//! Hands the service what is stored for it, in order, and deletes what it has taken.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+
+use super::database::{Database, node_id, values};
+use super::{Fed, Outgoing, Topic};
+
+/// The [weight](Outgoing::weight) that the service may have in hand before it is fed more.
+const WINDOW: usize = 4 << 20;
+const FETCH_LEN: usize = 512;
+const RETRY_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct Feed {
+    service: Option<mpsc::UnboundedSender<Fed>>,
+    /// Every row of ours up to this one has been fed.
+    through: i64,
+    /// The weight of each row that the service has in hand, and their sum.
+    in_hand: HashMap<i64, usize>,
+    weight: usize,
+    /// The rows that are yet to be deleted.
+    taken: HashSet<i64>,
+    /// When to look again at the rows that were set aside.
+    retry_at: Option<Instant>,
+}
+
+impl Feed {
+    pub(super) fn restart(&mut self, service: mpsc::UnboundedSender<Fed>) {
+        *self = Self {
+            service: Some(service),
+            taken: std::mem::take(&mut self.taken),
+            ..Self::default()
+        };
+    }
+
+    /// A restored store may give the numbers of the rows that were fed to other rows.
+    pub(super) fn forget(&mut self) {
+        *self = Self {
+            service: self.service.take(),
+            ..Self::default()
+        };
+    }
+
+    /// Rows that have been passed over may have become ours.
+    pub(super) fn rewind(&mut self) {
+        self.through = 0;
+    }
+
+    pub(super) fn on_taken(&mut self, seq: i64) {
+        if let Some(weight) = self.in_hand.remove(&seq) {
+            self.weight -= weight;
+            self.taken.insert(seq);
+        }
+    }
+
+    pub(super) fn on_set_aside(&mut self, seq: i64) {
+        self.weight -= self.in_hand.remove(&seq).unwrap_or(0);
+        self.retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
+    }
+
+    pub(super) fn has_taken(&self) -> bool {
+        !self.taken.is_empty()
+    }
+
+    /// Follow it with [`on_deleted`](Self::on_deleted) once it is committed.
+    pub(super) async fn delete_taken(&self, database: &mut Database) -> Result<()> {
+        let mut taken = Vec::from_iter(self.taken.iter().copied());
+        taken.sort_unstable();
+        let mut singles = Vec::new();
+        for run in taken.chunk_by(|a, b| a + 1 == *b) {
+            if let [first, .., last] = *run
+                && run.len() >= 16
+            {
+                let delete = "DELETE FROM outgoing WHERE seq BETWEEN $1 AND $2";
+                database.run(delete, &values![first, last]).await?;
+            } else {
+                singles.extend(run.iter().map(|&seq| values![seq]));
+            }
+        }
+        let delete = "DELETE FROM outgoing WHERE seq IN ({})";
+        database.run_for(delete, &singles).await
+    }
+
+    pub(super) fn on_deleted(&mut self) {
+        self.taken.clear();
+    }
+
+    fn has_room(&self) -> bool {
+        self.weight < WINDOW && self.service.as_ref().is_some_and(|it| !it.is_closed())
+    }
+
+    /// Takes all our rows with numbers in `stored`, which saves reading them back.
+    pub(super) fn on_stored(&mut self, items: Vec<Outgoing>, stored: std::ops::Range<i64>) {
+        if self.has_room() && self.through + 1 == stored.start && !stored.is_empty() {
+            self.hand_over(items, stored.end - 1);
+        }
+    }
+
+    /// Whether [`fetch`](Self::fetch) has something to do.
+    pub(super) fn is_hungry(&mut self, next_seq: i64) -> bool {
+        if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.rewind();
+        }
+        self.has_room() && self.through + 1 < next_seq
+    }
+
+    pub(super) async fn fetch(
+        &mut self,
+        database: &mut Database,
+        gateway: &str,
+        next_seq: i64,
+    ) -> Result<()> {
+        let select = "SELECT seq, device, topic, name, correlation, data FROM outgoing \
+             WHERE seq > $1 AND seq < $2 AND gateway = $3 ORDER BY seq LIMIT $4";
+        let values = values![self.through, next_seq, gateway, FETCH_LEN as i64];
+        let rows: Vec<(i64, i64, i64, String, Vec<u8>, Vec<u8>)> =
+            database.rows(select, &values).await?;
+        let through = rows.get(FETCH_LEN - 1).map_or(next_seq - 1, |row| row.0);
+        let is_new = |seq| !self.in_hand.contains_key(&seq) && !self.taken.contains(&seq);
+        let rows = rows.into_iter().filter(|row| is_new(row.0));
+        let items = rows.map(|(seq, device, topic, name, correlation, data)| {
+            Ok(Outgoing {
+                seq: Some(seq),
+                peer: node_id(device),
+                topic: Topic::from_column(topic).context("a row has an unknown topic")?,
+                name,
+                correlation,
+                data,
+            })
+        });
+        self.hand_over(items.collect::<Result<_>>()?, through);
+        Ok(())
+    }
+
+    fn hand_over(&mut self, items: Vec<Outgoing>, through: i64) {
+        for item in &items {
+            self.in_hand
+                .extend(item.seq.map(|seq| (seq, item.weight())));
+            self.weight += item.weight();
+        }
+        self.through = through;
+        if let Some(service) = &self.service {
+            // A service that has hung up starts over with a new channel.
+            _ = service.send(Fed { items, through });
+        }
+    }
+}
