@@ -12,6 +12,7 @@ mod figures;
 mod firmware;
 mod fleet;
 mod fuzz;
+mod gateway;
 mod kems;
 mod limits;
 mod pl;
@@ -64,6 +65,7 @@ const CHECKS: &[Job] = &[
     ("pl", pl::check),
     ("fleet", fleet::check),
     ("released", released::check),
+    ("gateway", gateway::check),
     ("fuzz", fuzz::check),
     ("small", small::check),
     ("adapters", firmware::check_adapters),
@@ -90,6 +92,7 @@ const SOAKS: &[Job] = &[
     ("month", assurance::months),
     ("mutants", assurance::mutants::soak),
     ("fuzz", fuzz::soak),
+    ("gateway", gateway::soak),
     ("mlkem", accelerator::soak),
     ("policy", policy::soak),
     ("release", release::soak),

@@ -1,10 +1,10 @@
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::process::Stdio;
 
-use crate::site::{PATIENCE, PQLINK, Running, Site};
+use crate::site::{PATIENCE, PQLINK, Running, Site, eventually, http, metric};
 
-const FLEET: &str = r#"
+pub(crate) const FLEET: &str = r#"
 [[issuer]]
 public_key = "ca/issuer.pub"
 revocations = "ca/revocations.bin"
@@ -14,7 +14,7 @@ root_file = "ca/fleet.root"
 key = "gateway.key"
 credential = "gateway.cred"
 "#;
-const PSK: &str = r#"
+pub(crate) const PSK: &str = r#"
 [[peer]]
 id = "0000000000000002"
 suite = "psk-mlkem768-chacha"
@@ -36,7 +36,7 @@ const DEVICE_KEYS: [&str; 3] = [
     "--key device.key --root-file ca/fleet.root --peer-key gateway.key.pub",
 ];
 
-fn site() -> Site {
+pub(crate) fn site() -> Site {
     let site = Site::new();
     site.enrol("gateway", 0xff, "--role gateway");
     site.enrol("device", 1, "");
@@ -44,7 +44,7 @@ fn site() -> Site {
     site
 }
 
-fn head(service: SocketAddr) -> String {
+pub(crate) fn head(service: SocketAddr) -> String {
     format!(
         "id = '00000000000000ff'\nbind = '127.0.0.1:0'\nmetrics = '127.0.0.1:0'\n\
          udp.service = '{service}'\n"
@@ -57,32 +57,32 @@ pub(crate) fn socket() -> UdpSocket {
     socket
 }
 
-fn receive(socket: &UdpSocket) -> (Vec<u8>, SocketAddr) {
+pub(crate) fn receive(socket: &UdpSocket) -> (Vec<u8>, SocketAddr) {
     let mut bytes = [0; 2000];
     let (len, from) = socket.recv_from(&mut bytes).unwrap();
     (bytes[..len].to_vec(), from)
 }
 
-fn frame(kind: u8, id: u64, data: &[u8]) -> Vec<u8> {
+pub(crate) fn frame(kind: u8, id: u64, data: &[u8]) -> Vec<u8> {
     [&[1, kind][..], &id.to_be_bytes(), data].concat()
 }
 
 pub(crate) struct Gateway {
-    site: Site,
-    process: Running,
-    service: UdpSocket,
-    address: String,
-    metrics: String,
+    pub(crate) site: Site,
+    pub(crate) process: Running,
+    pub(crate) service: UdpSocket,
+    pub(crate) address: String,
+    pub(crate) metrics: String,
 }
 
 pub(crate) struct Device {
     id: u64,
-    process: Running,
-    program: UdpSocket,
+    pub(crate) process: Running,
+    pub(crate) program: UdpSocket,
 }
 
 impl Gateway {
-    fn start(tables: &str) -> Self {
+    pub(crate) fn start(tables: &str) -> Self {
         let (site, service) = (site(), socket());
         site.write("gateway.toml", head(service.local_addr().unwrap()) + tables);
         Self::launch(site, service)
@@ -112,6 +112,12 @@ impl Gateway {
     }
 
     pub(crate) fn dial(&self, id: u64) -> Device {
+        let device = self.connect(id);
+        assert_eq!(receive(&self.service).0, frame(2, id, b""));
+        device
+    }
+
+    pub(crate) fn connect(&self, id: u64) -> Device {
         let process = self.site.start(&format!(
             "connect {} --id {id:016x} --peer-id 00000000000000ff --forward 127.0.0.1:0 {}",
             self.address,
@@ -119,7 +125,6 @@ impl Gateway {
         ));
         let program = socket();
         program.connect(process.expect("listening on ")).unwrap();
-        assert_eq!(receive(&self.service).0, frame(2, id, b""));
         Device {
             id,
             process,
@@ -140,11 +145,7 @@ impl Gateway {
     }
 
     fn http(&self, request: &str) -> String {
-        let (mut stream, mut response) =
-            (TcpStream::connect(&self.metrics).unwrap(), String::new());
-        stream.write_all(request.as_bytes()).unwrap();
-        stream.read_to_string(&mut response).unwrap();
-        response
+        http(&self.metrics, request)
     }
 
     pub(crate) fn assert_metrics(&self, lines: &[&str]) {
@@ -179,7 +180,8 @@ fn a_reload_ends_only_the_links_that_it_names() {
     gateway.assert_metrics(&[
         "sessions 3",
         "last_reload_failed 1",
-        "records_received_total 3",
+        "plain_uplinks_total 6",
+        "uplinks_forwarded_total 6",
     ]);
 
     let old_list = gateway.site.read("ca/revocations.bin");
@@ -322,6 +324,11 @@ fn a_mistake_in_the_configuration_is_named_with_its_line() {
             "line 22: another peer already has this private root",
         ),
         (
+            "udp.service",
+            "mqtt = { broker = 'broker.example', username = 'u', password_file = 'psk' }\n#",
+            "line 4: the password would cross the network in clear",
+        ),
+        (
             "\nudp",
             "\nmedium = 'pigeon'\nudp",
             "line 4: unknown medium",
@@ -368,25 +375,29 @@ pub(crate) fn send_lines(site: &Site, options: &str, lines: &str) -> Running {
 }
 
 #[test]
-fn a_message_is_acknowledged_only_once_the_service_is_there_to_take_it() {
+fn an_acknowledged_message_waits_for_the_service_through_a_crash() {
     let (site, address) = (site(), socket().local_addr().unwrap());
     site.write("gateway.toml", head(address) + PSK);
     let mut gateway = Gateway::launch(site, socket());
     let long = "x".repeat(1900) + "\n";
     let options = format!("{} --id 0000000000000002 --wait 0", gateway.address);
     let mut device = send_lines(&gateway.site, &options, &format!("one\n{long}"));
-    device.expect("up under");
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert!(device.child.try_wait().unwrap().is_none());
+    device.succeeds();
+    gateway.assert_metrics(&["uplink_messages_total 2", "handed_over_total 0"]);
+    // Its two statuses went to a closed port.
+    eventually("the drops", || {
+        metric(&gateway.metrics, "uplink_drops_total") == 2
+    });
 
+    drop(gateway.process);
+    gateway = Gateway::launch(gateway.site, socket());
     gateway.service = UdpSocket::bind(address).unwrap();
     gateway.service.set_read_timeout(Some(PATIENCE)).unwrap();
     let uplinks = std::iter::repeat_with(|| receive(&gateway.service).0).filter(|it| it[1] == 1);
     let expected = [frame(1, 2, b"one\n"), frame(1, 2, long.as_bytes())];
     assert_eq!(Vec::from_iter(uplinks.take(2)), expected);
-    device.succeeds();
-    gateway.assert_metrics(&["uplink_messages_total{result=\"taken\"} 2"]);
 
+    let options = format!("{} --id 0000000000000002 --wait 0", gateway.address);
     let mut device = send_lines(&gateway.site, &options, &"x".repeat(65_001));
     let (status, log) = device.finish();
     assert!(
@@ -456,4 +467,117 @@ fn a_policy_that_outlasts_the_hard_age_is_not_cut_short_in_silence() {
             "{log}"
         );
     }
+}
+
+#[test]
+fn an_older_list_on_disk_readmits_nobody_after_a_restart() {
+    let mut gateway = Gateway::start(FLEET);
+    let old_list = gateway.site.read("ca/revocations.bin");
+    gateway.site.ok("ca revoke ca --id 0000000000000001");
+    gateway.reload(FLEET, "reloaded");
+    gateway.process.signal("TERM");
+    gateway.process.succeeds();
+
+    gateway.site.write("ca/revocations.bin", old_list);
+    let gateway = Gateway::launch(gateway.site, gateway.service);
+    let _device = gateway.site.start(&format!(
+        "connect {} --id 0000000000000001 --peer-id 00000000000000ff --forward 127.0.0.1:0 {}",
+        gateway.address, DEVICE_KEYS[0]
+    ));
+    gateway.process.expect("revoked");
+    // The file that is behind does not stand in the way of other changes.
+    gateway.reload(&[FLEET, PSK].concat(), "reloaded");
+    gateway.assert_metrics(&[
+        "sessions_started_total 0",
+        "sessions_ended_total{reason=\"closed\"} 0",
+    ]);
+}
+
+#[test]
+fn a_log_that_nobody_reads_stops_neither_traffic_nor_sigterm() {
+    let (site, service) = (site(), socket());
+    site.write("gateway.toml", head(service.local_addr().unwrap()) + PSK);
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut command = site.command(PQLINK, "gateway gateway.toml --json");
+    let command = command
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer.try_clone().unwrap());
+    let mut child = command.spawn().unwrap();
+    let address = std::io::BufRead::lines(std::io::BufReader::new(&reader)).find_map(|line| {
+        let line: serde_json::Value = serde_json::from_str(&line.unwrap()).unwrap();
+        Some(
+            line["message"]
+                .as_str()?
+                .strip_prefix("listening on ")?
+                .to_owned(),
+        )
+    });
+    std::thread::spawn(move || (&writer).write_all(&[b'x'; 1 << 20]));
+
+    let options = format!("{} --id 0000000000000002 --wait 0", address.unwrap());
+    send_lines(&site, &options, "one\n").succeeds();
+    let kill = format!("-TERM {}", child.id());
+    assert!(site.command("kill", &kill).status().unwrap().success());
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_transparent_service_sees_each_device_at_a_port_of_its_own() {
+    let gateway = Gateway::start(&["udp.transparent = true", FLEET, PINNED].concat());
+    let devices = [1, 3].map(|id| gateway.connect(id));
+    let ports = devices.each_ref().map(|device| {
+        device.program.send(&[device.id as u8]).unwrap();
+        let (uplink, from) = receive(&gateway.service);
+        assert_eq!(uplink, [device.id as u8]);
+        from
+    });
+    for (device, port) in devices.iter().zip(ports) {
+        gateway
+            .service
+            .send_to(&[10 + device.id as u8], port)
+            .unwrap();
+        assert_eq!(receive(&device.program).0, [10 + device.id as u8]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn every_downlink_of_a_burst_moves_one_counter() {
+    let gateway = Gateway::start(PSK);
+    let inner = gateway.converse(&gateway.dial(2));
+    gateway.process.signal("STOP");
+    for _ in 0..20_000 {
+        gateway
+            .service
+            .send_to(&frame(0, 9, &[0; 1000]), inner)
+            .unwrap();
+    }
+    gateway.process.signal("CONT");
+    let [seen, lost] = [
+        "downlinks_total{result=\"dropped\"}",
+        "kernel_drops_total{side=\"service\"}",
+    ];
+    eventually("the counters to add up", || {
+        metric(&gateway.metrics, seen) + metric(&gateway.metrics, lost) == 20_000
+    });
+    assert!(metric(&gateway.metrics, lost) > 0);
+}
+
+#[test]
+fn a_gateway_with_nowhere_to_write_its_store_says_what_to_do() {
+    let (site, service) = (site(), socket());
+    let config = head(service.local_addr().unwrap());
+    site.write(
+        "gateway.toml",
+        format!("{config}store = 'absent/store'\n{PSK}"),
+    );
+    site.refuses(
+        "gateway gateway.toml",
+        "cannot keep the store in absent/store; name a file",
+    );
+    site.write("gateway.toml", config + PSK);
+    std::fs::create_dir(site.path("state")).unwrap();
+    let mut command = site.command(PQLINK, "gateway gateway.toml");
+    Running::spawn(command.env("STATE_DIRECTORY", site.path("state"))).expect("listening on ");
+    assert!(site.path("state/00000000000000ff.sqlite").exists());
 }

@@ -1,6 +1,6 @@
 //! A folder in which to run the command, and the processes that it leaves running.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
@@ -86,16 +86,23 @@ pub(crate) fn issue(name: &str, id: u64) -> String {
 impl Running {
     pub(crate) fn spawn(command: &mut Command) -> Self {
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let (lines, (sender, log)) = (
-            BufReader::new(child.stderr.take().unwrap()).lines(),
-            channel(),
-        );
-        std::thread::spawn(move || {
-            lines
-                .map_while(Result::ok)
-                .try_for_each(|line| sender.send(line))
-        });
+        let log = lines_of(child.stderr.take().unwrap());
         Self { child, log }
+    }
+
+    /// The lines of its standard output, which must be piped.
+    pub(crate) fn output(&mut self) -> Receiver<String> {
+        lines_of(self.child.stdout.take().unwrap())
+    }
+
+    pub(crate) fn type_line(&mut self, line: &str) {
+        let input = self.child.stdin.as_mut().unwrap();
+        input.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    /// The lines of standard error that have come and not been looked at.
+    pub(crate) fn news(&self) -> Vec<String> {
+        self.log.try_iter().collect()
     }
 
     /// Waits for a line of standard error that holds `text`, and returns what follows that.
@@ -143,6 +150,36 @@ impl Running {
                 .success()
         );
     }
+}
+
+fn lines_of(stream: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, lines) = channel();
+    let mut all = BufReader::new(stream).lines().map_while(Result::ok);
+    std::thread::spawn(move || all.try_for_each(|line| sender.send(line)));
+    lines
+}
+
+/// Waits for something that gives no sign.
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let end = std::time::Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(std::time::Instant::now() < end, "still waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub(crate) fn http(address: &str, request: &str) -> String {
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    stream.write_all(request.as_bytes()).unwrap();
+    std::io::read_to_string(stream).unwrap()
+}
+
+/// The value of a series, such as `results_total{outcome="sent"}`.
+pub(crate) fn metric(address: &str, series: &str) -> u64 {
+    let page = http(address, "GET /metrics HTTP/1.0\r\n\r\n");
+    let prefix = format!("pqlink_{series} ");
+    let value = page.lines().find_map(|line| line.strip_prefix(&prefix));
+    value.expect(series).parse().unwrap()
 }
 
 impl Drop for Running {

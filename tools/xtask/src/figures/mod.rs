@@ -17,6 +17,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("entropy", || assessment::measure(bench("entropy")?)),
     ("policy", || bench("policy")),
     ("fleet", || bench("fleet")),
+    ("gateway", crate::gateway::figures),
     ("recovery", recovery),
     ("messages", messages),
     ("pl", crate::pl::figures),
@@ -69,7 +70,7 @@ fn bench_with(name: &str, arguments: &str) -> Result<Figures> {
     })
 }
 
-fn bench_after(name: &str, prepare: impl FnOnce(&mut Command)) -> Result<Figures> {
+pub(crate) fn bench_after(name: &str, prepare: impl FnOnce(&mut Command)) -> Result<Figures> {
     let mut command = shell::cargo(&format!(
         "run --locked --release --manifest-path tools/bench/Cargo.toml --features {name} --bin {name} --"
     ));
