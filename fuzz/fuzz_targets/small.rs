@@ -7,12 +7,14 @@
 #![no_main]
 
 use chacha20poly1305::{AeadInOut, KeyInit};
-use hybrid_kem_small::{ChaCha20Poly1305, Error, MlDsa44, MlKem512, MlKem768, MlKem1024};
+use hybrid_kem_small::{ChaCha20Poly1305, Error, MlDsa, MlKem512, MlKem768, MlKem1024};
 use libfuzzer_sys::fuzz_target;
 use ml_kem::{Decapsulate, KeyExport};
 
-/// An ML-DSA-44 key, and its signature over "pqlink".
-const SIGNED: &[u8] = include_bytes!("../../hybrid-kem/small/tests/signed.bin");
+/// A key of each parameter set, and its signature over "pqlink".
+const SIGNED_44: &[u8] = include_bytes!("../../hybrid-kem/small/tests/signed-44.bin");
+const SIGNED_65: &[u8] = include_bytes!("../../hybrid-kem/small/tests/signed-65.bin");
+const SIGNED_87: &[u8] = include_bytes!("../../hybrid-kem/small/tests/signed-87.bin");
 
 fn edited(parts: [&[u8]; 2], edits: &[u8]) -> (Vec<u8>, Vec<u8>) {
     let mut bytes = parts.concat();
@@ -52,14 +54,19 @@ macro_rules! compare_kem {
     }};
 }
 
-fn compare_dsa(edits: &[u8]) {
-    let (key, signature) = edited(SIGNED.split_at(MlDsa44::PUBLIC_KEY_LEN).into(), edits);
-    let peer = ml_dsa::VerifyingKey::<ml_dsa::MlDsa44>::decode(key[..].try_into().unwrap());
+fn compare_dsa<P: ml_dsa::MlDsaParams, const K: usize, const L: usize>(
+    signed: &[u8],
+    edits: &[u8],
+) {
+    let (key, signature) = edited(signed.split_at(MlDsa::<K, L>::PUBLIC_KEY_LEN).into(), edits);
+    let peer = ml_dsa::VerifyingKey::<P>::decode(key[..].try_into().unwrap());
     let valid = ml_dsa::Signature::decode(signature[..].try_into().unwrap())
         .is_some_and(|decoded| peer.verify_with_context(b"pqlink", &[], &decoded));
-    let result = MlDsa44::verify(&key, &[], &[b"pqlink"], &signature);
+    let result = MlDsa::<K, L>::verify(&key, &[], &[b"pqlink"], &signature);
+    let lean = MlDsa::<K, L>::verify_lean(&key, &[], &[b"pqlink"], &signature);
+    assert_eq!(lean, result);
     assert_eq!(result.is_ok(), valid);
-    assert_eq!(valid, [key, signature].concat() == SIGNED);
+    assert_eq!(valid, [key, signature].concat() == signed);
 }
 
 fn compare_aead(aad_len: u8, bytes: &[u8]) -> Option<()> {
@@ -99,7 +106,11 @@ fuzz_target!(|input: &[u8]| {
         0 => compare_kem!(MlKem512, seed, edits),
         1 => compare_kem!(MlKem768, seed, edits),
         2 => compare_kem!(MlKem1024, seed, edits),
-        3 => compare_dsa(edits),
+        3 => match seed % 3 {
+            0 => compare_dsa::<ml_dsa::MlDsa44, 4, 4>(SIGNED_44, edits),
+            1 => compare_dsa::<ml_dsa::MlDsa65, 6, 5>(SIGNED_65, edits),
+            _ => compare_dsa::<ml_dsa::MlDsa87, 8, 7>(SIGNED_87, edits),
+        },
         4 => _ = compare_aead(seed, edits),
         _ => compare_sha256(seed, edits),
     }

@@ -17,18 +17,18 @@
 //! so every operation can fail, and a key is a handle of the back end's own type. A hash engine is
 //! named with [`Algorithms::with_hash`].
 
-#[cfg(feature = "ml-dsa")]
-pub use hybrid_kem_crypto::MlDsa44;
 #[cfg(feature = "ring")]
 pub use hybrid_kem_crypto::Ring;
 use hybrid_kem_crypto::sizes::{Buffer, Sizes};
 #[cfg(feature = "small")]
 pub use hybrid_kem_crypto::small;
 pub use hybrid_kem_crypto::{
-    AesGcm, AnyCipher, AnyKem, BackendError, ChaCha, CipherBackend, DefaultHash, HashBackend,
+    AesGcm, AnyCipher, AnyKem, BackendError, ChaCha, CipherBackend, DefaultHash, Dsa, HashBackend,
     KemBackend, MlKem512, MlKem768, MlKem1024, OneCipher, OneKem, Secret, Sha2, SignatureBackend,
     XWing, sizes,
 };
+#[cfg(feature = "ml-dsa")]
+pub use hybrid_kem_crypto::{AnyMlDsa, MlDsa44};
 
 use crate::layout::buffer_len;
 use crate::{Cipher, Kem, Pattern, Suite};

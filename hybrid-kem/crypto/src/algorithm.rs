@@ -1,4 +1,4 @@
-//! The names of the KEMs and ciphers, and their lengths.
+//! The names of the KEMs, ciphers and signatures, and their lengths.
 
 use core::fmt;
 use core::str::FromStr;
@@ -27,6 +27,46 @@ pub enum Cipher {
     ChaCha = 0,
     /// AES-256-GCM (SP 800-38D).
     AesGcm = 1,
+}
+
+/// A digital signature algorithm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Dsa {
+    /// ML-DSA-44 (FIPS 204, category 2).
+    MlDsa44,
+    /// ML-DSA-65 (FIPS 204, category 3).
+    MlDsa65,
+    /// ML-DSA-87 (FIPS 204, category 5).
+    MlDsa87,
+}
+
+impl Dsa {
+    /// The length of a public key in bytes.
+    pub const fn public_key_len(self) -> usize {
+        match self {
+            Self::MlDsa44 => 1312,
+            Self::MlDsa65 => 1952,
+            Self::MlDsa87 => 2592,
+        }
+    }
+
+    /// The length of a signature in bytes.
+    pub const fn signature_len(self) -> usize {
+        match self {
+            Self::MlDsa44 => 2420,
+            Self::MlDsa65 => 3309,
+            Self::MlDsa87 => 4627,
+        }
+    }
+
+    /// The algorithm whose public keys have this one's length.
+    pub fn of_public_key(key: &[u8]) -> Option<Self> {
+        let all = [Self::MlDsa44, Self::MlDsa65, Self::MlDsa87];
+        all.into_iter()
+            .find(|dsa| dsa.public_key_len() == key.len())
+    }
 }
 
 /// A name that is not one of a [`Kem`] or a [`Cipher`].

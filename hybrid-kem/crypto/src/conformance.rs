@@ -184,22 +184,41 @@ fn conformance_aes_gcm() {
 #[test]
 #[ignore = "needs NIST's answers under $PQLINK_DATA"]
 fn conformance_ml_dsa() {
-    let mut cases = cases("ml-dsa-44");
-    // The internal interface has no context, so our trait cannot express it.
-    cases.retain(|case| case["signatureInterface"] == "external");
-    assert!(cases.iter().any(|case| case["testPassed"] == true));
-    for case in &cases {
-        let message = bytes(case, "message");
-        let (first, second) = message.split_at(message.len() / 2);
-        for backend in [
-            &mut MlDsa44 as &mut dyn SignatureBackend,
-            &mut small::MlDsa44,
-        ] {
-            let (key, signature) = (array(case, "pk"), array(case, "signature"));
-            let verdict =
-                backend.verify(&key, &bytes(case, "context"), &[first, second], &signature);
-            assert_eq!(case["testPassed"], verdict.is_ok(), "{}", case["tcId"]);
+    let sets = [(Dsa::MlDsa44, 44), (Dsa::MlDsa65, 65), (Dsa::MlDsa87, 87)];
+    for (dsa, size) in sets {
+        let mut cases = cases(&format!("ml-dsa-{size}"));
+        // The internal interface has no context, so our trait cannot express it.
+        cases.retain(|case| case["signatureInterface"] == "external");
+        assert!(cases.iter().any(|case| case["testPassed"] == true));
+        for case in &cases {
+            check_signature(&mut AnyMlDsa, true, dsa, case);
+            check_signature(&mut small::LeanMlDsa, true, dsa, case);
+            check_signature(&mut MlDsa44, dsa == Dsa::MlDsa44, dsa, case);
+            check_signature(&mut small::MlDsa44, dsa == Dsa::MlDsa44, dsa, case);
         }
+    }
+}
+
+fn check_signature(backend: &mut dyn SignatureBackend, supported: bool, dsa: Dsa, case: &Value) {
+    let [key, context, message, signature] =
+        ["pk", "context", "message", "signature"].map(|name| bytes(case, name));
+    assert_eq!(Dsa::of_public_key(&key), Some(dsa));
+    assert_eq!(signature.len(), dsa.signature_len());
+    let parts: [_; 2] = message.split_at(message.len() / 2).into();
+    let expected = match (supported, case["testPassed"] == true) {
+        (false, _) => Err(BackendError::Unsupported),
+        (true, false) => Err(BackendError::Rejected),
+        (true, true) => Ok(()),
+    };
+    let mut verify = |key, signature| backend.verify_as(dsa, key, &context, &parts, signature);
+    assert_eq!(verify(&key, &signature), expected, "{}", case["tcId"]);
+    if expected.is_ok() {
+        assert_eq!(verify(&key[1..], &signature), Err(BackendError::Rejected));
+        assert_eq!(verify(&key, &signature[1..]), Err(BackendError::Rejected));
+    }
+    if dsa == Dsa::MlDsa44 {
+        let (key, signature) = (array(case, "pk"), array(case, "signature"));
+        assert_eq!(backend.verify(&key, &context, &parts, &signature), expected);
     }
 }
 

@@ -6,7 +6,7 @@
 //! | [`KemBackend`] | ML-KEM, X-Wing | [`AnyKem`], or one such as [`MlKem768`] | ML-KEM |
 //! | [`CipherBackend`] | ChaCha20-Poly1305, AES-256-GCM | [`AnyCipher`], [`ChaCha`], [`AesGcm`], `Ring` | ChaCha20-Poly1305 |
 //! | [`HashBackend`] | SHA-256, HMAC | [`Sha2`] | Both |
-//! | [`SignatureBackend`] | ML-DSA-44 verification | `MlDsa44` | ML-DSA-44 |
+//! | [`SignatureBackend`] | ML-DSA verification | `MlDsa44`, `AnyMlDsa` | ML-DSA-44, and every set in less stack |
 //! | [`record::RecordCipher`] | The ciphers of TLS and DTLS | AES-128-GCM | ChaCha20-Poly1305 |
 //! | [`curve::Curve`] | X25519 | [`curve::X25519`] | |
 //!
@@ -32,7 +32,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `ml-dsa` | `MlDsa44` |
+//! | `ml-dsa` | `MlDsa44`, `AnyMlDsa` |
 //! | `small` | `small`: back ends for little stack and flash |
 //! | `ring` | `Ring`, the faster ciphers on a host |
 //! | `alloc`, `std` | No names. X-Wing keys are dropped faster, and ML-KEM decapsulates faster |
@@ -62,7 +62,7 @@ mod hash;
 mod kem;
 mod signature;
 
-pub use algorithm::{Cipher, Kem, UnknownName};
+pub use algorithm::{Cipher, Dsa, Kem, UnknownName};
 pub use blank::is_blank;
 #[cfg(feature = "ring")]
 pub use cipher::ring::Ring;
@@ -77,7 +77,7 @@ pub use kem::{KemBackend, OneKem};
 pub use secret::Secret;
 pub use signature::SignatureBackend;
 #[cfg(feature = "ml-dsa")]
-pub use signature::software::MlDsa44;
+pub use signature::software::{AnyMlDsa, MlDsa44};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

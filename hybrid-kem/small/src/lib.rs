@@ -33,6 +33,9 @@
 #![cfg_attr(not(any(armv7em, pqlink_valgrind)), forbid(unsafe_code))]
 #![warn(missing_debug_implementations)]
 
+#[cfg(test)]
+extern crate std;
+
 mod aead;
 #[cfg(armv7em)]
 mod armv7em;
@@ -51,7 +54,7 @@ use armv7em as backend;
 use portable as backend;
 
 pub use aead::{ChaCha20Poly1305, chacha20_mask};
-pub use dsa::{MlDsa, MlDsa44, MlDsa65, MlDsa87};
+pub use dsa::{MlDsa, MlDsa44, MlDsa65, MlDsa87, Verification};
 pub use error::Error;
 pub use kem::{MlKem, MlKem512, MlKem768, MlKem1024};
 pub use sha3::{sha3_256, shake256};

@@ -9,7 +9,9 @@ pub mod host;
 pub mod probe;
 
 /// An ML-DSA-44 key and its signature over [`MESSAGE`], with an empty context.
-pub const SIGNED: (&[u8], &[u8]) = include_bytes!("../../tests/signed.bin").split_at(1312);
+pub const SIGNED_44: (&[u8], &[u8]) = include_bytes!("../../tests/signed-44.bin").split_at(1312);
+pub const SIGNED_65: (&[u8], &[u8]) = include_bytes!("../../tests/signed-65.bin").split_at(1952);
+pub const SIGNED_87: (&[u8], &[u8]) = include_bytes!("../../tests/signed-87.bin").split_at(2592);
 pub const MESSAGE: &[u8] = b"pqlink";
 
 /// Makes `$main` the program. Returning from it is success; a panic is printed, and is failure.

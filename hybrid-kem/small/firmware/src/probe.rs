@@ -82,7 +82,17 @@ pub fn report<const N: usize>(
     for (step, (instructions, stack)) in steps.iter().zip(totals) {
         // A real division, which the search for divisions uses as its control.
         let mean = instructions / u32::from(black_box(RUNS));
-        host::print(format_args!("{name}{step}_instructions {mean}\n"));
-        host::print(format_args!("{name}{step}_stack {stack}\n"));
+        print(format_args!("{name}{step}"), mean, stack);
     }
+}
+
+/// As [`report`], for a call whose inputs are fixed.
+pub fn report_once(name: impl Display, call: &mut dyn FnMut()) {
+    let trace = trace(call);
+    print(name, trace.instructions, trace.stack);
+}
+
+fn print(name: impl Display, instructions: u32, stack: usize) {
+    host::print(format_args!("{name}_instructions {instructions}\n"));
+    host::print(format_args!("{name}_stack {stack}\n"));
 }

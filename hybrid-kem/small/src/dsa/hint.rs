@@ -2,19 +2,40 @@
 
 use super::poly::Q;
 
-/// The positions of the ones in each row, or `None` if this is not the one encoding of a hint.
-pub(super) fn parse<const K: usize>(bytes: &[u8]) -> Option<[&[u8]; K]> {
-    let (positions, ends) = bytes.split_last_chunk::<K>()?;
-    let mut rows = [&[][..]; K];
-    let mut start = 0;
-    for (row, &end) in rows.iter_mut().zip(ends) {
-        *row = positions.get(start..end.into())?;
-        if !row.is_sorted_by(|a, b| a < b) {
-            return None;
+/// A hint in its one valid encoding.
+#[derive(Clone, Copy)]
+pub(super) struct Hint<'a> {
+    positions: &'a [u8],
+    /// Where each row's positions end.
+    ends: &'a [u8],
+}
+
+impl<'a> Hint<'a> {
+    /// `bytes` has `omega` positions, and then an end for each row.
+    #[inline(never)]
+    pub(super) fn parse(bytes: &'a [u8], omega: usize) -> Option<Self> {
+        let (positions, ends) = bytes.split_at_checked(omega)?;
+        let mut start = 0;
+        for &end in ends {
+            let row = positions.get(start..end.into())?;
+            if !row.is_sorted_by(|a, b| a < b) {
+                return None;
+            }
+            start = end.into();
         }
-        start = end.into();
+        let padded = positions.get(start..)?.iter().all(|&b| b == 0);
+        padded.then_some(Self { positions, ends })
     }
-    positions[start..].iter().all(|&b| b == 0).then_some(rows)
+
+    /// The positions of the ones in each row.
+    pub(super) fn rows(self) -> impl Iterator<Item = &'a [u8]> {
+        let mut start = 0;
+        self.ends.iter().map(move |&end| {
+            let row = self.positions.get(start..end.into());
+            start = end.into();
+            row.unwrap_or_default()
+        })
+    }
 }
 
 /// UseHint of r in 0..q: its high part, moved one step round the circle if `hinted`. The circle
@@ -38,6 +59,8 @@ pub(super) fn high_bits<const STEPS: i32>(r: i32, hinted: bool) -> u8 {
 
 #[cfg(test)]
 mod tests {
+    use std::vec::Vec;
+
     use super::*;
 
     const RANK: usize = 4;
@@ -45,7 +68,8 @@ mod tests {
     const HINT_LEN: usize = OMEGA + RANK;
 
     fn parse(bytes: &[u8]) -> Option<[&[u8]; RANK]> {
-        super::parse(bytes)
+        let rows: Vec<_> = Hint::parse(bytes, OMEGA)?.rows().collect();
+        Some(rows.try_into().unwrap())
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //! one byte of [`refusal`].
 
 use hybrid_kem_small::{
-    ChaCha20Poly1305, Error, MlDsa44, MlDsa65, MlDsa87, MlKem, sha3_256, sha256_compress, shake256,
+    ChaCha20Poly1305, Error, MlDsa, MlKem, sha3_256, sha256_compress, shake256,
 };
 
 /// The operations, with their inputs.
@@ -55,14 +55,10 @@ pub(crate) fn passes(case: &[u8]) -> bool {
     });
     // Outputs start at an odd address, as a field of a datagram might.
     let out = &mut [0xee; 1 + 1568 + 3168][1..];
-    let (head, tail) = c.split_at(c.len() / 3);
     let result = match (op, rank) {
-        (op::VERIFY, 6) => MlDsa65::verify(a, b, &[head, tail], d).map(|()| 0),
-        (op::VERIFY, 8) => MlDsa87::verify(a, b, &[head, tail], d).map(|()| 0),
-        (op::VERIFY_INTERNAL, 6) => MlDsa65::verify_internal(a, &[head, tail], d).map(|()| 0),
-        (op::VERIFY_INTERNAL, 8) => MlDsa87::verify_internal(a, &[head, tail], d).map(|()| 0),
-        (op::VERIFY, _) => MlDsa44::verify(a, b, &[head, &[], tail], d).map(|()| 0),
-        (op::VERIFY_INTERNAL, _) => MlDsa44::verify_internal(a, &[head, tail], d).map(|()| 0),
+        (op::VERIFY | op::VERIFY_INTERNAL, 4) => dsa::<4, 4>(op, [a, b, c, d]),
+        (op::VERIFY | op::VERIFY_INTERNAL, 6) => dsa::<6, 5>(op, [a, b, c, d]),
+        (op::VERIFY | op::VERIFY_INTERNAL, 8) => dsa::<8, 7>(op, [a, b, c, d]),
         (op::SHA3_256, _) => {
             sha3_256(&[a, b, c, d], out.first_chunk_mut().unwrap());
             Ok(32)
@@ -90,6 +86,38 @@ pub(crate) fn passes(case: &[u8]) -> bool {
             Ok(len) => out[..len] == *expected,
             Err(error) => refusal(error) == expected,
         }
+}
+
+/// Verifies both fast and lean. One of the two is given the message whole and the other piece by
+/// piece, and the message's length chooses which.
+fn dsa<const K: usize, const L: usize>(op: u8, inputs: [&[u8]; 4]) -> Result<usize, Error> {
+    let [key, context, message, signature] = inputs;
+    let (head, tail) = message.split_at(message.len() / 3);
+    let parts = &[head, &[], tail];
+    let begun = match op {
+        op::VERIFY => MlDsa::<K, L>::begin(key, context),
+        _ => MlDsa::<K, L>::begin_internal(key),
+    };
+    let fed = begun.map(|mut verification| {
+        (message.chunks(1 + message.len() % 150)).for_each(|piece| verification.update(piece));
+        verification
+    });
+    let (fast, lean) = match (op, message.len() % 2) {
+        (op::VERIFY, 0) => (
+            fed.and_then(|it| it.finish(signature)),
+            MlDsa::<K, L>::verify_lean(key, context, parts, signature),
+        ),
+        (op::VERIFY, _) => (
+            MlDsa::<K, L>::verify(key, context, parts, signature),
+            fed.and_then(|it| it.finish_lean(signature)),
+        ),
+        _ => (
+            MlDsa::<K, L>::verify_internal(key, parts, signature),
+            fed.and_then(|it| it.finish_lean(signature)),
+        ),
+    };
+    assert_eq!(fast, lean);
+    fast.map(|()| 0)
 }
 
 /// Returns the number of bytes written.

@@ -7,6 +7,8 @@ mod refusals;
 
 use std::path::PathBuf;
 
+use ml_dsa::{MlDsa44, MlDsa65, MlDsa87};
+
 /// One encoded case; see [`case`].
 struct Case(Vec<u8>);
 
@@ -37,6 +39,12 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("PQLINK_SMALL_CASES").map_or(420, |count| count.parse().unwrap())
 }
 
+/// For the larger sets of ML-DSA, which run the same code as the smallest for up to three times as
+/// long.
+fn fewer_seeds() -> std::ops::Range<u64> {
+    0..seeds().end.div_ceil(5)
+}
+
 #[test]
 fn agrees_with_ml_kem_512() {
     check(seeds().flat_map(peers::kem_512));
@@ -54,7 +62,17 @@ fn agrees_with_ml_kem_1024() {
 
 #[test]
 fn agrees_with_ml_dsa_44() {
-    check(seeds().flat_map(peers::dsa));
+    check(seeds().flat_map(peers::dsa::<MlDsa44, 4>));
+}
+
+#[test]
+fn agrees_with_ml_dsa_65() {
+    check(fewer_seeds().flat_map(peers::dsa::<MlDsa65, 6>));
+}
+
+#[test]
+fn agrees_with_ml_dsa_87() {
+    check(fewer_seeds().flat_map(peers::dsa::<MlDsa87, 8>));
 }
 
 #[test]
@@ -96,12 +114,14 @@ fn export_for_the_emulators() {
         peers::kem_512,
         peers::kem_768,
         peers::kem_1024,
-        peers::dsa,
+        peers::dsa::<MlDsa44, 4>,
         peers::hashes,
         peers::aead,
     ] {
         cases.extend(seeds().flat_map(draw));
     }
+    cases.extend(fewer_seeds().flat_map(peers::dsa::<MlDsa65, 6>));
+    cases.extend(fewer_seeds().flat_map(peers::dsa::<MlDsa87, 8>));
     let mut file = (cases.len() as u32).to_le_bytes().to_vec();
     for Case(bytes) in &cases {
         file.extend((bytes.len() as u32).to_le_bytes());
@@ -112,11 +132,15 @@ fn export_for_the_emulators() {
     check(cases);
 }
 
-/// The firmware's measurements need a signature, and the firmware has no room to sign.
+/// The firmware's measurements need signatures, and the firmware has no room to sign.
 #[test]
-fn the_stored_signature_is_reproducible() {
-    let signer = ml_dsa::ExpandedSigningKey::<ml_dsa::MlDsa44>::from_seed(&[0; 32].into());
-    let signature = signer.sign_deterministic(b"pqlink", &[]).unwrap().encode();
-    let expected = [&signer.verifying_key().encode()[..], &signature].concat();
-    assert_eq!(expected, include_bytes!("../signed.bin"));
+fn the_stored_signatures_are_reproducible() {
+    fn signed<P: ml_dsa::MlDsaParams>() -> Vec<u8> {
+        let signer = ml_dsa::ExpandedSigningKey::<P>::from_seed(&[0; 32].into());
+        let signature = signer.sign_deterministic(b"pqlink", &[]).unwrap().encode();
+        [&signer.verifying_key().encode()[..], &signature].concat()
+    }
+    assert_eq!(signed::<MlDsa44>(), include_bytes!("../signed-44.bin"));
+    assert_eq!(signed::<MlDsa65>(), include_bytes!("../signed-65.bin"));
+    assert_eq!(signed::<MlDsa87>(), include_bytes!("../signed-87.bin"));
 }

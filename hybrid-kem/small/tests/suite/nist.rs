@@ -35,7 +35,7 @@ fn convert(json: &Value) -> Vec<Case> {
         "ML-KEM-512" => 2,
         "ML-KEM-768" => 3,
         "ML-KEM-1024" => 4,
-        "ML-DSA-44" => 0,
+        "ML-DSA-44" => 4,
         "ML-DSA-65" => 6,
         "ML-DSA-87" => 8,
         other => panic!("unknown parameter set {other}"),

@@ -96,24 +96,30 @@ kem_cases!(kem_768, ml_kem::MlKem768, 3);
 kem_cases!(kem_1024, ml_kem::MlKem1024, 4);
 
 /// A sound signature, and the same with one input damaged.
-pub(crate) fn dsa(number: u64) -> Vec<Case> {
-    let mut dice = Dice::new(0, number);
-    let signer = ml_dsa::ExpandedSigningKey::<ml_dsa::MlDsa44>::from_seed(&dice.array().into());
+pub(crate) fn dsa<P: ml_dsa::MlDsaParams, const ROWS: u8>(number: u64) -> Vec<Case> {
+    let mut dice = Dice::new(10 + ROWS, number);
+    let signer = ml_dsa::ExpandedSigningKey::<P>::from_seed(&dice.array().into());
     let (mut context, mut message) = (dice.bytes(255), dice.bytes(1400));
     let mut key = signer.verifying_key().encode();
     let signed = signer.sign_deterministic(&message, &context).unwrap();
     let mut signature = signed.encode();
-    let sound = Case::new(op::VERIFY, 0, &[&key, &context, &message, &signature], &[]);
+    let sound = Case::new(
+        op::VERIFY,
+        ROWS,
+        &[&key, &context, &message, &signature],
+        &[],
+    );
 
     match dice.below(6) {
         0 => dice.damage(&mut key),
         // Moves the boundary between the two, and leaves their concatenation alone.
         1 => message.splice(..0, context.pop()).for_each(drop),
         2 => message.push(0),
-        3 => dice.damage(&mut signature[2420 - 84..]),
+        // The hint, whose length is 84, 61 or 83 bytes.
+        3 => dice.damage(signature.last_chunk_mut::<84>().unwrap()),
         _ => dice.damage(&mut signature),
     }
-    let verifier = ml_dsa::VerifyingKey::<ml_dsa::MlDsa44>::decode(&key);
+    let verifier = ml_dsa::VerifyingKey::<P>::decode(&key);
     let valid = ml_dsa::Signature::decode(&signature)
         .is_some_and(|decoded| verifier.verify_with_context(&message, &context, &decoded));
     let expected = if valid {
@@ -122,7 +128,7 @@ pub(crate) fn dsa(number: u64) -> Vec<Case> {
         &refusal(Error::Signature)
     };
     let inputs = [&key[..], &context, &message, &signature];
-    vec![sound, Case::new(op::VERIFY, 0, &inputs, expected)]
+    vec![sound, Case::new(op::VERIFY, ROWS, &inputs, expected)]
 }
 
 /// Inputs of each length up to three blocks in turn, cut at random places.

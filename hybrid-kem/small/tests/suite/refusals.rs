@@ -1,16 +1,19 @@
 //! Inputs at and past each limit. Running a case also shows that a refusal wrote nothing.
 
-use hybrid_kem_small::{Error, MlDsa44, MlKem};
+use hybrid_kem_small::{Error, MlDsa, MlKem};
 
 use crate::Case;
 use crate::case::{op, refusal};
 
 pub(crate) fn cases() -> Vec<Case> {
-    let mut cases: Vec<_> = [kem::<2>(), kem::<3>(), kem::<4>()]
-        .into_iter()
-        .flatten()
-        .collect();
-    let (key, signature) = (MlDsa44::PUBLIC_KEY_LEN, MlDsa44::SIGNATURE_LEN);
+    let kems = [kem::<2>(), kem::<3>(), kem::<4>()];
+    let dsas = [dsa::<4, 4>(), dsa::<6, 5>(), dsa::<8, 7>()];
+    kems.into_iter().chain(dsas).flatten().collect()
+}
+
+fn dsa<const K: usize, const L: usize>() -> Vec<Case> {
+    let mut cases = Vec::new();
+    let (key, signature) = (MlDsa::<K, L>::PUBLIC_KEY_LEN, MlDsa::<K, L>::SIGNATURE_LEN);
     for (lengths, error) in [
         ([key, 255, 0, signature], Error::Signature),
         ([key, 256, 0, signature], Error::Length),
@@ -20,8 +23,8 @@ pub(crate) fn cases() -> Vec<Case> {
         ([key, 0, 0, signature + 1], Error::Length),
         ([0; 4], Error::Length),
     ] {
-        let inputs = lengths.map(|len| &[0; 2421][..len]);
-        cases.push(Case::new(op::VERIFY, 0, &inputs, &refusal(error)));
+        let inputs = lengths.map(|len| &[0; 4628][..len]);
+        cases.push(Case::new(op::VERIFY, K as u8, &inputs, &refusal(error)));
     }
     cases
 }

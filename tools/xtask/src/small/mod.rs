@@ -18,10 +18,12 @@ const VALGRIND: &str = "--manifest-path hybrid-kem/small/valgrind/Cargo.toml";
 const TEST: &str = "test --locked --workspace";
 
 /// The Cortex-M4 figures that no change may exceed, whether optimising for speed or for size.
-const LIMITS: [(&str, f64); 5] = [
+const LIMITS: [(&str, f64); 7] = [
     ("mlkem512_stack", 3_072.0),
     ("mlkem768_stack", 3_584.0),
     ("mldsa44_stack", 8_192.0),
+    ("mldsa44_lean_stack", 3_584.0),
+    ("mldsa65_lean_stack", 4_096.0),
     ("mlkem512_instructions", 1_200_000.0),
     ("mlkem768_instructions", 2_000_000.0),
 ];
@@ -89,6 +91,14 @@ pub(crate) fn figures() -> Result<Figures> {
     add("size_", size);
     add("", crate::firmware::devices()?);
     Ok(all)
+}
+
+/// The `device` group's stacks of ML-DSA, whose verification is the lean one.
+#[allow(dead_code, reason = "until the `device` group calls it")]
+pub(crate) fn lean_stacks() -> Result<Figures> {
+    let all = measure(&Build::new(CORTEX_M4, "release")?, "measure")?;
+    let row = |set| (format!("{set}_stack"), all[&format!("{set}_lean_stack")]);
+    Ok(["mldsa44", "mldsa65"].map(row).into())
 }
 
 #[expect(clippy::ptr_arg, reason = "the signature that `retain` needs")]

@@ -5,15 +5,16 @@
 
 use core::hint::black_box as any;
 
-use hybrid_kem_small::{ChaCha20Poly1305, MlDsa44, MlKem, sha3_256, sha256_compress, shake256};
+use hybrid_kem_small::{ChaCha20Poly1305, MlDsa, MlKem, sha3_256, sha256_compress, shake256};
 
 #[unsafe(no_mangle)]
 extern "C" fn start() -> ! {
     kem::<2>();
     kem::<3>();
     kem::<4>();
-    _ = any(MlDsa44::verify(any(&[]), any(&[]), any(&[]), any(&[])));
-    _ = any(MlDsa44::verify_internal(any(&[]), any(&[]), any(&[])));
+    dsa::<4, 4>();
+    dsa::<6, 5>();
+    dsa::<8, 7>();
     sha3_256(any(&[]), any(&mut [0; 32]));
     shake256(any(&[]), any(&mut []));
     sha256_compress(any(&mut [0; 8]), any(&[0; 64]));
@@ -27,6 +28,21 @@ extern "C" fn start() -> ! {
         tag,
     ));
     small_firmware::host::exit(false)
+}
+
+fn dsa<const K: usize, const L: usize>() {
+    let (bytes, message) = any((&[][..], &[][..]));
+    any([
+        MlDsa::<K, L>::verify(bytes, bytes, message, any(bytes)),
+        MlDsa::<K, L>::verify_lean(bytes, bytes, message, any(bytes)),
+        MlDsa::<K, L>::verify_internal(bytes, message, any(bytes)),
+        MlDsa::<K, L>::begin(bytes, bytes).and_then(|it| it.finish(any(bytes))),
+        MlDsa::<K, L>::begin_internal(bytes).and_then(|mut it| {
+            it.update(bytes);
+            it.finish_lean(any(bytes))
+        }),
+    ]
+    .as_slice());
 }
 
 fn kem<const K: usize>() {

@@ -5,9 +5,9 @@
 
 use core::hint::black_box;
 
-use hybrid_kem_small::{MlDsa44, MlKem};
-use small_firmware::probe::{calibrate, report, trace};
-use small_firmware::{MESSAGE, SIGNED};
+use hybrid_kem_small::{MlDsa, MlKem};
+use small_firmware::probe::{calibrate, report, report_once, trace};
+use small_firmware::{MESSAGE, SIGNED_44, SIGNED_65, SIGNED_87};
 
 small_firmware::program!(main);
 
@@ -16,11 +16,19 @@ fn main() {
     kem::<2>();
     kem::<3>();
     kem::<4>();
-    let (key, signature) = black_box(SIGNED);
-    report("mldsa44", [""], |_| {
-        [trace(&mut || {
-            MlDsa44::verify(key, &[], &[MESSAGE], signature).unwrap()
-        })]
+    dsa::<4, 4>(SIGNED_44);
+    dsa::<6, 5>(SIGNED_65);
+    dsa::<8, 7>(SIGNED_87);
+}
+
+#[inline(never)]
+fn dsa<const K: usize, const L: usize>(signed: (&[u8], &[u8])) {
+    let (key, signature) = black_box(signed);
+    report_once(format_args!("mldsa{K}{L}"), &mut || {
+        MlDsa::<K, L>::verify(key, &[], &[MESSAGE], signature).unwrap()
+    });
+    report_once(format_args!("mldsa{K}{L}_lean"), &mut || {
+        MlDsa::<K, L>::verify_lean(key, &[], &[MESSAGE], signature).unwrap()
     });
 }
 

@@ -9,8 +9,8 @@
 use core::hint::black_box;
 
 use ml_kem::{Decapsulate, KeyExport};
-use small_firmware::probe::{calibrate, report, trace};
-use small_firmware::{MESSAGE, SIGNED};
+use small_firmware::probe::{calibrate, report, report_once, trace};
+use small_firmware::{MESSAGE, SIGNED_44};
 
 small_firmware::program!(main);
 
@@ -71,12 +71,10 @@ fn main() {
     kem_peers!(mlkem512, MlKem512);
     kem_peers!(mlkem768, MlKem768);
     kem_peers!(mlkem1024, MlKem1024);
-    let (key, signature) = black_box(SIGNED);
-    report("rustcrypto_mldsa44", [""], |_| {
-        [trace(&mut || {
-            let key = ml_dsa::VerifyingKey::<ml_dsa::MlDsa44>::decode(key.try_into().unwrap());
-            let signature = ml_dsa::Signature::decode(signature.try_into().unwrap());
-            assert!(key.verify_with_context(MESSAGE, &[], signature.as_ref().unwrap()));
-        })]
+    let (key, signature) = black_box(SIGNED_44);
+    report_once("rustcrypto_mldsa44", &mut || {
+        let key = ml_dsa::VerifyingKey::<ml_dsa::MlDsa44>::decode(key.try_into().unwrap());
+        let signature = ml_dsa::Signature::decode(signature.try_into().unwrap());
+        assert!(key.verify_with_context(MESSAGE, &[], signature.as_ref().unwrap()));
     });
 }
