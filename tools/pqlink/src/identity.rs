@@ -1,5 +1,7 @@
-//! Certificates and their keys, from PEM files.
+//! Certificates and their keys, from files.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -19,9 +21,8 @@ pub(crate) struct Identity {
 impl Identity {
     pub(crate) fn load(cert_file: &Path, key_file: &Path) -> Result<Self> {
         let unusable = |path: &Path| format!("cannot use {}", path.display());
-        let chain = chain(&read(cert_file, Access::Public)?);
-        let chain = chain.with_context(|| unusable(cert_file))?;
-        let key = key(&read(key_file, Access::Secret)?).with_context(|| unusable(key_file))?;
+        let chain = certificates(cert_file)?;
+        let key = key(&read_key(key_file)?).with_context(|| unusable(key_file))?;
         let provider = rustls::crypto::aws_lc_rs::default_provider();
         let signer = (provider.key_provider.load_private_key(key.clone_key()).ok())
             .context("it is damaged, or no ML-DSA, ECDSA, Ed25519 or RSA key of 2048 bits or more")
@@ -48,19 +49,33 @@ impl Identity {
     }
 }
 
-/// The certificates in a file that may be as long as a system's bundle.
+/// One certificate in DER, or as many in PEM as a system's bundle has.
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates = crate::text::read(path, 4).and_then(|text| chain(&unindented(&text)));
-    certificates.with_context(|| format!("cannot use {}", path.display()))
+    const LIMIT_MIB: u64 = 4;
+    let read = || {
+        // The file may hold the key as well.
+        let mut bytes = Zeroizing::new(Vec::with_capacity(64 << 10));
+        let mut file = File::open(path)?.take((LIMIT_MIB << 20) + 1);
+        file.read_to_end(&mut bytes)?;
+        ensure!(file.limit() > 0, "it is over {LIMIT_MIB} MiB");
+        match bytes[..] {
+            // A SEQUENCE of 128 bytes or more (X.690, 8.1.3.5), which is how no text begins.
+            [0x30, 0x81..=0x83, ..] => Ok(vec![bytes.to_vec().into()]),
+            _ => chain(&unindented(&Zeroizing::new(
+                encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
+            ))),
+        }
+    };
+    read().with_context(|| format!("cannot use {}", path.display()))
 }
 
-/// Without the indentation that a page or a configuration file leaves on pasted lines.
-fn read(path: &Path, access: Access) -> Result<Zeroizing<String>> {
-    let text = keyfile::read_text(path, access)?;
+fn read_key(path: &Path) -> Result<Zeroizing<String>> {
+    let text = keyfile::read_text(path, Access::Secret)?;
     ensure!(!text.trim().is_empty(), "{} is empty", path.display());
     Ok(unindented(&text))
 }
 
+/// Without the indentation that a page or a configuration file leaves on pasted lines.
 fn unindented(text: &str) -> Zeroizing<String> {
     let mut trimmed = Zeroizing::new(String::with_capacity(text.len() + 1));
     let lines = text.split(['\n', '\r']).map(str::trim);
@@ -73,7 +88,7 @@ fn chain(text: &str) -> Result<Vec<CertificateDer<'static>>> {
     let chain = chain.map_err(describe)?;
     ensure!(
         !chain.is_empty(),
-        "it has no `-----BEGIN CERTIFICATE-----` line; `openssl x509 -inform der` converts DER"
+        "it has no `-----BEGIN CERTIFICATE-----` line, and is not DER"
     );
     Ok(chain)
 }

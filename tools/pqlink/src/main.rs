@@ -17,6 +17,7 @@ mod keygen;
 mod link;
 mod policy;
 mod report;
+mod signing_key;
 mod table;
 mod tls;
 
@@ -41,7 +42,7 @@ enum Command {
     Connect(Box<link::Connect>),
     /// Accept a fleet, and carry its data to and from a UDP service or an MQTT broker
     Gateway(gateway::Args),
-    /// Issue, list, revoke and export a fleet's credentials
+    /// Issue, renew, list, revoke and export a fleet's credentials
     #[command(subcommand)]
     Ca(ca::Command),
     /// Put a capture's headers into words, and say where each handshake stopped

@@ -22,7 +22,7 @@ use zeroize::Zeroizing;
 
 pub use self::pkix::{public_key_pem, seed_pem};
 pub use self::secrets::{holds_a_key, redact};
-pub use self::write::{create, ensure_absent, write_through};
+pub use self::write::{create, ensure_absent, replace, write_through};
 
 /// A static key's 64-byte seed.
 pub const SECRET_KEY: &str = "pqlink-secret-key";

@@ -1,6 +1,6 @@
 //! Writing a file so that it is either whole or absent.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
@@ -12,6 +12,14 @@ use super::Access;
 pub fn create(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
     ensure_absent(path)?;
     write_through(path, bytes, access, |file| file.persist_noclobber(path))
+}
+
+/// Replaces a file, or makes it. A kill or a full disk leaves the old contents or the new.
+pub fn replace(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
+    // If the name is a link, say to the list that a gateway reads, it is the target that must change.
+    let target = path.is_symlink().then(|| fs::canonicalize(path).ok());
+    let path = target.as_ref().and_then(Option::as_deref).unwrap_or(path);
+    write_through(path, bytes, access, |file| file.persist(path))
 }
 
 /// Fails if anything has this name.

@@ -1,27 +1,28 @@
 //! `pqlink ca issue` and `enrol`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hybrid_kem::fleet::{self, Claims, Credential};
+use hybrid_kem::fleet::{self, CREDENTIAL_LEN, Claims, Credential};
 use hybrid_kem::{Kem, NodeId};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use zeroize::Zeroizing;
 
 use super::batch::{self, Role, Row};
+use super::holders::Holders;
 use super::item::public_key_in_cell;
-use super::register::{Entry, VALID};
-use super::signing_key::Passphrase;
-use super::store::{Store, replace};
-use crate::keyfile::{self, Access};
+use super::register::Entry;
+use super::store::{Signer, Store};
+use crate::keyfile::{self, Access, replace};
+use crate::signing_key::Passphrase;
 use crate::spelled::Spelled;
 
 /// Room for 100,000 keys in hex.
 const MAX_CSV_MIB: u64 = 256;
-const DAY: u64 = 86_400;
+pub(super) const DAY: u64 = 86_400;
 
 #[derive(clap::Args)]
 pub(crate) struct One {
@@ -48,6 +49,9 @@ pub(crate) struct One {
     recovery_id: Option<NodeId>,
     #[command(flatten)]
     terms: Terms,
+    /// Give a device another key while its earlier one is still valid, so that the two overlap
+    #[arg(long)]
+    another_key: bool,
 }
 
 #[derive(clap::Args)]
@@ -63,10 +67,13 @@ pub(crate) struct Many {
     out: PathBuf,
     #[command(flatten)]
     terms: Terms,
+    /// Give a device another key while its earlier one is still valid, so that the two overlap
+    #[arg(long)]
+    another_key: bool,
 }
 
 #[derive(clap::Args)]
-struct Terms {
+pub(super) struct Terms {
     /// Expire after this many days [default: never]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=36_525))]
     days: Option<u32>,
@@ -76,9 +83,6 @@ struct Terms {
     /// The generation, by which many credentials can be withdrawn at once [default: the latest]
     #[arg(long, value_name = "N")]
     generation: Option<u32>,
-    /// Give a device another key while its earlier one is still valid, so that the two overlap
-    #[arg(long)]
-    another_key: bool,
     /// Vouch that this folder, though it was copied or moved, knows every credential ever issued
     #[arg(long)]
     register_complete: bool,
@@ -86,11 +90,22 @@ struct Terms {
     passphrase: Passphrase,
 }
 
-struct Request {
-    row: Row,
-    kem: Kem,
-    key: Vec<u8>,
-    out: PathBuf,
+pub(super) struct Request {
+    pub(super) row: Row,
+    pub(super) kem: Kem,
+    pub(super) key: Vec<u8>,
+    /// The file for the credential, unless it goes straight to a device.
+    pub(super) out: Option<PathBuf>,
+    pub(super) origin: Origin,
+}
+
+/// Where a request's key comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    /// From the operator, who may have allowed the id a second key.
+    Given { another_key: bool },
+    /// It is a renewal.
+    Register,
 }
 
 pub(super) fn one(args: &One) -> Result<()> {
@@ -103,37 +118,67 @@ pub(super) fn one(args: &One) -> Result<()> {
         role: args.role,
         recovery_id: args.recovery_id,
     };
-    let out = args.out.clone();
-    issue(&args.ca, &args.terms, &[Request { row, kem, key, out }])
+    let request = Request {
+        row,
+        kem,
+        key,
+        out: Some(args.out.clone()),
+        origin: Origin::Given {
+            another_key: args.another_key,
+        },
+    };
+    let (mut store, signer) = args.terms.open(&args.ca)?;
+    issue_and_list(&mut store, &signer, &args.terms, &[request])
 }
 
 pub(super) fn many(args: &Many) -> Result<()> {
-    let read = || {
-        let text = crate::text::read(&args.file, MAX_CSV_MIB)?;
-        let folder = args.file.parent().unwrap_or(Path::new(""));
-        let request = |row: Row| {
-            ensure!(
-                !keyfile::holds_a_key(&row.name),
-                "line {}: the name looks like a key",
-                row.line
-            );
-            let (kem, key) = public_key_in_cell(&row.public_key, folder)
-                .with_context(|| format!("line {}", row.line))?;
-            let out = args.out.join(format!("{}.cred", row.id));
-            Ok(Request { row, kem, key, out })
-        };
-        batch::parse(&text)?
-            .into_iter()
-            .map(request)
-            .collect::<Result<Vec<_>>>()
+    let request = |(row, kem, key): (Row, _, _)| Request {
+        out: Some(args.out.join(format!("{}.cred", row.id))),
+        row,
+        kem,
+        key,
+        origin: Origin::Given {
+            another_key: args.another_key,
+        },
     };
-    let requests = read().with_context(|| format!("cannot enrol from {}", args.file.display()))?;
+    let rows = read_table(&args.file);
+    let rows = rows.with_context(|| format!("cannot enrol from {}", args.file.display()))?;
+    let requests = Vec::from_iter(rows.into_iter().map(request));
     fs::create_dir_all(&args.out).with_context(|| format!("cannot make {}", args.out.display()))?;
-    issue(&args.ca, &args.terms, &requests)
+    let (mut store, signer) = args.terms.open(&args.ca)?;
+    issue_and_list(&mut store, &signer, &args.terms, &requests)
+}
+
+/// Each row of an enrolment table, with its public key.
+pub(super) fn read_table(file: &Path) -> Result<Vec<(Row, Kem, Vec<u8>)>> {
+    let text = crate::text::read(file, MAX_CSV_MIB)?;
+    let folder = file.parent().unwrap_or(Path::new(""));
+    let with_key = |row: Row| {
+        ensure!(
+            !keyfile::holds_a_key(&row.name),
+            "line {}: the name looks like a key",
+            row.line
+        );
+        let (kem, key) = public_key_in_cell(&row.public_key, folder)
+            .with_context(|| format!("line {}", row.line))?;
+        Ok((row, kem, key))
+    };
+    batch::parse(&text)?.into_iter().map(with_key).collect()
 }
 
 impl Terms {
-    fn last_second(&self) -> Result<Option<u64>> {
+    /// Opens an issuer's folder in order to sign under these terms.
+    pub(super) fn open(&self, folder: &Path) -> Result<(Store, Signer)> {
+        self.last_second()?;
+        let (mut store, signer) = Store::open_to_sign(folder, &self.passphrase)?;
+        if self.register_complete {
+            store.register.incomplete_through = None;
+            store.register.next_serial = None;
+        }
+        Ok((store, signer))
+    }
+
+    pub(super) fn last_second(&self) -> Result<Option<u64>> {
         let now = Timestamp::now().as_second().unsigned_abs();
         let Some(date) = self.not_after else {
             return Ok(self.days.map(|days| now + u64::from(days) * DAY));
@@ -145,24 +190,34 @@ impl Terms {
     }
 }
 
+pub(super) fn issue_and_list(
+    store: &mut Store,
+    signer: &Signer,
+    terms: &Terms,
+    requests: &[Request],
+) -> Result<()> {
+    let first = store.register.credentials.len();
+    issue(store, signer, terms, requests)?;
+    super::report::print_table(&store.register.credentials[first..], store)
+}
+
 /// Issues all of the requests or none. The register is written before any credential, so that
 /// after a kill no credential exists that `revoke` does not know, and no serial is used twice.
-fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
+pub(super) fn issue(
+    store: &mut Store,
+    signer: &Signer,
+    terms: &Terms,
+    requests: &[Request],
+) -> Result<Vec<[u8; CREDENTIAL_LEN]>> {
     let not_after = terms.last_second()?;
-    let (mut store, signer) = Store::open_to_sign(folder, &terms.passphrase)?;
-    if terms.register_complete {
-        (
-            store.register.incomplete_through,
-            store.register.next_serial,
-        ) = (None, None);
-    }
     let issued = store.register.credentials.iter();
     let known = HashSet::<_>::from_iter(issued.map(|entry| (entry.serial, entry.id)));
     for request in requests {
+        let Some(out) = &request.out else { continue };
         // A destination that is refused is reported below, after any fault in the request itself.
-        let earlier = check_destination(request, &store).unwrap_or(None);
+        let earlier = check_destination(request, store).unwrap_or(None);
         if earlier.is_some_and(|serial| !known.contains(&(serial, request.row.id))) {
-            store.suspect_restore(&format!("{} is not in the register", request.out.display()))?;
+            store.suspect_restore(&format!("{} is not in the register", out.display()))?;
         }
     }
     let generation = terms.generation.unwrap_or(store.latest_generation());
@@ -173,10 +228,10 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
 
     let (issued, mut serials) = (&store.register.credentials, store.free_serials());
     let mut holders = Holders::default();
-    issued.iter().for_each(|entry| holders.note(entry, &store));
+    issued.iter().for_each(|entry| holders.note(entry, store));
     let (mut entries, mut credentials) = (Vec::new(), Vec::new());
     let mut rng = pqlink_gateway::host::generator()?;
-    for request @ Request { row, kem, key, out } in requests {
+    for request @ Request { row, kem, key, .. } in requests {
         let serial = serials.next().context("no serial is left")?;
         let entry = Entry {
             serial,
@@ -190,14 +245,14 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
             name: row.name.clone(),
         };
         let checked = holders
-            .check(&entry, &store)
-            .and_then(|()| match terms.another_key {
-                true => Ok(()),
-                false => holders.check_sole_key(&entry),
+            .check(&entry, store)
+            .and_then(|()| match request.origin {
+                Origin::Given { another_key: false } => holders.check_sole_key(&entry),
+                _ => Ok(()),
             })
-            .and_then(|()| check_destination(request, &store));
+            .and_then(|()| check_destination(request, store));
         checked.with_context(|| request.failure())?;
-        holders.note(&entry, &store);
+        holders.note(&entry, store);
         let role = match row.role {
             Role::Device => fleet::Role::INITIATOR,
             Role::Gateway => fleet::Role::RESPONDER,
@@ -206,7 +261,7 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
         let claims = Claims::new(row.id, *kem, role, serial)
             .with_generation(generation)
             .with_not_after(not_after.unwrap_or(u64::MAX));
-        credentials.push((out, signer.key.issue(&claims, key, &mut rng)?));
+        credentials.push(signer.key.issue(&claims, key, &mut rng)?);
         entries.push(entry);
     }
 
@@ -214,8 +269,14 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
     store.register.credentials.append(&mut entries);
     store.register.next_serial = None;
     store.save_register()?;
-    for (out, credential) in credentials {
-        replace(out, &credential, Access::Public)?;
+    let unkept = requests
+        .iter()
+        .filter(|request| request.origin != Origin::Register);
+    store.keep_keys(unkept.map(|request| (request.kem, &request.key[..])))?;
+    for (request, credential) in requests.iter().zip(&credentials) {
+        if let Some(out) = &request.out {
+            replace(out, credential, Access::Public)?;
+        }
     }
     if store.readmit() {
         store.publish(&signer.key)?;
@@ -231,10 +292,10 @@ fn issue(folder: &Path, terms: &Terms, requests: &[Request]) -> Result<()> {
             "warning: {} is kept out until you have renewed the other nodes, and run: \
              pqlink ca revoke {} --below-generation {generation}",
             entry.id,
-            folder.display()
+            store.folder().display()
         );
     }
-    super::report::print_table(issued, &store)
+    Ok(credentials)
 }
 
 impl Request {
@@ -251,6 +312,7 @@ fn check_destination(
     Request { row, key, out, .. }: &Request,
     store: &Store,
 ) -> Result<Option<u32>> {
+    let Some(out) = out else { return Ok(None) };
     let folder = out.parent().filter(|folder| !folder.as_os_str().is_empty());
     if let Some(folder) = folder.filter(|folder| !folder.is_dir()) {
         bail!("there is no folder {}", folder.display());
@@ -285,85 +347,4 @@ fn check_destination(
         refusal("the credential of a gateway with another key")
     );
     Ok(Some(claims.serial()))
-}
-
-/// Whose each key and id is.
-#[derive(Default)]
-struct Holders {
-    /// By fingerprint: the id, and whether any credential for the key has escaped revocation.
-    keys: HashMap<String, (NodeId, bool)>,
-    /// For a recovery id its device, and for any other id `None`.
-    ids: HashMap<NodeId, Option<NodeId>>,
-    /// Each id's valid credentials, by their keys' fingerprints: the latest serial, and its role.
-    valid: HashMap<NodeId, BTreeMap<String, (u32, Role)>>,
-}
-
-impl Holders {
-    fn note(&mut self, entry: &Entry, store: &Store) {
-        let holder = self.keys.entry(entry.fingerprint.clone());
-        holder.or_insert((entry.id, false)).1 |= !store.withdrawn.serials.contains(&entry.serial);
-        self.ids.insert(entry.id, None);
-        self.ids.extend(
-            entry
-                .recovery_id
-                .map(|recovery| (recovery.0, Some(entry.id))),
-        );
-        if entry.status(&store.withdrawn) == VALID {
-            let keys = self.valid.entry(entry.id).or_default();
-            keys.insert(entry.fingerprint.clone(), (entry.serial, entry.role));
-        }
-    }
-
-    /// Two devices with one id could each pose as the other. Gateways share theirs on purpose.
-    fn check_sole_key(&self, entry: &Entry) -> Result<()> {
-        let keys = self.valid.get(&entry.id);
-        let is_renewal = |keys: &&BTreeMap<_, _>| keys.contains_key(&entry.fingerprint);
-        let mut others = keys.filter(|it| !is_renewal(it)).into_iter().flatten();
-        match others.find(|(_, (_, role))| [*role, entry.role] != [Role::Gateway; 2]) {
-            Some((_, (serial, _))) => bail!(
-                "{} has another key, under serial {serial}: check the id, revoke that \
-                 credential, or give --another-key",
-                entry.id
-            ),
-            None => Ok(()),
-        }
-    }
-
-    fn check(&self, entry: &Entry, store: &Store) -> Result<()> {
-        let (id, recovery) = (entry.id, entry.recovery_id.map(|recovery| recovery.0));
-        match self.keys.get(&entry.fingerprint) {
-            Some((_, false)) => bail!("this key was revoked; make a new one"),
-            Some(&(other, _)) if other != id => bail!(
-                "{other} has the same key: check the file, and the devices' random generators"
-            ),
-            _ => {}
-        }
-        if let Some(Some(device)) = self.ids.get(&id) {
-            bail!("{id} is the recovery id of {device}");
-        } else if let Some(recovery) = recovery {
-            let free = self
-                .ids
-                .get(&recovery)
-                .is_none_or(|&device| device == Some(id));
-            ensure!(
-                free && recovery != id,
-                "the recovery id {recovery} is in use"
-            );
-        }
-        let barred = store.register.barred.contains(&Spelled(id));
-        let mut ids = (!barred).then_some(id).into_iter().chain(recovery);
-        if let Some(id) = ids.find(|id| store.withdrawn.ids.contains(id)) {
-            bail!("the id {id} is denied for good; choose another");
-        }
-        match store.doubtful_generation() {
-            Some(last) if barred && entry.generation <= last => bail!(
-                "{id} was revoked, and a restore may have hidden a credential that would get back \
-                 in with it. If this folder is the latest copy, give --register-complete. If not, \
-                 issue this and every other node a credential with --generation {next}, then revoke \
-                 --below-generation {next}",
-                next = last.saturating_add(1)
-            ),
-            _ => Ok(()),
-        }
-    }
 }

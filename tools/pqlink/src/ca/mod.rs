@@ -2,13 +2,15 @@
 
 mod batch;
 mod export;
+mod holders;
 mod issue;
 mod item;
+mod public_keys;
 mod register;
+mod renew;
 mod report;
 mod restore;
 mod revoke;
-mod signing_key;
 mod store;
 
 use std::path::PathBuf;
@@ -16,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub(crate) use self::batch::parse_id;
-use self::signing_key::Passphrase;
+use crate::signing_key::Passphrase;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -44,6 +46,8 @@ pub(crate) enum Command {
     /// Sign a credential for each row of a CSV file
     #[command(alias = "enroll")]
     Enrol(issue::Many),
+    /// Sign new credentials for those that expire soon
+    Renew(renew::Args),
     /// List the credentials issued
     List(report::List),
     /// Describe a key, a credential or a revocation list
@@ -64,6 +68,7 @@ pub(crate) fn run(command: &Command) -> Result<()> {
         } => store::change_passphrase(ca, passphrase, new_passphrase_file.as_deref()),
         Command::Issue(args) => issue::one(args),
         Command::Enrol(args) => issue::many(args),
+        Command::Renew(args) => renew::run(args),
         Command::List(args) => report::list(args),
         Command::Show(args) => report::show(args),
         Command::Revoke(args) => revoke::run(args),

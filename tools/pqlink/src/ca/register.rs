@@ -12,6 +12,7 @@ use crate::spelled;
 
 /// The status of a credential that nodes accept.
 pub(super) const VALID: &str = "valid";
+pub(super) const EXPIRED: &str = "expired";
 
 /// `register.json`. It is version 2 if it has a field that version 1 lacks, which are the optional
 /// ones.
@@ -92,7 +93,7 @@ impl Entry {
         } else if self.generation < withdrawn.min_generation {
             "withdrawn"
         } else if self.not_after.is_some_and(|last| now > last) {
-            "expired"
+            EXPIRED
         } else {
             VALID
         }

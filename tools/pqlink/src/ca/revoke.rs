@@ -8,9 +8,9 @@ use hybrid_kem::NodeId;
 use super::batch::Role;
 use super::parse_id;
 use super::register::{Entry, VALID};
-use super::signing_key::Passphrase;
 use super::store::Store;
 use crate::keyfile;
+use crate::signing_key::Passphrase;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]

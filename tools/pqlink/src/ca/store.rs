@@ -10,8 +10,8 @@ use zeroize::Zeroizing;
 
 use super::register::{Register, Withdrawn};
 use super::restore;
-use super::signing_key::{self, Passphrase};
-use crate::keyfile::{self, Access, ISSUER_ALGORITHM};
+use crate::keyfile::{self, Access, ISSUER_ALGORITHM, ISSUER_SEED, Kind, replace};
+use crate::signing_key::{self, Passphrase};
 use crate::spelled::Spelled;
 
 const SECRET: &str = "issuer.key";
@@ -38,14 +38,6 @@ pub(super) struct Signer {
     _lock: File,
 }
 
-/// Replaces a file, or makes it. A kill or a full disk leaves the old contents or the new.
-pub(super) fn replace(path: &Path, bytes: &[u8], access: Access) -> Result<()> {
-    // If the name is a link, say to the list that a gateway reads, it is the target that must change.
-    let target = path.is_symlink().then(|| fs::canonicalize(path).ok());
-    let path = target.as_ref().and_then(Option::as_deref).unwrap_or(path);
-    keyfile::write_through(path, bytes, access, |file| file.persist(path))
-}
-
 /// Fills a temporary folder and then names it, so that there is never half an issuer.
 pub(super) fn init(folder: &Path, passphrase: &Passphrase) -> Result<()> {
     keyfile::ensure_absent(folder)?;
@@ -65,7 +57,7 @@ pub(super) fn init(folder: &Path, passphrase: &Passphrase) -> Result<()> {
     for (name, contents, access) in [
         (
             SECRET,
-            signing_key::encode(seed, passphrase)?,
+            signing_key::encode((ISSUER_SEED, ISSUER_ALGORITHM), seed, passphrase)?,
             Access::Secret,
         ),
         (PUBLIC, public_file, Access::Public),
@@ -102,21 +94,17 @@ pub(super) fn init(folder: &Path, passphrase: &Passphrase) -> Result<()> {
 }
 
 pub(super) fn change_passphrase(folder: &Path, old: &Passphrase, new: Option<&Path>) -> Result<()> {
+    signing_key::change_passphrase(&folder.join(SECRET), old, new, |key| {
+        Ok(((ISSUER_SEED, ISSUER_ALGORITHM), seed_of(key)?))
+    })
+}
+
+fn seed_of(key: keyfile::Key) -> Result<signing_key::Seed> {
     ensure!(
-        new.is_some() || signing_key::at_a_terminal(),
-        "give --new-passphrase-file FILE, or use a terminal"
+        key.kind == Kind::IssuerSeed,
+        key.is_not(Kind::IssuerSeed.describe())
     );
-    let path = folder.join(SECRET);
-    let seed = signing_key::read(&path, old)?;
-    let new = signing_key::choose(new)?;
-    let state = if new.is_some() {
-        "encrypted with the new passphrase, unlike its earlier backups"
-    } else {
-        "not encrypted"
-    };
-    replace(&path, &signing_key::encode(&seed, new)?, Access::Secret)?;
-    eprintln!("{} is now {state}", path.display());
-    Ok(())
+    keyfile::exactly(&key.bytes)
 }
 
 impl Store {
@@ -159,7 +147,7 @@ impl Store {
     /// Waits for any other writer, and only then reads the folder.
     pub(super) fn open_to_sign(folder: &Path, passphrase: &Passphrase) -> Result<(Self, Signer)> {
         let path = folder.join(SECRET);
-        let key = IssuerKey::from_seed(&*signing_key::read(&path, passphrase)?);
+        let key = IssuerKey::from_seed(&*signing_key::read(&path, passphrase, seed_of)?);
         let lock = File::options()
             .append(true)
             .create(true)

@@ -30,11 +30,11 @@ pub(crate) struct Connect {
     /// The server
     #[arg(value_name = "HOST:PORT")]
     address: String,
-    /// Trust chains that lead to one of these certificates
-    #[arg(long, value_name = "PEM", group = "trust")]
+    /// Trust chains that lead to one of these certificates, in PEM or DER
+    #[arg(long, value_name = "FILE", group = "trust")]
     ca: Option<PathBuf>,
     /// Trust the keys of these certificates, whatever their names and dates
-    #[arg(long, value_name = "PEM", group = "trust")]
+    #[arg(long, value_name = "FILE", group = "trust")]
     pin: Option<PathBuf>,
     /// Trust whoever holds this pre-shared key, from `pqlink keygen`
     #[arg(long, value_name = "FILE", group = "trust", requires = "psk_identity")]
@@ -181,7 +181,8 @@ fn readable_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let (sound, damaged): (Vec<_>, Vec<_>) = all.partition(|der| x509::pin(der).is_ok());
     ensure!(
         !sound.is_empty(),
-        "cannot use {}: no certificate in it is well-formed",
+        "cannot use {}: it holds no well-formed certificate. If it is a PKCS #7 or #12 bundle, \
+         `openssl pkcs7 -print_certs` or `openssl pkcs12 -nokeys` takes them out",
         path.display()
     );
     if !damaged.is_empty() {

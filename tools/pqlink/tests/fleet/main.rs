@@ -11,6 +11,7 @@ mod gateway;
 mod keys;
 mod mailbox;
 mod mqtt;
+mod renew;
 mod restore;
 mod servers;
 mod site;

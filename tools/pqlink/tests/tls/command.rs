@@ -4,6 +4,9 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
 
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
 use crate::site::{PQLINK, Running, Site};
 
 const GET: &[u8] = b"GET /health HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
@@ -40,8 +43,16 @@ fn a_request_gets_its_reply_after_the_input_has_ended() {
     for algorithm in ["mldsa44", "p256"] {
         let site = Site::empty();
         site.ok(&format!("entropy certs . --algorithm {algorithm}"));
+        let der = CertificateDer::from_pem_slice(&site.read("ca.pem")).unwrap();
+        site.write("ca.cer", &der);
+        site.write("short.cer", &der[..der.len() - 1]);
         let (_server, address) = serve(&site, "--https");
+        site.refuses(
+            &format!("tls connect {address} --ca short.cer"),
+            "no well-formed certificate",
+        );
         for trust in [
+            "--ca ca.cer",
             "--ca ca.pem",
             "--ca ca.pem --name localhost",
             "--pin cert.pem --name other",

@@ -1,4 +1,4 @@
-//! The issuer's secret key on disk: private to its owner, or encrypted with a passphrase by age.
+//! An issuer's or a vendor's signing key on disk: private to its owner, or encrypted with a passphrase by age.
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use age::{DecryptError, scrypt};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use zeroize::Zeroizing;
 
-use crate::keyfile::{self, Access, ISSUER_ALGORITHM, ISSUER_SEED, Key, Kind};
+use crate::keyfile::{self, Access, Key};
 
 /// scrypt's cost as a power of two, which takes 256 MiB. It is fixed, because age would otherwise
 /// choose it by timing this machine, and choose a weak one while the machine is busy.
@@ -16,53 +16,61 @@ const WORK: u8 = 18;
 /// The most that a file may ask for, which takes 4 GiB.
 const MOST_WORK: u8 = 22;
 
-pub(super) type Seed = Zeroizing<[u8; 32]>;
+pub(crate) type Seed = Zeroizing<[u8; 32]>;
+/// The kind and the algorithm, as a key file spells them.
+pub(crate) type Label = (&'static str, &'static str);
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Passphrase {
-    /// Take the passphrase of the issuer's key from this file's first line [default: ask at the
+    /// Take the passphrase of the signing key from this file's first line [default: ask at the
     /// terminal]
     #[arg(long, value_name = "FILE")]
     passphrase_file: Option<PathBuf>,
 }
 
 impl Passphrase {
-    pub(super) fn file(&self) -> Option<&Path> {
+    pub(crate) fn file(&self) -> Option<&Path> {
         self.passphrase_file.as_deref()
     }
 }
 
-pub(super) fn read(path: &Path, passphrase: &Passphrase) -> Result<Seed> {
+/// Opens the key's file, and gives the key to `take`.
+pub(crate) fn read<T>(
+    path: &Path,
+    passphrase: &Passphrase,
+    take: impl FnOnce(Key) -> Result<T>,
+) -> Result<T> {
     let mut file = keyfile::read_bytes(path)?;
-    let mut open = || {
-        if keyfile::is_encrypted(&file) {
+    let open = || {
+        let encrypted = keyfile::is_encrypted(&file);
+        if encrypted {
             let passphrase = match passphrase.file() {
                 Some(file) => first_line(file)?,
                 None if at_a_terminal() => ask(&format!("Passphrase for {}: ", path.display()))?,
                 None => bail!("it is encrypted; give --passphrase-file FILE, or use a terminal"),
             };
             file = decrypt(&file, passphrase)?;
-        } else if keyfile::others_can_read(path) {
-            bail!(
-                "others can read it, and could sign as this issuer; if nobody has, run: chmod 600 {}",
-                path.display()
-            );
         }
-        match Key::parse(&file)? {
-            key if key.kind == Kind::IssuerSeed => keyfile::exactly(&key.bytes),
-            key => Err(key.is_not(Kind::IssuerSeed.describe())),
-        }
+        // The kind comes first: a public key given by mistake is no reason for alarm.
+        let taken = take(Key::parse(&file)?)?;
+        ensure!(
+            encrypted || !keyfile::others_can_read(path),
+            "others can read it, and could sign with it; if nobody has, run: chmod 600 {}",
+            path.display()
+        );
+        Ok(taken)
     };
     open().with_context(|| format!("cannot use {}", path.display()))
 }
 
 /// The contents of the key's file.
-pub(super) fn encode(
+pub(crate) fn encode(
+    label: Label,
     seed: &[u8; 32],
     passphrase: Option<SecretString>,
 ) -> Result<Zeroizing<Vec<u8>>> {
-    let plain = keyfile::encode(Some((ISSUER_SEED, ISSUER_ALGORITHM)), seed);
+    let plain = keyfile::encode(Some(label), seed);
     let Some(passphrase) = passphrase else {
         return Ok(plain);
     };
@@ -74,13 +82,13 @@ pub(super) fn encode(
 }
 
 /// A new passphrase from `file` or the terminal, or `None` if none is typed or there is no terminal.
-pub(super) fn choose(file: Option<&Path>) -> Result<Option<SecretString>> {
+pub(crate) fn choose(file: Option<&Path>) -> Result<Option<SecretString>> {
     if let Some(file) = file {
         return first_line(file).map(Some);
     } else if !at_a_terminal() {
         return Ok(None);
     }
-    let first = ask("New passphrase for the issuer's key (empty for none): ")?;
+    let first = ask("New passphrase for the signing key (empty for none): ")?;
     if first.expose_secret().is_empty() {
         return Ok(None);
     }
@@ -89,7 +97,30 @@ pub(super) fn choose(file: Option<&Path>) -> Result<Option<SecretString>> {
     Ok(Some(first))
 }
 
-pub(super) fn at_a_terminal() -> bool {
+/// Encrypts the key at `path` anew, if `take` accepts it.
+pub(crate) fn change_passphrase(
+    path: &Path,
+    old: &Passphrase,
+    new: Option<&Path>,
+    take: impl FnOnce(Key) -> Result<(Label, Seed)>,
+) -> Result<()> {
+    ensure!(
+        new.is_some() || at_a_terminal(),
+        "give --new-passphrase-file FILE, or use a terminal"
+    );
+    let (label, seed) = read(path, old, take)?;
+    let new = choose(new)?;
+    let state = if new.is_some() {
+        "encrypted with the new passphrase, unlike its earlier backups"
+    } else {
+        "not encrypted"
+    };
+    keyfile::replace(path, &encode(label, &seed, new)?, Access::Secret)?;
+    eprintln!("{} is now {state}", path.display());
+    Ok(())
+}
+
+fn at_a_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
