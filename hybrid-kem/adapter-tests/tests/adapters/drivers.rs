@@ -40,7 +40,9 @@ impl Port for Tap<'_> {
             panic!("{to} is not on the bus");
         };
         if !bus.full.get() {
-            bus.log.borrow_mut().push((*own, bus.now.get(), datagram.len()));
+            bus.log
+                .borrow_mut()
+                .push((*own, bus.now.get(), datagram.len()));
             let from = Address::Other(*own as u64);
             bus.queues.borrow_mut()[to as usize].push_back((from, datagram.into()));
         }
@@ -64,7 +66,12 @@ impl Transport for Tap<'_> {
     }
 
     async fn receive(&mut self, buffer: &mut [u8]) -> Result<(Address, usize), Infallible> {
-        poll_fn(|_| self.try_receive(buffer).transpose().map_or(Poll::Pending, Poll::Ready)).await
+        poll_fn(|_| {
+            self.try_receive(buffer)
+                .transpose()
+                .map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }
 
@@ -74,7 +81,14 @@ impl Clock for &Bus {
     }
 
     async fn wait_until(&self, deadline: Instant) {
-        poll_fn(|_| if self.now() < deadline { Poll::Pending } else { Poll::Ready(()) }).await
+        poll_fn(|_| {
+            if self.now() < deadline {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+        .await
     }
 }
 
@@ -91,7 +105,9 @@ fn a_link_is_not_idle_while_its_pump_holds_a_record() {
     let mut settle = |pumps: &mut [Pump; 2], links: &mut [Link; 2]| {
         for node in (0..2).cycle().take(200) {
             let endpoint = links[node].endpoint_mut();
-            pumps[node].poll(endpoint, &mut Tap(&bus, node), now, &mut noise).unwrap();
+            pumps[node]
+                .poll(endpoint, &mut Tap(&bus, node), now, &mut noise)
+                .unwrap();
         }
     };
     settle(&mut pumps, &mut links);
@@ -99,7 +115,9 @@ fn a_link_is_not_idle_while_its_pump_holds_a_record() {
 
     bus.full.set(true);
     let endpoint = links[0].endpoint_mut();
-    pumps[0].send(endpoint, &mut Tap(&bus, 0), now, 2.into(), b"reading").unwrap();
+    pumps[0]
+        .send(endpoint, &mut Tap(&bus, 0), now, 2.into(), b"reading")
+        .unwrap();
     settle(&mut pumps, &mut links);
     assert!(!links[0].is_idle());
 
@@ -114,12 +132,15 @@ fn messages_pass_through_pumps_and_channels_at_the_pace_of_the_medium() {
     const MEDIUM: Medium = Medium::BLE;
     let (bus, mut noise, gateway_id) = (Bus::default(), rng(0), NodeId::from(9));
     let mut endpoint = Endpoint::<Provider, Fixed<2, 4, 1>>::default();
-    endpoint.configure(Config::new(gateway_id).with_medium(MEDIUM)).unwrap();
+    endpoint
+        .configure(Config::new(gateway_id).with_medium(MEDIUM))
+        .unwrap();
     let [mut polled, mut awaited] = [1, 2].map(|number| {
         let (id, mut link) = (NodeId::from(u64::from(number)), Link::default());
         endpoint.set_peer(Peer::accept(id), [keys(number)]).unwrap();
         let gateway = Peer::dial(gateway_id, Address::Other(0));
-        link.configure(Config::new(id).with_medium(MEDIUM), gateway, [keys(number)]).unwrap();
+        link.configure(Config::new(id).with_medium(MEDIUM), gateway, [keys(number)])
+            .unwrap();
         link
     });
     let bytes = |len| vec![0; len].leak();
@@ -147,10 +168,16 @@ fn messages_pass_through_pumps_and_channels_at_the_pace_of_the_medium() {
         }
         let (endpoint, port) = (polled.endpoint_mut(), &mut Tap(&bus, 1));
         let mut events = Vec::new();
-        if let Polled::Layer(_, event) = pump.poll(endpoint, port, bus.now.get(), &mut noise).unwrap() {
+        if let Polled::Layer(_, event) = pump
+            .poll(endpoint, port, bus.now.get(), &mut noise)
+            .unwrap()
+        {
             events.push(event);
         }
-        match attempt(3, channel.next_until_idle(&mut noise)).transpose().unwrap() {
+        match attempt(3, channel.next_until_idle(&mut noise))
+            .transpose()
+            .unwrap()
+        {
             Some(Incoming::Layer(event)) => events.push(event),
             Some(Incoming::Idle) if delivered == 2 && !std::mem::replace(&mut idle, true) => {
                 // Each of these waits for the one before it.
@@ -163,10 +190,23 @@ fn messages_pass_through_pumps_and_channels_at_the_pace_of_the_medium() {
             }
             _ => {}
         }
-        let is_delivered = |it: &&Event| matches!(it, Event::Outcome { outcome: Outcome::Delivered, .. });
+        let is_delivered = |it: &&Event| {
+            matches!(
+                it,
+                Event::Outcome {
+                    outcome: Outcome::Delivered,
+                    ..
+                }
+            )
+        };
         delivered += events.iter().filter(is_delivered).count();
         echoes.extend(pump.layer_mut().take().map(|message| message.data.to_vec()));
-        echoes.extend(channel.layer_mut().take().map(|message| message.data.to_vec()));
+        echoes.extend(
+            channel
+                .layer_mut()
+                .take()
+                .map(|message| message.data.to_vec()),
+        );
     }
     echoes.sort();
     assert_eq!((delivered, records), (2, 3));
