@@ -197,6 +197,11 @@ impl Config {
         Duration::from_millis(self.fill_in().span(Span::Retry))
     }
 
+    /// The MTU that these settings come to.
+    pub fn mtu(&self) -> u16 {
+        self.mtu.unwrap_or(self.medium.mtu())
+    }
+
     /// The hard key age that these settings come to.
     pub fn hard_key_age(&self) -> Duration {
         Duration::from_millis(self.fill_in().hard_key_age)

@@ -75,6 +75,39 @@ impl<P: Provider> StaticKey<P> {
     /// [`ConfigError::BlankSeed`] if the seed or its first half [is blank](is_blank). Also if the
     /// provider lacks `kem`, or fails.
     pub fn from_seed(provider: &mut P, kem: Kem, seed: &[u8; 64]) -> Result<Self, ConfigError> {
+        Self::derive(provider, kem, seed, |backend, public| {
+            backend.generate(kem, seed, public)
+        })
+    }
+
+    /// Takes a seed with the public key that [`from_seed`](Self::from_seed) once made of it. On the
+    /// small back end that costs no KEM operation, and so does not notice a pair that does not belong
+    /// together; no handshake then succeeds.
+    ///
+    /// # Errors
+    /// As for `from_seed`, or [`ConfigError::BadPublicKey`] for the wrong length.
+    pub fn restore(
+        provider: &mut P,
+        kem: Kem,
+        seed: &[u8; 64],
+        public_key: &[u8],
+    ) -> Result<Self, ConfigError> {
+        if public_key.len() != kem.public_key_len() {
+            return Err(ConfigError::BadPublicKey);
+        }
+        Self::derive(provider, kem, seed, |backend, public| {
+            crate::bytes::put(public, 0, public_key);
+            backend.restore(kem, seed, public)
+        })
+    }
+
+    #[inline]
+    fn derive(
+        provider: &mut P,
+        kem: Kem,
+        seed: &[u8; 64],
+        make: impl FnOnce(&mut P::Kem, &mut [u8]) -> Result<KemSecret<P>, BackendError>,
+    ) -> Result<Self, ConfigError> {
         // The first half alone makes the key pair, and X-Wing does not read the second.
         if is_blank(&seed[..32]) || kem != Kem::XWing && is_blank(seed) {
             return Err(ConfigError::BlankSeed);
@@ -84,10 +117,7 @@ impl<P: Provider> StaticKey<P> {
         let room = room
             .filter(|_| provider.kem().supports(kem))
             .ok_or(ConfigError::Unsupported)?;
-        let secret = provider
-            .kem()
-            .generate(kem, seed, room)
-            .map_err(ConfigError::Backend)?;
+        let secret = make(provider.kem(), room).map_err(ConfigError::Backend)?;
         Ok(Self {
             kem,
             secret,
@@ -268,6 +298,14 @@ impl<'k, P: Provider> KeySet<'k, P> {
         let gate = root.key.mac(&[GATE, &issuer.to_bytes()]);
         let dial_gate = root.key.mac(&[GATE, &responder.to_bytes()]);
         Ok(Self::with_statics(suite, root, &gate, &dial_gate, keys))
+    }
+
+    /// Says that the credential has already been [verified](Credential::verify) for this key, as before
+    /// it was stored. If it has not, a fault in it shows only as a link that never comes up.
+    #[must_use]
+    pub fn verified_earlier(mut self) -> Self {
+        self.proven = true;
+        self
     }
 
     /// The suite.

@@ -133,6 +133,13 @@ impl<'k, N: Node<'k>, T: Transport, C: Clock, L: Layer> ChannelOf<'_, N, T, C, L
         self.pump.layer_mut()
     }
 
+    /// The data of the plain record that was returned last, which had this length, for a caller that
+    /// could not keep the borrow. The next call that runs the node overwrites it.
+    pub fn last_data(&self, len: usize) -> &[u8] {
+        let data = self.pump.rx.get(crate::HEADER_LEN..);
+        data.and_then(|it| it.get(..len)).unwrap_or_default()
+    }
+
     /// The node and the layer together, as for suspending both.
     pub fn parts_mut(&mut self) -> (&mut N, &mut L) {
         (self.node, self.pump.layer_mut())

@@ -42,8 +42,9 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
         claimed == Some(Some(true))
     }
 
-    /// Sends CLOSE. Unlike [`close`](Self::close), a node that dials then dials again.
-    pub(crate) fn restart_session(&mut self, peer: NodeId) {
+    /// Sends CLOSE and ends the session. Unlike after [`close`](Self::close), a node that dials then
+    /// dials again.
+    pub fn restart_session(&mut self, peer: NodeId) {
         self.with_peer(self.find(peer), |peer, _| {
             peer.session_mut().map(|it| it.close())
         });

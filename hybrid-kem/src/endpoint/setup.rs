@@ -62,6 +62,28 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
         self.install(peer, list)
     }
 
+    /// Gives a peer that has one fleet key set another, as with a renewed credential. Its address and
+    /// its policy stay, and its session does unless the issuer, root or key differs.
+    ///
+    /// # Errors
+    /// If the peer is unknown, or the key set is unusable, private or of another pattern.
+    pub fn renew_keys(&mut self, id: NodeId, keys: KeySet<'k, P>) -> Result<(), ConfigError> {
+        let index = self.find(id).ok_or(ConfigError::UnknownPeer)?;
+        let peer = self.peers.get(index).ok_or(ConfigError::UnknownPeer)?;
+        let (dials, accepts) = (peer.settings().dial.is_some(), peer.settings().accept);
+        if keys.suite.pattern() != Pattern::Fleet {
+            return Err(ConfigError::WrongPattern);
+        } else if keys.private || peer.private_roots().next().is_some() {
+            return Err(ConfigError::RootNotShared);
+        }
+        let mut list: S::Keys<_> = List::EMPTY;
+        self.collect([keys], accepts, &mut list)?;
+        self.check_credentials(self.node.context.config.id, dials, accepts, list.items())?;
+        self.with_peer(Some(index), |peer, _| peer.set_keys(list));
+        self.review(id);
+        Ok(())
+    }
+
     /// Accepts any node that shows a credential from a [trusted](Self::trust_issuer) issuer under
     /// one of these fleet key sets, unless its id is configured with psk or pinned keys or is
     /// dialled. Each gets a copy of `policy`. An empty list accepts none.
@@ -137,6 +159,24 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'k, P, S, R> {
             }
         }
         self.node.trust.add_issuer(key)
+    }
+
+    /// Puts an issuer and its list in force as they were stored, in place of any earlier copies. This
+    /// costs no hash and no signature operation, because **nothing is checked**: `id` must be the key's,
+    /// and the list must have passed [`check_revocations`](Self::check_revocations), in memory that
+    /// nobody can write who could not also replace the key.
+    ///
+    /// # Errors
+    /// If the list is malformed, or there is no room for the issuer.
+    pub fn danger_restore_issuer(
+        &mut self,
+        id: IssuerId,
+        public_key: Shared<'k, [u8]>,
+        list: Option<Shared<'k, [u8]>>,
+    ) -> Result<(), ConfigError> {
+        self.node.trust.restore_issuer(id, public_key, list)?;
+        self.review_all();
+        Ok(())
     }
 
     /// Forgets an issuer and its revocation list, and ends the sessions that rest on it. This

@@ -129,6 +129,14 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
         self.dialler.hurry();
     }
 
+    pub(crate) fn settings(&self) -> &Peer<R> {
+        &self.settings
+    }
+
+    pub(crate) fn set_keys(&mut self, keys: S::Keys<KeySet<'k, P>>) {
+        self.keys = keys;
+    }
+
     pub(crate) fn dial(&mut self, address: Address) -> Result<(), ConfigError> {
         let keys = self.keys.items();
         if keys.is_empty() {

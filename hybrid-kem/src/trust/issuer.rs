@@ -70,11 +70,12 @@ impl<'k> Stored<'k> {
 
 impl<'k> Issuer<'k> {
     pub(super) fn new(key: Shared<'k, [u8]>) -> Self {
-        Self {
-            id: IssuerId::of(&key),
-            key,
-            list: None,
-        }
+        Self::with_id(IssuerId::of(&key), key)
+    }
+
+    pub(super) fn with_id(id: IssuerId, key: Shared<'k, [u8]>) -> Self {
+        let list = None;
+        Self { id, key, list }
     }
 
     /// The list in force. If the memory that it borrows has been erased or overwritten, nobody can

@@ -50,6 +50,29 @@ impl<'k, P: Provider, S: Storage, R> Trust<'k, P, S, R> {
             .ok_or(ConfigError::Full)
     }
 
+    pub(crate) fn restore_issuer(
+        &mut self,
+        id: IssuerId,
+        key: Shared<'k, [u8]>,
+        list: Option<Shared<'k, [u8]>>,
+    ) -> Result<(), ConfigError> {
+        let mut issuer = Issuer::with_id(id, key);
+        if let Some(list) = list {
+            let parsed = RevocationList::locate(&list).filter(|it| it.issuer() == id);
+            let damaged = ConfigError::Credential(CredentialError::DamagedList);
+            issuer.replace_list(parsed.ok_or(damaged)?.version(), Stored::Shared(list));
+        }
+        match self.issuers.items_mut().iter_mut().find(|it| it.id == id) {
+            Some(earlier) => *earlier = issuer,
+            None => self
+                .issuers
+                .append(issuer)
+                .then_some(())
+                .ok_or(ConfigError::Full)?,
+        }
+        Ok(())
+    }
+
     /// Verifies this node's own credential in each of `sets`, if its issuer is trusted.
     pub(crate) fn check_own(
         &self,

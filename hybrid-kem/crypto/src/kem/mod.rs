@@ -24,6 +24,17 @@ pub trait KemBackend {
         public: &mut [u8],
     ) -> Result<Self::Secret, BackendError>;
 
+    /// As [`generate`](Self::generate), where `public` already holds what that wrote for this seed. A
+    /// back end that keeps a key as its seed then has nothing to compute.
+    fn restore(
+        &mut self,
+        kem: Kem,
+        seed: &[u8; 64],
+        public: &mut [u8],
+    ) -> Result<Self::Secret, BackendError> {
+        self.generate(kem, seed, public)
+    }
+
     /// Encapsulates to `public`. For ML-KEM the first 32 bytes of `random` are `m`
     /// (FIPS 203, algorithm 17); X-Wing takes all 64.
     fn encapsulate(

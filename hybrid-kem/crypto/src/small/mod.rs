@@ -42,6 +42,10 @@ macro_rules! backend {
                 Ok(Key(Secret(*seed)))
             }
 
+            fn restore(&mut self, kem: Kem, seed: &[u8; 64], _: &mut [u8]) -> Result<Self::Secret, BackendError> {
+                self.supports(kem).then(|| Key(Secret(*seed))).ok_or(BackendError::Unsupported)
+            }
+
             fn encapsulate(
                 &mut self,
                 kem: Kem,

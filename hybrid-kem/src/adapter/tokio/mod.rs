@@ -249,6 +249,11 @@ where
         &mut self.stack.layer
     }
 
+    /// The endpoint and the layer together.
+    pub fn parts_mut(&mut self) -> (&mut Endpoint<'static, P, Growing, R>, &mut L) {
+        (&mut self.endpoint, &mut self.stack.layer)
+    }
+
     /// The time on the endpoint's clock.
     pub fn now(&self) -> Instant {
         self.io.now()
