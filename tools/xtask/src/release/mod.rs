@@ -11,13 +11,14 @@ pub(crate) use self::oldest::check as check_oldest;
 pub(crate) use self::package::check as check_packages;
 use crate::{command, conda, shell};
 
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 9] = [
     "fa-kyber",
     "trng-pool",
     "trng-pool-assess",
     "hybrid-kem-small",
     "hybrid-kem-crypto",
     "hybrid-kem",
+    "hybrid-kem-device",
     "hybrid-kem-tls",
     "pl-drivers",
 ];
