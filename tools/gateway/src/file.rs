@@ -50,6 +50,7 @@ pub(crate) struct File {
     pub(crate) policy: Option<Spanned<policy::Settings>>,
     #[serde(default)]
     pub(crate) mailbox: MailboxLimits,
+    pub(crate) updates: Option<Spanned<Updates>>,
     pub(crate) udp: Option<Spanned<Udp>>,
     pub(crate) mqtt: Option<Spanned<Mqtt>>,
 }
@@ -67,6 +68,26 @@ pub(crate) struct Issuer {
     pub(crate) public_key: Name,
     /// Required, so that a forgotten line cannot let a stolen device back in.
     pub(crate) revocations: Name,
+    pub(crate) credentials: Option<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Updates {
+    pub(crate) folder: PathBuf,
+    pub(crate) ids: Option<Vec<Id>>,
+    pub(crate) percent: Option<f64>,
+    #[serde(default)]
+    pub(crate) rollout: Vec<Rollout>,
+}
+
+/// Another audience, for one file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rollout {
+    pub(crate) file: PathBuf,
+    pub(crate) ids: Option<Vec<Id>>,
+    pub(crate) percent: Option<f64>,
 }
 
 #[derive(Deserialize)]

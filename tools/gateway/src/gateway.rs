@@ -23,7 +23,8 @@ use crate::metrics::{self, Metrics};
 use crate::ports::Ports;
 use crate::service::{Service, Status};
 use crate::signals::{Reloads, Stops};
-use crate::store::{News, NewsReceiver, Request, Store};
+use crate::store::{News, NewsReceiver, Request, Store, Topic};
+use crate::upkeep::Upkeep;
 use crate::{Settings, keyfile};
 
 /// The datagrams that are handled in a row before the loop looks at anything else.
@@ -35,6 +36,7 @@ const STOP_TIME: Duration = Duration::from_secs(5);
 pub struct Gateway {
     ports: Ports,
     devices: Devices,
+    upkeep: Upkeep,
     store: Store,
     news: NewsReceiver,
     service: Service,
@@ -70,8 +72,9 @@ impl Gateway {
             let now = driver.now();
             settings.apply(port, driver.endpoint_mut(), now, None)?;
         }
-        let gateway = Self {
+        let mut gateway = Self {
             ports,
+            upkeep: Upkeep::new(settings.catalogue.clone()),
             devices: Devices::new(store.clone(), settings.file.mailbox.enabled)?,
             service: Service::start(&settings, store.clone(), metrics.clone())?,
             store,
@@ -83,7 +86,8 @@ impl Gateway {
             warnings: Warnings::default(),
             stops: Stops::listen()?,
         };
-        gateway.store_lists();
+        stored.iter().for_each(|list| gateway.offer_list(list));
+        gateway.share_lists();
         Ok(gateway)
     }
 
@@ -155,6 +159,12 @@ impl Gateway {
             Polled::Event(peer, event) => self.on_event(port, peer, event),
             Polled::Layer(peer, event) if self.devices.port(peer) == Some(port) => {
                 self.devices.on_message_event(&mut self.ports, peer, event);
+                let messages = self.devices.messages(&mut self.ports, peer);
+                let reports = messages.map(|it| self.upkeep.on_event(peer, it, event));
+                for report in reports.into_iter().flatten() {
+                    self.service
+                        .deliver(peer, Topic::Update, report.to_string().as_bytes());
+                }
             }
             Polled::Dropped(from, reason) if reason != DropReason::Duplicate => {
                 self.warn(
@@ -177,6 +187,7 @@ impl Gateway {
                 let serial = session.and_then(|it| Some(it.credential?.serial()));
                 info!(%peer, %suite, from, serial, "up");
                 let topic = self.settings.topic_of_data(peer);
+                self.upkeep.forget(peer);
                 self.devices.on_up(&mut self.ports, port, peer, topic);
                 self.service.announce(peer, Status::Up(serial));
             }
@@ -184,6 +195,7 @@ impl Gateway {
                 info!(%peer, "{event}");
                 self.metrics.downs.count(reason.name());
                 if self.devices.on_down(&mut self.ports, port, peer) {
+                    self.upkeep.forget(peer);
                     self.service.announce(peer, Status::Down(reason.name()));
                 }
             }
@@ -212,12 +224,20 @@ impl Gateway {
             ),
             News::RolledBack => {
                 error!("the store has lost what it had committed; every device must dial again");
-                self.store_lists();
+                self.share_lists();
             }
-            News::List(list) => self.load_list(list),
+            News::List(list) => {
+                self.load_list(list);
+                self.offer_list(list);
+                self.ask_outdated_devices();
+            }
             _ => {}
         }
-        self.devices.on_news(&mut self.ports, news);
+        if let Some(peer) = self.devices.on_news(&mut self.ports, news)
+            && let Some(messages) = self.devices.messages(&mut self.ports, peer)
+        {
+            self.upkeep.on_loaded(peer, messages);
+        }
         Ok(())
     }
 
@@ -237,8 +257,32 @@ impl Gateway {
         }
     }
 
-    fn store_lists(&self) {
-        (self.settings.lists()).for_each(|list| self.store.ask(Request::List(list.clone())));
+    /// Gives the lists in the issuers' files to the store, and to the devices.
+    fn share_lists(&mut self) {
+        for list in Vec::from_iter(self.settings.lists().cloned()) {
+            self.offer_list(&list);
+            self.store.ask(Request::List(list));
+        }
+        self.ask_outdated_devices();
+    }
+
+    /// Only a list that has verified and is in force goes to devices.
+    fn offer_list(&mut self, bytes: &Arc<[u8]>) {
+        let Ok(list) = RevocationList::parse(bytes) else {
+            return;
+        };
+        let in_force = self.ports[0].endpoint().revocations(list.issuer());
+        if in_force.is_some_and(|it| it.version() == list.version()) {
+            self.upkeep.on_list(bytes);
+        }
+    }
+
+    fn ask_outdated_devices(&mut self) {
+        for peer in self.upkeep.outdated() {
+            if let Some(messages) = self.devices.messages(&mut self.ports, peer) {
+                self.upkeep.ask(peer, messages);
+            }
+        }
     }
 
     fn on_plain_downlink(&mut self, (peer, data): (NodeId, Vec<u8>)) {
@@ -284,8 +328,9 @@ impl Gateway {
                     driver.set_workers(new.workers());
                 }
                 self.service.reload(&new);
+                self.upkeep.set_catalogue(new.catalogue.clone());
                 self.settings = new;
-                self.store_lists();
+                self.share_lists();
                 info!("reloaded");
             }
             Err(error) => {

@@ -23,6 +23,7 @@ pub mod settings_text;
 pub mod signals;
 pub mod spelled;
 pub mod text;
+pub mod update_file;
 
 mod devices;
 mod file;
@@ -32,6 +33,7 @@ mod ports;
 mod service;
 mod settings;
 mod store;
+mod upkeep;
 
 pub use gateway::Gateway;
 pub use settings::Settings;

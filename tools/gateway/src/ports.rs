@@ -11,9 +11,9 @@ use hybrid_kem::adapter::Polled;
 use hybrid_kem::adapter::tokio::Udp;
 use hybrid_kem::messages;
 
-use crate::Settings;
 use crate::host::{self, Driver, Endpoint, Generator};
 use crate::metrics::Metrics;
+use crate::{Settings, upkeep};
 
 pub(crate) struct Ports {
     drivers: Vec<Driver>,
@@ -27,7 +27,7 @@ impl Ports {
     /// The endpoints have yet to be given the settings.
     pub(crate) fn bind(settings: &Settings, metrics: &Metrics) -> Result<Self> {
         // `max_peers` bounds the sessions, and a device has messages only while it has one.
-        let limits = host::SERVICE_LIMITS.with_peers(u32::MAX);
+        let limits = upkeep::with_channels(host::SERVICE_LIMITS).with_peers(u32::MAX);
         let mut drivers = Vec::new();
         for port in &settings.ports {
             let socket = UdpSocket::bind(port.bind)

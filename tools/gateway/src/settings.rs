@@ -21,6 +21,7 @@ use crate::host::{Endpoint, MAX_PEERS, MAX_UPLINK, Provider, unix_time};
 use crate::keyfile;
 use crate::service::mqtt::Broker;
 use crate::store::{Location, Member, Topic};
+use crate::upkeep::Catalogue;
 
 type Keys = KeySet<'static, Provider>;
 
@@ -36,6 +37,7 @@ pub struct Settings {
     pub(crate) name: String,
     pub(crate) store: Location,
     pub(crate) broker: Option<Broker>,
+    pub(crate) catalogue: Arc<Catalogue>,
     pub(crate) ports: Vec<Port>,
     policy: fa_kyber::Config,
     issuers: BTreeMap<IssuerId, Issuer>,
@@ -84,6 +86,7 @@ impl Settings {
                 name: client_id.map_or_else(|| default_name(path), Ok)?,
                 store: store_in(path, &text, &file)?,
                 broker: None,
+                catalogue: Arc::default(),
                 issuers: BTreeMap::new(),
                 fleet: Vec::new(),
                 peers: BTreeMap::new(),
@@ -96,6 +99,7 @@ impl Settings {
             settings.load_issuers(&mut loader)?;
             settings.load_fleet(&mut loader)?;
             settings.load_peers(&mut loader)?;
+            settings.catalogue = settings.load_catalogue()?.into();
             anyhow::Ok(settings)
         };
         load().with_context(|| path.display().to_string())
@@ -274,6 +278,19 @@ impl Settings {
             self.issuers.insert(id, Issuer { key, list });
         }
         Ok(())
+    }
+
+    fn load_catalogue(&self) -> Result<Catalogue> {
+        let mut catalogue = Catalogue::default();
+        for folder in self.file.issuer.iter().flat_map(|it| &it.credentials) {
+            self.read(folder, |folder| catalogue.add_credentials(folder))?;
+        }
+        if let Some(table) = &self.file.updates {
+            self.at(table, |it| {
+                catalogue.add_updates(&self.path(&it.folder), it)
+            })?;
+        }
+        Ok(catalogue)
     }
 
     fn static_key(&self, name: &Name, loader: &mut Loader) -> Result<Arc<StaticKey<Provider>>> {

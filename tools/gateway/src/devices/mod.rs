@@ -8,7 +8,7 @@ mod mailbox;
 use std::collections::{HashMap, VecDeque};
 
 use hybrid_kem::NodeId;
-use hybrid_kem::messages::{ChannelId, Event, Name};
+use hybrid_kem::messages::{ChannelId, Event, Heap, Messages, Name};
 
 use self::mailbox::Mailbox;
 use crate::host::Driver;
@@ -60,6 +60,17 @@ impl Devices {
     /// The port of the device's session.
     pub(crate) fn port(&self, peer: NodeId) -> Option<usize> {
         self.devices.get(&peer).map(|device| device.port)
+    }
+
+    /// The device's messages, once the store has answered its claim, unless it takes only plain records.
+    pub(crate) fn messages<'a>(
+        &self,
+        ports: &'a mut [Driver],
+        peer: NodeId,
+    ) -> Option<&'a mut Messages<Heap>> {
+        let hub = ports[self.devices.get(&peer).filter(|it| it.is_loaded)?.port].layer_mut();
+        hub.get(peer)?;
+        hub.peer(peer)
     }
 
     pub(crate) fn on_up(&mut self, ports: &mut [Driver], port: usize, peer: NodeId, topic: Topic) {

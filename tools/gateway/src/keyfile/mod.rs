@@ -15,7 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hybrid_kem::fleet::{Credential, ISSUER_KEY_LEN, RevocationList};
-use hybrid_kem::provider::Provider;
+use hybrid_kem::provider::{Dsa, Provider};
 use hybrid_kem::{Kem, StaticKey, Suite, is_blank};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
@@ -34,6 +34,15 @@ pub const ISSUER_KEY: &str = "pqlink-issuer-key";
 pub const ISSUER_SEED: &str = "pqlink-issuer-secret-key";
 /// The signature algorithm of every issuer.
 pub const ISSUER_ALGORITHM: &str = "mldsa44";
+/// A vendor's public key, under which devices take updates.
+pub const UPDATE_KEY: &str = "pqlink-update-key";
+/// Its 32-byte seed.
+pub const UPDATE_SEED: &str = "pqlink-update-secret-key";
+const DSAS: [(Dsa, &str); 3] = [
+    (Dsa::MlDsa44, "mldsa44"),
+    (Dsa::MlDsa65, "mldsa65"),
+    (Dsa::MlDsa87, "mldsa87"),
+];
 
 const VERSION: &str = "1";
 const MAX_KEY_FILE: u64 = 64 << 10;
@@ -62,6 +71,10 @@ pub enum Kind {
     IssuerSeed,
     /// An issuer's public key.
     IssuerKey,
+    /// The seed of a vendor's key pair.
+    UpdateSeed(Dsa),
+    /// A vendor's public key.
+    UpdateKey(Dsa),
 }
 
 /// A key of the right length for its kind, which is not blank. A node's public key has also passed
@@ -82,14 +95,16 @@ impl Kind {
             Self::PublicKey(_) => "a public key",
             Self::IssuerSeed => "an issuer's secret key",
             Self::IssuerKey => "an issuer's public key",
+            Self::UpdateSeed(_) => "a secret key for updates",
+            Self::UpdateKey(_) => "a public key for updates",
         }
     }
 
     /// Who may read a file of this kind.
     pub fn access(self) -> Access {
         match self {
-            Self::PublicKey(_) | Self::IssuerKey => Access::Public,
-            Self::Root | Self::Seed(_) | Self::IssuerSeed => Access::Secret,
+            Self::PublicKey(_) | Self::IssuerKey | Self::UpdateKey(_) => Access::Public,
+            Self::Root | Self::Seed(_) | Self::IssuerSeed | Self::UpdateSeed(_) => Access::Secret,
         }
     }
 }
@@ -130,6 +145,8 @@ impl Key {
             PUBLIC_KEY => Kind::PublicKey(kem(algorithm)?),
             ISSUER_SEED => issuer(algorithm, Kind::IssuerSeed)?,
             ISSUER_KEY => issuer(algorithm, Kind::IssuerKey)?,
+            UPDATE_SEED => Kind::UpdateSeed(dsa(algorithm)?),
+            UPDATE_KEY => Kind::UpdateKey(dsa(algorithm)?),
             _ => bail!("it is a kind of key that this version does not know"),
         };
         Self::new(kind, decode_hex(words)?)
@@ -176,7 +193,8 @@ impl Key {
 
     fn new(kind: Kind, bytes: Zeroizing<Vec<u8>>) -> Result<Self> {
         let len = match kind {
-            Kind::Root | Kind::IssuerSeed => 32,
+            Kind::Root | Kind::IssuerSeed | Kind::UpdateSeed(_) => 32,
+            Kind::UpdateKey(dsa) => dsa.public_key_len(),
             Kind::Seed(_) => 64,
             Kind::PublicKey(kem) => kem.public_key_len(),
             Kind::IssuerKey => ISSUER_KEY_LEN,
@@ -242,6 +260,14 @@ pub fn read_issuer_key(path: &Path) -> Result<Vec<u8>> {
     read_key(path, |key| match key.kind {
         Kind::IssuerKey => Ok(key.bytes.to_vec()),
         _ => Err(key.is_not("an issuer's public key")),
+    })
+}
+
+/// Reads a vendor's public key.
+pub fn read_update_key(path: &Path) -> Result<Vec<u8>> {
+    read_key(path, |key| match key.kind {
+        Kind::UpdateKey(_) => Ok(key.bytes.to_vec()),
+        _ => Err(key.is_not("a public key from `pqlink update keygen`")),
     })
 }
 
@@ -362,6 +388,19 @@ fn decode_hex<'a>(words: impl Iterator<Item = &'a str>) -> Result<Zeroizing<Vec<
 pub fn exactly<const N: usize>(bytes: &[u8]) -> Result<Zeroizing<[u8; N]>> {
     let array = bytes.try_into().map(Zeroizing::new);
     array.map_err(|_| anyhow!("the key has {} hex digits, not {}", 2 * bytes.len(), 2 * N))
+}
+
+/// The algorithm that a key file spells so.
+pub fn dsa(name: &str) -> Result<Dsa> {
+    let found = DSAS.iter().find(|it| it.1 == name).map(|it| it.0);
+    found.context("the algorithm is not mldsa44, mldsa65 or mldsa87")
+}
+
+/// The algorithm's name in a key file.
+pub fn dsa_name(dsa: Dsa) -> &'static str {
+    DSAS.iter()
+        .find(|it| it.0 == dsa)
+        .map_or("unknown", |it| it.1)
 }
 
 fn kem(name: &str) -> Result<Kem> {

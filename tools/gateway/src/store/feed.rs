@@ -114,11 +114,11 @@ impl Feed {
         gateway: &str,
         next_seq: i64,
     ) -> Result<()> {
+        type Row = (i64, i64, i64, String, Vec<u8>, Vec<u8>);
         let select = "SELECT seq, device, topic, name, correlation, data FROM outgoing \
              WHERE seq > $1 AND seq < $2 AND gateway = $3 ORDER BY seq LIMIT $4";
         let values = values![self.through, next_seq, gateway, FETCH_LEN as i64];
-        let rows: Vec<(i64, i64, i64, String, Vec<u8>, Vec<u8>)> =
-            database.rows(select, &values).await?;
+        let rows: Vec<Row> = database.rows(select, &values).await?;
         let through = rows.get(FETCH_LEN - 1).map_or(next_seq - 1, |row| row.0);
         let is_new = |seq| !self.in_hand.contains_key(&seq) && !self.taken.contains(&seq);
         let rows = rows.into_iter().filter(|row| is_new(row.0));

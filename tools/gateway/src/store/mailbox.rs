@@ -279,8 +279,8 @@ impl Transaction<'_> {
         let purged = "SELECT id FROM devices WHERE purged > $1 AND gateway = $2 AND up = 1";
         let posted = "SELECT DISTINCT device FROM downlinks CROSS JOIN devices \
              WHERE seq >= $1 AND id = device AND gateway = $2 AND up = 1";
-        let searches: [(_, _, fn(NodeId) -> News); 2] = [
-            (purged, before.changes.max(0), News::Stale),
+        let searches = [
+            (purged, before.changes.max(0), News::Stale as fn(_) -> _),
             (posted, before.next_seq, News::Mail),
         ];
         for (select, since, news) in searches {

@@ -43,7 +43,9 @@ mod tests {
 
     fn members(ids: Option<&[Id]>, percent: Option<f64>) -> BTreeSet<u64> {
         let audience = Audience::new(ids, percent).unwrap();
-        (0..10_000).filter(|&id| audience.includes(id.into())).collect()
+        (0..10_000)
+            .filter(|&id| audience.includes(id.into()))
+            .collect()
     }
 
     #[test]

@@ -63,8 +63,8 @@ impl Hop {
             false => socket.send_to(datagram, &self.service.into()),
         };
         // On loopback a closed port is known at once.
-        sent.is_ok()
-            && !(self.service.ip().is_loopback() && !matches!(socket.take_error(), Ok(None)))
+        let is_loopback = self.service.ip().is_loopback();
+        sent.is_ok() && (!is_loopback || matches!(socket.take_error(), Ok(None)))
     }
 }
 
