@@ -20,6 +20,7 @@ mod report;
 mod signing_key;
 mod table;
 mod tls;
+mod update;
 
 use std::io;
 use std::path::Path;
@@ -45,6 +46,11 @@ enum Command {
     /// Issue, renew, list, revoke and export a fleet's credentials
     #[command(subcommand)]
     Ca(ca::Command),
+    /// Give a new device its credential, over a serial line or as an image of its store
+    Provision(Box<ca::provision::Args>),
+    /// Make a vendor's key, and sign and verify updates
+    #[command(subcommand)]
+    Update(Box<update::Command>),
     /// Put a capture's headers into words, and say where each handshake stopped
     Decode(decode::Args),
     /// Qualify a noise source, or serve its entropy to devices and other clients
@@ -69,6 +75,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Connect(args) => link::connect(&args),
         Command::Gateway(args) => gateway::run(&args),
         Command::Ca(command) => printed(ca::run(&command)),
+        Command::Provision(args) => ca::provision::run(&args),
+        Command::Update(command) => update::run(&command),
         Command::Decode(args) => printed(decode::run(&args)),
         Command::Entropy(command) => entropy::run(command),
         Command::Policy(command) => policy::run(&command),

@@ -52,7 +52,8 @@ pub(super) fn run(args: &Args) -> Result<()> {
             let (name, about) = match kind {
                 Kind::IssuerKey => ("ISSUER_KEY", "An issuer's public key"),
                 Kind::PublicKey(_) => ("PUBLIC_KEY", "A node's public key"),
-                Kind::Seed(_) | Kind::IssuerSeed => {
+                Kind::UpdateKey(_) => ("UPDATE_KEY", "A vendor's public key"),
+                Kind::Seed(_) | Kind::IssuerSeed | Kind::UpdateSeed(_) => {
                     ("KEY_SEED", "Secret: the seed of a node's key")
                 }
                 Kind::Root => ("ROOT", "Secret: a root or pre-shared key"),
@@ -95,8 +96,11 @@ fn pem(kind: Option<Kind>, bytes: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
     let text = match kind {
         Some(Kind::IssuerKey) => keyfile::public_key_pem(keyfile::ISSUER_ALGORITHM, bytes)?.into(),
         Some(Kind::PublicKey(kem)) => keyfile::public_key_pem(&kem.to_string(), bytes)?.into(),
+        Some(Kind::UpdateKey(dsa)) => {
+            keyfile::public_key_pem(keyfile::dsa_name(dsa), bytes)?.into()
+        }
         Some(Kind::Seed(kem)) => keyfile::seed_pem(&kem.to_string(), bytes)?,
-        _ => bail!("only a node's keys and an issuer's public key have a PEM form"),
+        _ => bail!("only a node's keys and the public keys of issuers and vendors have a PEM form"),
     };
     Ok(text.as_bytes().to_vec().into())
 }

@@ -27,6 +27,10 @@ pub(super) fn read(path: &Path) -> Result<Item> {
             key.kind != Kind::IssuerSeed,
             "it is an issuer's secret key, which belongs on no device"
         );
+        ensure!(
+            !matches!(key.kind, Kind::UpdateSeed(_)),
+            "it is a secret key for updates, which belongs on no device"
+        );
         Ok(Item::Key(key))
     })
 }

@@ -5,6 +5,7 @@ mod export;
 mod holders;
 mod issue;
 mod item;
+pub(crate) mod provision;
 mod public_keys;
 mod register;
 mod renew;

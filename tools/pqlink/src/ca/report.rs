@@ -153,6 +153,18 @@ fn describe_key(Key { kind, bytes }: &Key) -> Result<Vec<(&'static str, String)>
                 ("fingerprint", fingerprint(key.public_key())),
             ]
         }
+        Kind::UpdateKey(dsa) => vec![
+            (
+                "kind",
+                format!("{} public key for updates", crate::keyfile::dsa_name(dsa)),
+            ),
+            (
+                "key",
+                hybrid_kem_device::manifest::KeyId::of(bytes).to_string(),
+            ),
+            ("fingerprint", fingerprint(bytes)),
+        ],
+        Kind::UpdateSeed(_) => vec![("kind", "secret key for updates".into())],
         Kind::Root => vec![("kind", "root or pre-shared key".into())],
         Kind::IssuerSeed => vec![("kind", "issuer's secret key".into())],
     })

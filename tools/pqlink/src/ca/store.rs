@@ -178,6 +178,10 @@ impl Store {
         IssuerId::of(&self.public_key)
     }
 
+    pub(super) fn root(&self) -> Result<Zeroizing<[u8; 32]>> {
+        keyfile::read_root(&self.folder.join(ROOT))
+    }
+
     pub(super) fn list_path(&self) -> PathBuf {
         self.folder.join(REVOCATIONS)
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hybrid_kem::fleet::{Credential, IssuerId, RevocationList};
 use hybrid_kem::{Cipher, Kem, KeySet, Pattern, Root, Suite};
 use pqlink_gateway::host::{Endpoint, Provider};
+use zeroize::Zeroizing;
 
 use crate::keyfile;
 
@@ -53,19 +54,17 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    /// Gives the endpoint these issuers and no others, each with its revocation list, and returns
-    /// their keys. A node that `accepts` peers needs a list for each.
-    pub(super) fn trust(&self, endpoint: &mut Endpoint, accepts: bool) -> Result<Vec<Vec<u8>>> {
+    /// The issuers' keys and their revocation lists. A node that `accepts` peers needs a list for each.
+    fn issuers(&self, accepts: bool) -> Result<(Vec<Vec<u8>>, Vec<List>)> {
         let keys = self
             .issuer
             .iter()
             .map(|file| keyfile::read_issuer_key(file));
         let keys = keys.collect::<Result<Vec<_>>>()?;
-        let ids = Vec::from_iter(keys.iter().map(|key| IssuerId::of(key)));
         let lists = self.revocations.iter().map(|file| read_list(file));
         let mut lists = lists.collect::<Result<Vec<_>>>()?;
-        for (file, &id) in self.issuer.iter().zip(&ids) {
-            let beside = file.with_file_name("revocations.bin");
+        for (file, key) in self.issuer.iter().zip(&keys) {
+            let (beside, id) = (file.with_file_name("revocations.bin"), IssuerId::of(key));
             if lists.iter().all(|list| list.issuer != id) && beside.symlink_metadata().is_ok() {
                 lists.extend(Some(read_list(&beside)?).filter(|list| list.issuer == id));
             }
@@ -77,6 +76,41 @@ impl Args {
                 beside.display()
             );
         }
+        Ok((keys, lists))
+    }
+
+    /// All that a fleet node's options name, for a store. Other patterns have none.
+    pub(super) fn identity(&self) -> Result<Option<Identity>> {
+        let (Some(key), Some(root), Some(credential)) =
+            (&self.key, &self.root_file, &self.credential)
+        else {
+            return Ok(None);
+        };
+        ensure!(
+            !self.private_root,
+            "a store keeps only a fleet's shared root"
+        );
+        let (kem, seed) = keyfile::read_key(key, |key| match key.kind {
+            keyfile::Kind::Seed(kem) => Ok((kem, keyfile::exactly(&key.bytes)?)),
+            _ => Err(key.is_not("a secret key")),
+        })?;
+        let (issuers, lists) = self.issuers(false)?;
+        Ok(Some(Identity {
+            kem,
+            cipher: self.suite.map_or(Cipher::ChaCha, Suite::cipher),
+            seed,
+            root: keyfile::read_root(root)?,
+            credential: keyfile::read_signed(credential)?,
+            issuers,
+            lists: lists.into_iter().map(|list| list.bytes).collect(),
+        }))
+    }
+
+    /// Gives the endpoint these issuers and no others, each with its revocation list, and returns
+    /// their keys.
+    pub(super) fn trust(&self, endpoint: &mut Endpoint, accepts: bool) -> Result<Vec<Vec<u8>>> {
+        let (keys, mut lists) = self.issuers(accepts)?;
+        let ids = Vec::from_iter(keys.iter().map(|key| IssuerId::of(key)));
         for (key, &id) in keys.iter().zip(&ids) {
             let known = endpoint.issuers().any(|issuer| issuer == id);
             endpoint.trust_issuer(key.clone())?;
@@ -183,6 +217,16 @@ impl Args {
             None => Ok(suite),
         }
     }
+}
+
+pub(super) struct Identity {
+    pub(super) kem: Kem,
+    pub(super) cipher: Cipher,
+    pub(super) seed: Zeroizing<[u8; 64]>,
+    pub(super) root: Zeroizing<[u8; 32]>,
+    pub(super) credential: Vec<u8>,
+    pub(super) issuers: Vec<Vec<u8>>,
+    pub(super) lists: Vec<Vec<u8>>,
 }
 
 struct List {

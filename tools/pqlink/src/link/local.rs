@@ -11,6 +11,7 @@ use hybrid_kem::{Event, NodeId, SessionInfo};
 
 use super::dialler::Dialler;
 use super::node::{Node, log};
+use super::state::State;
 
 /// A node with one peer.
 pub(super) struct Link {
@@ -18,6 +19,7 @@ pub(super) struct Link {
     pub(super) peer: NodeId,
     /// `connect` has one, and `listen` has not.
     pub(super) dialler: Option<Dialler>,
+    pub(super) state: Option<State>,
     /// How long the last datagrams may take to leave.
     pub(super) linger: Duration,
 }
@@ -91,7 +93,14 @@ impl Link {
         // A batch of datagrams brings a message event for each, and ends with `Polled::Busy`. The
         // local side moves once for the whole batch.
         let mut in_batch = false;
-        while std::mem::take(&mut in_batch) || !local.advance(self)? {
+        loop {
+            let is_done = !std::mem::take(&mut in_batch) && local.advance(self)?;
+            if let Some(state) = &mut self.state {
+                state.advance(&mut self.node.driver)?;
+            }
+            if is_done && !self.state.as_ref().is_some_and(State::is_busy) {
+                return Ok(());
+            }
             let polled = tokio::select! {
                 polled = self.node.poll() => polled?,
                 () = local.ready() => continue,
@@ -104,9 +113,16 @@ impl Link {
                     let data = data.to_vec();
                     local.on_record(self, data);
                 }
-                Polled::Event(_, event) => local.on_event(self, event).await?,
+                Polled::Event(_, event) => {
+                    self.state.iter_mut().for_each(|it| it.on_event(event));
+                    local.on_event(self, event).await?;
+                }
                 Polled::Layer(_, event) => {
-                    local.on_message_event(self, event)?;
+                    let state = self.state.as_mut();
+                    let state = state.map(|it| it.on_message_event(&mut self.node.driver, event));
+                    if state.transpose()?.unwrap_or(true) {
+                        local.on_message_event(self, event)?;
+                    }
                     in_batch = true;
                 }
                 Polled::Idle => {
@@ -117,7 +133,6 @@ impl Link {
                 _ => {}
             }
         }
-        Ok(())
     }
 
     /// Whether enough plain records wait for a paced medium to keep it busy until the next tick.

@@ -7,6 +7,7 @@ mod line;
 mod local;
 pub(crate) mod node;
 mod pipe;
+mod state;
 mod stdio;
 
 use std::net::SocketAddr;
@@ -87,6 +88,8 @@ struct Common {
     pipe: pipe::Args,
     #[command(flatten)]
     keys: keys::Args,
+    #[command(flatten)]
+    state: state::Args,
 }
 
 impl Common {
@@ -102,16 +105,20 @@ impl Common {
         if let Some(warning) = pqlink_gateway::policy::shortened(&policy, &config) {
             log(format_args!("warning: {warning}"));
         }
-        let node = Node::open(Plan {
+        let dials = matches!(role, Role::Dial(..));
+        let mut node = Node::open(Plan {
             line: &self.line,
             keys: &self.keys,
             config,
             policy: Policy::new(policy).with_seed(self.id.into()),
             role,
             bind,
-            limits: pipe::LIMITS,
+            limits: self.state.limits(pipe::LIMITS, dials),
         })?;
         Ok(Link {
+            state: self
+                .state
+                .open(&self.keys, &mut node.driver, self.peer_id, dials)?,
             node,
             peer: self.peer_id,
             dialler: None,

@@ -6,6 +6,7 @@
 mod broker;
 mod ca;
 mod chaos;
+mod device;
 mod fixtures;
 mod gateway;
 mod keys;
