@@ -15,9 +15,18 @@ impl Figures {
         self.0.insert(key, value);
     }
 
+    pub fn get(&self, key: &str) -> Option<f64> {
+        self.0.get(key).copied()
+    }
+
     pub fn print(&self) {
         println!("{}", serde_json::json!(self.0));
     }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// The least CPU time of one call of each case, in nanoseconds.

@@ -7,7 +7,7 @@ mod relay;
 mod sensor;
 mod transfer;
 
-use bench::Figures;
+use bench::{Figures, median};
 
 type Scenario = (&'static str, fn(&mut Figures));
 
@@ -36,9 +36,4 @@ fn main() {
         }
     }
     figures.print();
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
