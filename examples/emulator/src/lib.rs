@@ -18,7 +18,7 @@ mod uart;
 
 pub use executor::{Uptime, block_on};
 pub use host::{HostNoise, exit, fail};
-pub use meter::{metered_call, report, report_event, report_image};
+pub use meter::{metered_call, report, report_event, report_image, report_number};
 pub use pipe::{Pipe, unix_time};
 pub use sleep::{deep_sleep, take_retained};
 pub use uart::Uart;

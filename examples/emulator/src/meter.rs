@@ -89,8 +89,14 @@ fn line(what: &str, detail: &dyn Fn()) {
 pub fn report_image() {
     let flash = span(&raw const FLASH_START, &raw const FLASH_END);
     let ram = span(&raw const RAM_START, &raw const BSS_END);
-    line("flash", &|| host::print_number(flash));
-    line("static-ram", &|| host::print_number(ram));
+    report_number("flash", flash);
+    report_number("static-ram", ram);
+}
+
+/// As [`report`], with a number for the detail.
+#[inline(always)]
+pub fn report_number(what: &str, number: u32) {
+    line(what, &|| host::print_number(number));
 }
 
 /// Reports an event of the link.

@@ -21,6 +21,8 @@ pub(crate) const MICROCONTROLLERS: &[Limit] = &[
     ("pool_32_instructions", 12_000),
 ];
 
+pub(crate) const DEVICE: &[Limit] = &[("device_ram", 32_768), ("wake_instructions", 150_000)];
+
 pub(crate) const CORTEX_A53: &[Limit] = &[
     ("a53_ram", 190_000),
     ("a53_flash", 380_000),

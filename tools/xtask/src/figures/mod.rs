@@ -17,6 +17,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("entropy", || assessment::measure(bench("entropy")?)),
     ("policy", || bench("policy")),
     ("fleet", || bench("fleet")),
+    ("device", crate::firmware::device),
     ("gateway", crate::gateway::figures),
     ("recovery", recovery),
     ("messages", messages),

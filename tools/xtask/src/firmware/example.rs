@@ -33,12 +33,7 @@ pub(super) const ESP32C3: Example = Example {
         "ca init ca",
         "keygen --kem mlkem512 gateway.key",
         "ca issue ca --id ff00000000000001 --role gateway --public-key gateway.key.pub --out gateway.cred",
-        "keygen --kem mlkem512 device.key",
-        "ca issue ca --id 0000000000000001 --public-key device.key.pub --out device.cred",
-        "ca export device.key --format bytes --out seed.bin",
-        "ca export device.cred --format bytes --out credential.bin",
-        "ca export ca/issuer.pub --format bytes --out issuer.bin",
-        "ca export ca/fleet.root --format bytes --out root.bin",
+        "update keygen vendor",
     ],
     gateway: "entropy serve --stall-ms 60000 --link-key gateway.key --credential gateway.cred \
         --issuer ca/issuer.pub --root-file ca/fleet.root",
@@ -63,11 +58,12 @@ impl Example {
         Ok(image)
     }
 
-    /// `pqlink`, echoing to this example on a serial port.
-    pub(super) fn gateway(&self, port: &str) -> Result<Command> {
+    /// `pqlink`, echoing to this example on a serial port. The keys are those in the image, unless
+    /// a `folder` has others.
+    pub(super) fn gateway(&self, port: &str, folder: Option<&Path>) -> Result<Command> {
         let ids = "--id ff00000000000001 --peer-id 0000000000000001";
         let args = format!("{} --echo --serial {port} {ids}", self.gateway);
-        pqlink(&self.keys()?, &args)
+        pqlink(folder.unwrap_or(&self.keys()?), &args)
     }
 
     pub(super) fn lint_emulated(&self) -> Result<()> {
@@ -126,12 +122,15 @@ impl Example {
         if !keys.is_dir() {
             fs::create_dir_all(&all)?;
             let draft = tempfile::tempdir_in(&all)?;
-            for args in self.provisioning {
-                shell::run(pqlink(draft.path(), args)?.stdout(Stdio::null()))?;
-            }
+            self.make_keys(draft.path())?;
             fs::rename(draft.path(), &keys)?;
         }
         Ok(keys)
+    }
+
+    pub(super) fn make_keys(&self, folder: &Path) -> Result<()> {
+        let run = |args: &&str| shell::run(pqlink(folder, args)?.stdout(Stdio::null()));
+        self.provisioning.iter().try_for_each(run)
     }
 }
 

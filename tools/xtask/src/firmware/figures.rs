@@ -7,11 +7,10 @@ use anyhow::{Context, Result};
 use super::Carrier;
 use super::example::STM32F407;
 use super::session::Report;
+use super::sleeper;
 use crate::figures::Figures;
-use crate::{cross, qemu};
+use crate::{cross, qemu, shell};
 
-/// `hybrid_kem::Retained::LEN` and `POLICY_LEN`, which lie outside the image's sections.
-const RETAINED: f64 = 1024.0 + 512.0;
 /// More than any record takes, and less than any KEM operation.
 const KEM_THRESHOLD: u32 = 150_000;
 
@@ -26,8 +25,8 @@ pub(crate) fn figures() -> Result<Figures> {
 pub(super) fn microcontrollers() -> Result<Figures> {
     let mut figures = plain_sensor("stm32")?;
     figures.extend(message_sensor()?);
-    let sleeper = super::sleep_and_resume(cross::RISCV32, false)?;
-    figures.extend(measure_with_record("riscv32", &sleeper, RETAINED)?);
+    let sleeper = sleeper::live(cross::RISCV32, false)?;
+    figures.extend(measure_with_record("riscv32", &sleeper)?);
     figures.insert("pool_32_instructions".into(), pool_cost()?);
     Ok(figures)
 }
@@ -35,8 +34,8 @@ pub(super) fn microcontrollers() -> Result<Figures> {
 /// The whole-device rows of the `small` group, both on the Cortex-M4.
 pub(crate) fn devices() -> Result<Figures> {
     let psk = plain_sensor("psk")?;
-    let fleet = super::sleep_and_resume(cross::CORTEX_M4, false)?;
-    let fleet = measure("fleet", &fleet, RETAINED)?;
+    let fleet = sleeper::live(cross::CORTEX_M4, false)?;
+    let fleet = measure("fleet", &fleet)?;
     let rows = [
         ("psk_device_ram", psk["psk_ram"]),
         ("psk_device_flash", psk["psk_flash"]),
@@ -50,20 +49,43 @@ pub(crate) fn devices() -> Result<Figures> {
     Ok(rows.map(|(key, value)| (key.into(), value)).into())
 }
 
+/// The `device` group.
+pub(crate) fn device() -> Result<Figures> {
+    let mut figures = whole_device()?;
+    figures.extend(crate::small::lean_stacks()?);
+    let test = "test --locked --workspace --test device a_tenth_lost -- --nocapture";
+    let output = shell::output(&mut shell::cargo(test))?;
+    let json = output.lines().find(|line| line.starts_with('{'));
+    figures.extend(serde_json::from_str::<Figures>(
+        json.context("the test printed no figure")?,
+    )?);
+    Ok(figures)
+}
+
+/// The ESP32-C3's application on the Cortex-M4, from its provisioning to an update.
+pub(super) fn whole_device() -> Result<Figures> {
+    let reports = sleeper::live(cross::CORTEX_M4, false)?;
+    let mut figures = measure("device", &reports)?;
+    // The least is that of a wake with a session, since the others begin with a handshake.
+    let wake = least(&reports, &["seeded"], "sealed", 0)?;
+    figures.insert("wake_instructions".into(), wake);
+    Ok(figures)
+}
+
 /// The psk sensor with messages, for the `messages` group too.
 pub(crate) fn message_sensor() -> Result<Figures> {
     let reports = super::stream_rekey_and_reset(Carrier::Messages, false)?;
-    measure("sensor", &reports, 0.0)
+    measure("sensor", &reports)
 }
 
 fn plain_sensor(prefix: &str) -> Result<Figures> {
     let reports = super::stream_rekey_and_reset(Carrier::PlainRecords, false)?;
-    measure_with_record(prefix, &reports, 0.0)
+    measure_with_record(prefix, &reports)
 }
 
 /// For an image that also sends a plain record.
-fn measure_with_record(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
-    let mut figures = measure(prefix, reports, retained)?;
+fn measure_with_record(prefix: &str, reports: &[Report]) -> Result<Figures> {
+    let mut figures = measure(prefix, reports)?;
     let record = least(reports, &["sampled"], "sent", 0)?;
     let both = figures[&format!("{prefix}_handshake_instructions")] + record;
     figures.insert(format!("{prefix}_cipher_instructions"), record);
@@ -71,13 +93,15 @@ fn measure_with_record(prefix: &str, reports: &[Report], retained: f64) -> Resul
     Ok(figures)
 }
 
-fn measure(prefix: &str, reports: &[Report], retained: f64) -> Result<Figures> {
+fn measure(prefix: &str, reports: &[Report]) -> Result<Figures> {
     let stated = |what| {
         let report = reports.iter().find(|report| report.what == what);
         let number = report.and_then(|report| report.detail.parse::<f64>().ok());
         number.with_context(|| format!("the image did not report its {what}"))
     };
     let most = |field: fn(&Report) -> u32| f64::from(reports.iter().map(field).max().unwrap_or(0));
+    // Retained RAM lies outside the image's sections, and only a sleeper has any.
+    let retained = stated("retained-ram").unwrap_or(0.0);
     let (fixed, stack) = (stated("static-ram")? + retained, most(|it| it.stack));
     let handshake = least(reports, &["seeded"], "up", 0)?;
     let rekey = least(reports, &["up", "resumed"], "rekeyed", KEM_THRESHOLD)?;

@@ -17,6 +17,7 @@ const COMBINATIONS: &[(&str, &str)] = &[
         "defmt,log,embassy-net,embedded-io,ipv6,fa-kyber,ml-dsa,small",
     ),
     ("hybrid-kem-crypto", "defmt,ml-dsa,small"),
+    ("hybrid-kem-device", "defmt,embassy-boot,trng-pool"),
     (
         "hybrid-kem-tls",
         "defmt,embedded-io,fa-kyber,ml-dsa-sign,p256",

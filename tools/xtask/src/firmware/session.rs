@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
@@ -49,11 +50,15 @@ enum Side {
     Gateway,
 }
 
-/// A line of output, or `None` for the end of it.
-type Line = (Side, Option<String>);
+type Line = (Side, String);
+/// The line that follows a program's last.
+const ENDED: &str = "(ended)";
 
 pub(super) struct Session {
     children: Vec<Child>,
+    sender: Sender<Line>,
+    /// The device's serial line.
+    pub(super) port: String,
     lines: Receiver<Line>,
     log: Vec<(Side, String)>,
     directory: TempDir,
@@ -62,36 +67,29 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn start(
-        example: &Example,
-        target: &str,
-        program: &str,
-        show: bool,
-    ) -> Result<Self> {
+    /// The machine, which waits to be [run](Self::run).
+    pub(super) fn new(example: &Example, target: &str, program: &str, show: bool) -> Result<Self> {
         let image = example.emulated(target, program)?;
         let (sender, lines) = channel();
         let mut session = Self {
             children: Vec::new(),
+            sender,
+            port: String::new(),
             lines,
             log: Vec::new(),
             directory: tempfile::tempdir()?,
             monitor: None,
             show,
         };
-        let socket = session.directory.path().join("monitor");
+        let socket = session.folder().join("monitor");
         let mut machine = qemu::machine(target, &image)?;
         machine.args(["-S", "-serial", "pty", "-monitor"]);
         machine.arg(format!("unix:{},server=on,wait=off", socket.display()));
-        session.spawn(Side::Device, &mut machine, sender.clone())?;
-        let port = session.wait_for("a pseudo-terminal", |_, line| {
+        session.spawn(Side::Device, &mut machine)?;
+        session.port = session.wait_for("a pseudo-terminal", |_, line| {
             let port = line.split(' ').find(|word| word.starts_with("/dev/"));
             port.map(String::from)
         })?;
-        session.spawn(Side::Gateway, &mut example.gateway(&port)?, sender)?;
-        session.expect_gateway("listening on", 1)?;
-        // QEMU looks once a second whether the terminal is open, and drops all output until then.
-        // The link would recover, but the resends would be counted.
-        thread::sleep(Duration::from_millis(1200));
         let deadline = Instant::now() + PATIENCE;
         session.monitor = loop {
             match UnixStream::connect(&socket) {
@@ -99,8 +97,32 @@ impl Session {
                 outcome => break Some(outcome?),
             }
         };
-        session.tell_qemu("cont")?;
         Ok(session)
+    }
+
+    /// An empty folder that lasts as long as the session.
+    pub(super) fn folder(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// Starts a gateway in place of any earlier one, and returns the line in which it says where it listens.
+    pub(super) fn serve(&mut self, gateway: &mut Command) -> Result<String> {
+        for mut earlier in self.children.drain(1..).collect::<Vec<_>>() {
+            earlier.kill()?;
+            earlier.wait()?;
+            self.wait_for("the gateway's end", |_, line| (line == ENDED).then_some(()))?;
+        }
+        self.spawn(Side::Gateway, gateway)?;
+        self.wait_for("listening", |_, line| {
+            line.contains("listening").then(|| line.into())
+        })
+    }
+
+    pub(super) fn run(&mut self) -> Result<()> {
+        // QEMU looks once a second whether the terminal is open, and drops all output until then.
+        // The link would recover, but the resends would be counted.
+        thread::sleep(Duration::from_millis(1200));
+        self.tell_qemu("cont")
     }
 
     /// Pulls the reset line.
@@ -128,6 +150,12 @@ impl Session {
             .try_for_each(|_| self.wait_for(text, |side, line| says(side, line).then_some(())))
     }
 
+    /// How often the device has reported this so far.
+    pub(super) fn count(&self, what: &str) -> usize {
+        let reports = self.log.iter().filter_map(|(_, line)| Report::parse(line));
+        reports.filter(|it| it.what == what).count()
+    }
+
     /// Ends both programs, and checks that all that the device received was an echo of its own.
     pub(super) fn finish(self) -> Result<Transcript> {
         let reports = self.log.iter().filter_map(|(_, line)| Report::parse(line));
@@ -144,11 +172,12 @@ impl Session {
     }
 
     fn tell_qemu(&mut self, command: &str) -> Result<()> {
-        let monitor = self.monitor.as_mut().expect("connected by `start`");
+        let monitor = self.monitor.as_mut().expect("connected by `new`");
         Ok(writeln!(monitor, "{command}")?)
     }
 
-    fn spawn(&mut self, side: Side, command: &mut Command, lines: Sender<Line>) -> Result<()> {
+    fn spawn(&mut self, side: Side, command: &mut Command) -> Result<()> {
+        let lines = self.sender.clone();
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null());
         command.stdout(writer.try_clone()?).stderr(writer);
@@ -164,18 +193,23 @@ impl Session {
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
             let (side, line) = match self.lines.recv_timeout(left) {
-                Ok((side, Some(line))) if !left.is_zero() => (side, line),
-                Ok((side, None)) => bail!("the {side:?} ended before `{name}`\n{}", self.tail()),
+                Ok(line) if !left.is_zero() => line,
                 _ => bail!("no `{name}` within {PATIENCE:?}\n{}", self.tail()),
             };
             if self.show {
                 println!("{}", describe(side, &line));
             }
             let found = find(side, &line);
+            let has_ended = line == ENDED;
             self.log.push((side, line));
             if let Some(found) = found {
                 return Ok(found);
             }
+            ensure!(
+                !has_ended,
+                "the {side:?} ended before `{name}`\n{}",
+                self.tail()
+            );
         }
     }
 
@@ -189,7 +223,9 @@ impl Session {
 fn forward(side: Side, output: impl Read, lines: &Sender<Line>) {
     let text = BufReader::new(output).lines().map_while(Result::ok);
     // Sending fails only once the session is over.
-    let _ = (text.map(Some).chain([None])).try_for_each(|line| lines.send((side, line)));
+    let _ = text
+        .chain([ENDED.into()])
+        .try_for_each(|line| lines.send((side, line)));
 }
 
 fn describe(side: Side, line: &str) -> String {

@@ -94,7 +94,6 @@ pub(crate) fn figures() -> Result<Figures> {
 }
 
 /// The `device` group's stacks of ML-DSA, whose verification is the lean one.
-#[allow(dead_code, reason = "until the `device` group calls it")]
 pub(crate) fn lean_stacks() -> Result<Figures> {
     let all = measure(&Build::new(CORTEX_M4, "release")?, "measure")?;
     let row = |set| (format!("{set}_stack"), all[&format!("{set}_lean_stack")]);

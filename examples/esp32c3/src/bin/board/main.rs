@@ -5,27 +5,33 @@
 
 extern crate alloc;
 
+mod flash;
 mod rng;
+mod rtc;
 
 use core::net::SocketAddr;
-use core::time::Duration;
 
 use embassy_executor::Spawner;
-use embassy_futures::select::select;
+use embassy_futures::select::{Either, select};
 use embassy_net::StackResources;
 use embassy_net::udp::{PacketMetadata, UdpSocket};
-use embassy_time::with_timeout;
+use embassy_time::{Timer, with_timeout};
 use esp_hal::peripherals::{LPWR, WIFI};
 use esp_hal::rtc_cntl::sleep::{LowPower, RtcSleepConfig};
 use esp_hal::rtc_cntl::{Rtc, SocResetReason};
 use esp_hal::tsens::TemperatureSensor;
-use esp_hal::{ram, rng::Trng, timer::timg::TimerGroup};
+use esp_hal::usb::usb_serial_jtag::UsbSerialJtag;
+use esp_hal::{ram, rng::TrngSource, timer::timg::TimerGroup};
 use esp_println::println;
 use esp_radio::wifi::{self, AuthenticationMethodConfig, WifiController, sta::StationConfig};
-use esp32c3_sensor::{Board, Link, MTU, Messages, Note};
-use hybrid_kem::Retained;
-use hybrid_kem::adapter::{Clock, embassy::Uptime};
-use trng_pool::{Pool, Source, remote};
+use esp32c3_sensor::{Board, Next, Note, RETAINED_LEN};
+use hybrid_kem::adapter::{Clock, embassy::Uptime, stream::Framed};
+use hybrid_kem::{Address, NodeId, Retained};
+use hybrid_kem_device::{Mapped, Sleep};
+use static_cell::StaticCell;
+use trng_pool::{LeanPool, Pool, Source, remote};
+
+type Device = esp32c3_sensor::Device<Mapped<flash::Partition>, flash::Slots>;
 
 esp_bootloader_esp_idf::esp_app_desc!();
 
@@ -35,17 +41,25 @@ const GATEWAY: &str = env!(
 );
 const SSID: &str = env!("WIFI_SSID", "set WIFI_SSID and WIFI_PASSWORD");
 const PASSWORD: &str = env!("WIFI_PASSWORD", "set WIFI_SSID and WIFI_PASSWORD");
+/// What `pqlink update sign` is given as `--version` for this image.
+const VERSION: u64 = 1;
 const SLEEP_SECONDS: u64 = 60;
 const JOIN_SECONDS: u64 = 20;
+const MTU: usize = 1200;
+/// In quarters of a dBm. The driver's default is 5 dBm, and it warns of faults above 16.
+const TX_POWER: i8 = 4 * 15;
 
-/// The session with the waiting messages, the policy, and the RTC's reading in milliseconds when
-/// they were put there.
+/// The session, the policy, the waiting messages, and the RTC's count when they were put there.
 #[ram(unstable(rtc_fast, persistent))]
 static mut SNAPSHOT: [u8; Retained::LEN] = [0; Retained::LEN];
 #[ram(unstable(rtc_fast, persistent))]
 static mut POLICY: [u8; Retained::POLICY_LEN] = [0; Retained::POLICY_LEN];
 #[ram(unstable(rtc_fast, persistent))]
+static mut MESSAGES: [u8; RETAINED_LEN] = [0; RETAINED_LEN];
+#[ram(unstable(rtc_fast, persistent))]
 static mut SUSPENDED_AT: u64 = 0;
+
+static GATEWAYS: StaticCell<[Address; 1]> = StaticCell::new();
 
 struct Console;
 
@@ -54,15 +68,10 @@ impl Board for Console {
 
     fn note(&mut self, note: Note<'_>) {
         match note {
-            Note::Sent(reading) => println!("queued {} bytes", reading.len()),
-            Note::NotQueued(why) => println!("the reading is left out: {why}"),
-            Note::Outcome(outcome) => println!("{outcome}"),
-            Note::Received(data) => println!("{} bytes from the gateway", data.len()),
-            Note::Link(event) => println!("{event}"),
+            Note::Incoming(incoming) => println!("{incoming:?}"),
             Note::Refill(remote::Event::Failed(why)) => println!("no refill: {why}"),
             Note::Refill(_) => println!("refilled the pool"),
-            Note::TransportFailed => println!("a datagram was not sent"),
-            Note::NoRandomness(why) => println!("no randomness: {why}"),
+            Note::Failed(why) => println!("{why}"),
         }
     }
 }
@@ -75,69 +84,96 @@ async fn main(_spawner: Spawner) -> ! {
     esp_alloc::heap_allocator!(size: 36 * 1024);
     esp_rtos::start(TimerGroup::new(p.TIMG0).timer0, p.FROM_CPU_INTR0);
     let rtc = Rtc::new(p.RTC_TIMER);
-    let thermometer = TemperatureSensor::new(p.TSENS, Default::default()).expect("no thermometer");
-
-    let memory = (&raw mut SNAPSHOT, &raw mut POLICY, &raw mut SUSPENDED_AT);
-    // SAFETY: `main` runs once, nothing else names these, and any contents are valid.
-    let (snapshot, policy, suspended_at) =
-        unsafe { (&mut *memory.0, &mut *memory.1, &mut *memory.2) };
-    // The chip caches only its flash.
-    let mut retained = Retained::uncached(snapshot).with_policy(policy);
-
-    let gateway: SocketAddr = GATEWAY.parse().expect("PQLINK_GATEWAY is not IP:PORT");
-    let link = esp32c3_sensor::link::<Console>(gateway.into(), &retained).expect("unusable keys");
-    let messages = esp32c3_sensor::messages();
-
     // After any other kind of reset the RTC may have started again, and the key's age is unknown.
     let woke = esp_hal::system::reset_reason() == Some(SocResetReason::CoreDeepSleep);
-    let slept = rtc
-        .time_since_power_up()
-        .as_millis()
-        .checked_sub(*suspended_at);
-    let slept = slept.filter(|_| woke).map(Duration::from_millis);
-    let resumed = messages.resume(link, Uptime.now(), &mut retained, slept);
-    match resumed.expect("nothing is queued yet").session {
+    let (mut store, slots) = flash::open(p.FLASH).expect("the flash lacks partitions.csv");
+
+    // The radio's noise stops whenever it saves power, so the pool is seeded from the ADC's. That
+    // source must be off again before the radio starts.
+    let source = TrngSource::new(p.RNG, p.ADC1);
+    let mut pool = Pool::new_lean(Source::new(rng::Paced, rng::CLAIM));
+    pool.reseed().expect("the generator has failed");
+    if !woke {
+        let mut id = [0; 8];
+        id[2..].copy_from_slice(esp_hal::efuse::base_mac_address().as_bytes());
+        let line = Framed::new(UsbSerialJtag::new(p.USB_DEVICE).into_async());
+        let booted = esp32c3_sensor::boot(&mut store, NodeId::new(id), line, &mut pool).await;
+        booted.expect("the flash has failed");
+    }
+    drop(source);
+
+    let memory = (
+        &raw mut SNAPSHOT,
+        &raw mut POLICY,
+        &raw mut MESSAGES,
+        &raw mut SUSPENDED_AT,
+    );
+    // SAFETY: `main` runs once, nothing else names these, and any contents are valid.
+    let (snapshot, policy, more, suspended_at) = unsafe {
+        (
+            &mut *memory.0,
+            &mut *memory.1,
+            &mut *memory.2,
+            &mut *memory.3,
+        )
+    };
+    // The chip caches only its flash.
+    let retained = Retained::uncached(snapshot).with_policy(policy);
+    let gateway: SocketAddr = GATEWAY.parse().expect("PQLINK_GATEWAY is not IP:PORT");
+    let (parts, gateways) = (
+        (store, slots, Sleep { retained, more }),
+        GATEWAYS.init([gateway.into()]),
+    );
+    let device = esp32c3_sensor::device::<Console, _, _>(parts, gateways, VERSION);
+    let mut device = device.expect("the store is unusable");
+
+    let slept = rtc::since(&rtc, *suspended_at).filter(|_| woke);
+    let resumed = device.wake(Uptime.now(), slept);
+    match resumed.expect("the store is damaged").session {
         Ok(()) => println!("resumed"),
         Err(why) => println!("starting cold: {why}"),
     }
 
+    let thermometer = TemperatureSensor::new(p.TSENS, Default::default()).expect("no thermometer");
+    // The sensor needs 200 microseconds to settle.
+    Timer::after_micros(200).await;
     let celsius = thermometer.get_temperature().to_celsius();
     let reading = alloc::format!("celsius={}\n", celsius as i32);
-    esp32c3_sensor::queue(&mut Console, messages, reading.as_bytes());
-    if let Err(why) = over_wifi(p.WIFI, link, messages).await {
-        println!("{why}");
+    if let Err(why) = device.send(reading.as_bytes()) {
+        println!("the reading is left out: {why}");
     }
+    let next = over_wifi(p.WIFI, &mut device, &mut pool).await;
 
-    *suspended_at = rtc.time_since_power_up().as_millis();
-    let suspended = messages.suspend(link, Uptime.now(), &mut retained);
-    suspended.expect("the outbox fits in the retained memory");
-    deep_sleep(p.LPWR)
+    *suspended_at = rtc::read(&rtc).0;
+    device.sleep(Uptime.now()).expect("the flash has failed");
+    match next.expect("the radio cannot be used") {
+        Next::Sleep => deep_sleep(p.LPWR),
+        Next::Reset => esp_hal::system::software_reset(),
+    }
 }
 
 /// Joins the network, delivers the readings, and turns the radio off again.
 async fn over_wifi(
     radio: WIFI<'static>,
-    link: &mut Link,
-    messages: &mut Messages,
-) -> Result<(), &'static str> {
+    device: &mut Device,
+    pool: &mut LeanPool<Source<rng::Paced>>,
+) -> Result<Next, &'static str> {
     let password = PASSWORD
         .try_into()
         .map_err(|_| "WIFI_PASSWORD is too long")?;
     let station = StationConfig::default()
         .with_ssid(SSID.try_into().map_err(|_| "WIFI_SSID is too long")?)
         .with_authentication(AuthenticationMethodConfig::Wpa2Personal(password));
-    let config =
-        wifi::ControllerConfig::default().with_initial_config(wifi::Config::Station(station));
+    // With the radio always on, the generator has noise whenever the pool reseeds.
+    let config = wifi::ControllerConfig::default()
+        .with_initial_config(wifi::Config::Station(station))
+        .with_sta_disconnected_pm(false);
     let mut controller = WifiController::new(radio, config).map_err(|_| "Wi-Fi did not start")?;
-
-    // Declared after the controller, so that it is dropped while the radio still feeds it.
-    let trng = Trng::try_new().map_err(|_| "the generator's noise source is off")?;
-    let mut pool = Pool::new_lean(Source::new(rng::Paced(trng), rng::CLAIM));
+    controller
+        .set_max_tx_power(TX_POWER)
+        .map_err(|_| "the power was refused")?;
     let mut seed = [0; 8];
-    if let Err(why) = pool.fill(&mut seed) {
-        Console.note(Note::NoRandomness(why));
-        return Err("nothing was sent");
-    }
+    pool.fill(&mut seed).map_err(|_| "there is no randomness")?;
 
     let mut resources = StackResources::<2>::new();
     let (interface, seed) = (wifi::Interface::station(), u64::from_le_bytes(seed));
@@ -155,16 +191,19 @@ async fn over_wifi(
             stack.wait_config_up().await;
             Some(())
         };
-        match with_timeout(embassy_time::Duration::from_secs(JOIN_SECONDS), joining).await {
-            Ok(Some(())) => {
-                esp32c3_sensor::deliver(&mut Console, link, messages, socket, Uptime, &mut pool)
-                    .await;
-            }
-            _ => println!("cannot join {SSID}"),
+        let joined = with_timeout(embassy_time::Duration::from_secs(JOIN_SECONDS), joining).await;
+        if joined != Ok(Some(())) {
+            // The device still runs, since a new image that cannot join must fail its trial.
+            println!("cannot join {SSID}");
         }
+        let next = esp32c3_sensor::deliver(&mut Console, device, socket, Uptime, pool).await;
+        // The socket's queue is empty, but the driver's may still hold the last acknowledgement.
+        Timer::after_millis(20).await;
+        next
     };
-    select(network.run(), application).await;
-    Ok(())
+    match select(network.run(), application).await {
+        Either::Second(next) => Ok(next),
+    }
 }
 
 fn deep_sleep(power: LPWR<'_>) -> ! {

@@ -12,14 +12,15 @@ pub const CLAIM: Claim = Claim::whitened(2000);
 const MICROS_A_WORD: u32 = 25;
 
 /// With the radio and the ADC off, the generator is only pseudo-random and nothing shows it. A
-/// `Trng` exists only while one of them is on, which is why this takes no `Rng`.
-pub struct Paced(pub Trng);
+/// `Trng` can be made only while one of them is on, so each read asks for one.
+pub struct Paced;
 
 impl Noise for Paced {
     fn read(&mut self, samples: &mut [u8]) -> Result<usize, NoiseError> {
+        let trng = Trng::try_new().map_err(|_| NoiseError::Transient)?;
         for word in samples.chunks_mut(4) {
             Delay::new().delay_micros(MICROS_A_WORD);
-            self.0.read(word);
+            trng.read(word);
         }
         Ok(samples.len())
     }
