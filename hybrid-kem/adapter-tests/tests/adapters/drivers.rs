@@ -14,10 +14,12 @@ use hybrid_kem::{Address, Config, Endpoint, Instant, KeySet, Medium, NodeId, Pee
 
 use crate::{Link, MTU, Provider, attempt, links, rng};
 
+type Queue = VecDeque<(Address, Vec<u8>)>;
+
 /// Nodes at `Address::Other(n)`, and their clock.
 #[derive(Default)]
 struct Bus {
-    queues: RefCell<[VecDeque<(Address, Vec<u8>)>; 3]>,
+    queues: RefCell<[Queue; 3]>,
     now: Cell<Instant>,
     full: Cell<bool>,
     /// Each datagram's sender, time and length.
