@@ -77,6 +77,8 @@ pub(super) struct Codec {
     pub(super) output: BytesMut,
     /// What is still to come of a packet that was cut short.
     skip: usize,
+    /// How many PINGREQs have been written.
+    pub(super) pings: u64,
 }
 
 impl Codec {
@@ -86,6 +88,7 @@ impl Codec {
             input: BytesMut::new(),
             output: BytesMut::new(),
             skip: 0,
+            pings: 0,
         }
     }
 
@@ -280,6 +283,7 @@ impl Codec {
     }
 
     pub(super) fn ping(&mut self) -> Result<()> {
+        self.pings += 1;
         self.write(|| v5::Packet::PingReq(v5::PingReq), || v4::Packet::PingReq)
     }
 

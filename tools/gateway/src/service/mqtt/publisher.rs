@@ -34,6 +34,11 @@ pub(super) struct Publisher<'a> {
     presence: Presence,
     arrivals: mpsc::Sender<Arrival>,
     in_flight: VecDeque<(u16, Outgoing)>,
+    /// Stored publications that the broker has acknowledged, each with the number of the next PINGREQ.
+    /// mosquitto acknowledges before it saves or forwards, so a crash just then would lose them. They stay
+    /// in the store until the broker has come round to answering that ping.
+    settling: VecDeque<(u64, i64)>,
+    pongs: u64,
     last_id: u16,
     /// The stored publication that was the oldest in flight at the last breaks, and their number.
     suspect: Option<(i64, u8)>,
@@ -52,6 +57,8 @@ impl<'a> Publisher<'a> {
             presence: Presence::new(&shared.broker(), &shared.store.id),
             arrivals,
             in_flight: VecDeque::new(),
+            settling: VecDeque::new(),
+            pongs: 0,
             last_id: 0,
             suspect: None,
         }
@@ -120,6 +127,9 @@ impl<'a> Publisher<'a> {
                     return Ok(());
                 }
             }
+            if !self.settling.is_empty() && self.pongs == connection.codec.pings {
+                connection.codec.ping()?;
+            }
             if self.presence.has_joined() && !self.shared.is_publishing.get() {
                 announce(&mut connection, self.presence.up())?;
                 self.shared
@@ -139,7 +149,9 @@ impl<'a> Publisher<'a> {
                 self.publish(&mut connection, item)?;
             }
             if self.backlog.is_stopping() {
-                let is_done = self.backlog.is_empty() && self.in_flight.is_empty();
+                let is_done = self.backlog.is_empty()
+                    && self.in_flight.is_empty()
+                    && self.settling.is_empty();
                 if is_done || *stop_at.get_or_insert(Instant::now() + STOP_TIME) <= Instant::now() {
                     announce(&mut connection, self.presence.down())?;
                     connection.close().await;
@@ -167,8 +179,13 @@ impl<'a> Publisher<'a> {
     fn on_packet(&mut self, connection: &mut Connection, packet: Incoming) -> Result<Result<()>> {
         let mut answer = None;
         match packet {
-            Incoming::PubAck(id, refusal) => self.on_acknowledged(id, refusal),
-            Incoming::Pong => answer = self.presence.on_caught_up(),
+            Incoming::PubAck(id, refusal) => {
+                self.on_acknowledged(id, refusal, connection.codec.pings + 1)
+            }
+            Incoming::Pong => {
+                self.on_pong(connection.codec.pings);
+                answer = self.presence.on_caught_up();
+            }
             Incoming::SubAck(DOWNLINKS, granted) => intake::on_suback(self.shared, granted),
             Incoming::SubAck(_, false) => warn!(
                 "the broker refuses a subscription to {}/gateway/+, so a gateway with another \
@@ -241,18 +258,24 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    fn on_acknowledged(&mut self, id: u16, refusal: Option<String>) {
+    fn on_acknowledged(&mut self, id: u16, refusal: Option<String>, next_ping: u64) {
         let place = self.in_flight.iter().position(|it| it.0 == id);
         let Some((_, item)) = place.and_then(|place| self.in_flight.remove(place)) else {
             return;
         };
         match (refusal, item.seq) {
             (Some(reason), _) => self.on_refused(&item, &reason),
-            (None, Some(seq)) => {
-                self.shared.metrics.handed_over.inc();
-                self.shared.store.ask(Request::Taken(seq));
-            }
+            (None, Some(seq)) => self.settling.push_back((next_ping, seq)),
             (None, None) => self.shared.metrics.plain_forwarded.inc(),
+        }
+    }
+
+    fn on_pong(&mut self, pings: u64) {
+        self.pongs = pings.min(self.pongs + 1);
+        let settled = self.settling.partition_point(|it| it.0 <= self.pongs);
+        for (_, seq) in self.settling.drain(..settled) {
+            self.shared.metrics.handed_over.inc();
+            self.shared.store.ask(Request::Taken(seq));
         }
     }
 
@@ -287,6 +310,7 @@ impl<'a> Publisher<'a> {
             self.suspect = Some((seq, earlier + 1));
         }
         // The store feeds its own again.
+        (self.settling, self.pongs) = Default::default();
         let items = self.in_flight.drain(..).map(|it| it.1);
         self.backlog
             .put_back(items.filter(|item| item.seq.is_none()));
