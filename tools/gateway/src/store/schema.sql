@@ -58,7 +58,8 @@ CREATE TABLE downlinks (
     correlation BLOB NOT NULL,
     data BLOB NOT NULL
 );
-CREATE INDEX downlinks_by_device ON downlinks (device, seq);
+-- With the expiry in it, a mailbox is counted without reading its rows.
+CREATE INDEX downlinks_by_device ON downlinks (device, seq, expires_at);
 CREATE INDEX downlinks_by_expiry ON downlinks (expires_at);
 
 -- The downlinks that their sender may repeat, because it may not have had our acknowledgement.
