@@ -296,8 +296,9 @@ impl<'k, P: Provider> KeySet<'k, P> {
             return Err(ConfigError::WrongKem);
         }
         let gate = root.key.mac(&[GATE, &issuer.to_bytes()]);
-        let dial_gate = root.key.mac(&[GATE, &responder.to_bytes()]);
-        Ok(Self::with_statics(suite, root, &gate, &dial_gate, keys))
+        let other = (responder != issuer).then(|| root.key.mac(&[GATE, &responder.to_bytes()]));
+        let dial_gate = other.as_ref().unwrap_or(&gate);
+        Ok(Self::with_statics(suite, root, &gate, dial_gate, keys))
     }
 
     /// Says that the credential has already been [verified](Credential::verify) for this key, as before

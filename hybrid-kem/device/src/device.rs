@@ -8,9 +8,12 @@ use hybrid_kem::messages::{self, Buffers, ChannelId, Lent, MAX_MESSAGE, OUTBOX_O
 use hybrid_kem::provider::small::{ChaCha, LeanMlDsa, MlKem512};
 use hybrid_kem::provider::{Algorithms, DialOnly, Fleet, Provider};
 use hybrid_kem::{
-    Address, Cipher, Config, Instant, Link, NodeId, Peer, RekeyPolicy, Retained, StaticKey,
+    Address, Cipher, Config, Instant, Kem, Link, NodeId, Peer, RekeyPolicy, Retained, StaticKey,
 };
+use rand_core::TryCryptoRng;
+use zeroize::Zeroize;
 
+use crate::provision::{MAX_REPLY_LEN, MAX_REQUEST_LEN, Provisioner};
 use crate::{
     Bootloader, Error, Firmware, Flash, MAX_ISSUERS, Online, Store, UPKEEP_OUTBOX_LEN,
     UPKEEP_RETAINED_LEN, Upkeep,
@@ -22,8 +25,11 @@ pub type FleetSensor = Algorithms<MlKem512, ChaCha, DialOnly<Fleet<LeanMlDsa>>>;
 pub(crate) type Messages = messages::Messages<Lent<'static, 4>>;
 
 const MTU: usize = 1200;
-/// A list comes a record at a time, and an image three.
-const INBOX_LENS: [usize; 2] = [MTU + 80, 3 * MTU];
+// Provisioning borrows the two datagrams, with a margin for the line's framing.
+const _: () = assert!(MAX_REPLY_LEN + MAX_REQUEST_LEN + 8 <= 2 * MTU);
+/// Lists and credentials are short and rare, so they come in small pieces. An image comes three records
+/// at a time.
+const INBOX_LENS: [usize; 2] = [512, 3 * MTU];
 /// For one request to the entropy service, and its answer.
 const ENTROPY_LENS: [usize; 2] = [32 + OUTBOX_OVERHEAD, 128];
 
@@ -65,9 +71,46 @@ impl<P: Provider, R: RekeyPolicy, const OUTBOX: usize, const INBOX: usize>
         }
     }
 
-    /// The provider, for [provisioning](crate::provision::run).
-    pub fn provider_mut(&mut self) -> &mut P {
-        self.link.provider_mut()
+    /// Makes the device's key and answers `pqlink provision` on `line`, until the store is
+    /// [provisioned](crate::provision). Returns at once if it is already. `id` is the one that the device
+    /// proposes, such as its MAC address.
+    ///
+    /// # Errors
+    /// As for [`Provisioner::start`], or [`Error::Medium`] if the line cannot send.
+    pub async fn provision<G: TryCryptoRng + ?Sized>(
+        &mut self,
+        store: &mut Store<impl Flash>,
+        (id, kem): (NodeId, Kem),
+        line: &mut impl Transport,
+        rng: &mut G,
+    ) -> Result<(), Error> {
+        if store.id().is_some() {
+            return Ok(());
+        }
+        let provider = self.link.provider_mut();
+        let mut provisioner = Provisioner::start(store, provider, (id, kem), rng)?;
+        let buffers = self.datagrams.as_flattened_mut().split_first_chunk_mut();
+        let (reply, request) = buffers.ok_or(Error::Other)?;
+        while store.id().is_none() {
+            // An overrun or a line that is being plugged in costs only a repeat.
+            let Ok((from, len)) = line.receive(request).await else {
+                embassy_futures::yield_now().await;
+                continue;
+            };
+            let reply = provisioner.answer(
+                store,
+                provider,
+                request.get(..len).unwrap_or_default(),
+                reply,
+            );
+            // The fleet's root passes through it.
+            request.zeroize();
+            if let Some(reply) = reply {
+                line.send(from, reply).await.map_err(|_| Error::Medium)?;
+            }
+        }
+        line.drain().await;
+        Ok(())
     }
 }
 
@@ -186,8 +229,6 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
     ///
     /// # Errors
     /// [`Error::NotProvisioned`], [`Error::RetainedTooSmall`], or if a setting is unusable.
-    // Not inlined, so that what it builds is off the stack again before the first handshake.
-    #[inline(never)]
     pub fn new<const OUTBOX: usize, const INBOX: usize>(
         memory: &'static mut Memory<P, R, OUTBOX, INBOX>,
         store: Store<F>,
@@ -210,28 +251,32 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
         } = memory;
         let config = (settings.adjust)(Config::new(store.id().ok_or(Error::NotProvisioned)?));
         let config = config.with_mtu(config.mtu().min(MTU as u16));
-        let key: &'static _ = key.insert(store.key(link.provider_mut())?);
+        let key: &'static _ = apart(|| store.key(link.provider_mut()).map(|it| key.insert(it)))?;
         let upkeep = Upkeep::new(store, bootloader, settings.firmware, settings.gateway)?;
         let mut upkeep = upkeep.with_key(key, settings.cipher);
         if settings.has_outbox {
             upkeep = upkeep.with_outbox_in_flash();
         }
         let address = settings.addresses.first().copied().unwrap_or(Address::None);
-        let peer = Peer::dial(settings.gateway, address).with_policy(settings.policy);
-        link.configure(config, peer, [upkeep.key_set()?])?;
-        upkeep.attach(link.endpoint_mut())?;
-        let messages = messages.insert(Messages::with_channels([
-            Buffers::new(
-                ChannelId::APPLICATION,
-                &mut application.0,
-                &mut application.1,
-            ),
-            Buffers::new(ChannelId::MANAGEMENT, &mut management.0, &mut management.1)
-                .with_limit(MAX_MESSAGE),
-            Buffers::new(ChannelId::UPDATES, &mut updates.0, &mut updates.1)
-                .with_limit(MAX_MESSAGE),
-            Buffers::new(ChannelId::ENTROPY, &mut entropy.0, &mut entropy.1),
-        ]));
+        apart(|| {
+            let peer = Peer::dial(settings.gateway, address).with_policy(settings.policy);
+            link.configure(config, peer, [upkeep.key_set()?])?;
+            upkeep.attach(link.endpoint_mut())
+        })?;
+        let messages = apart(|| {
+            messages.insert(Messages::with_channels([
+                Buffers::new(
+                    ChannelId::APPLICATION,
+                    &mut application.0,
+                    &mut application.1,
+                ),
+                Buffers::new(ChannelId::MANAGEMENT, &mut management.0, &mut management.1)
+                    .with_limit(MAX_MESSAGE),
+                Buffers::new(ChannelId::UPDATES, &mut updates.0, &mut updates.1)
+                    .with_limit(MAX_MESSAGE),
+                Buffers::new(ChannelId::ENTROPY, &mut entropy.0, &mut entropy.1),
+            ]))
+        });
         Ok(Self {
             link,
             messages,
@@ -248,6 +293,7 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
     ///
     /// # Errors
     /// [`Error::Damaged`], if the flash fails, or if a message was sent before this.
+    #[inline(never)]
     pub fn wake(&mut self, now: Instant, slept: Option<Duration>) -> Result<Resumed, Error> {
         let (own, more) = self
             .sleep
@@ -256,13 +302,9 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
             .ok_or(Error::RetainedTooSmall)?;
         // A new image proves itself by a whole handshake.
         let credible = slept.filter(|_| !self.upkeep.is_on_trial());
-        let resumed = (self.messages).resume_from(
-            self.link,
-            now,
-            &mut self.sleep.retained,
-            more,
-            credible,
-        )?;
+        let retained = &mut self.sleep.retained;
+        let resumed =
+            apart(|| (self.messages).resume_from(self.link, now, retained, more, credible))?;
         (self.upkeep).wake(
             self.link.endpoint_mut(),
             self.messages,
@@ -281,6 +323,7 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
     ///
     /// # Errors
     /// If it is already asleep, or the flash has failed to take a message's name.
+    #[inline(never)]
     pub fn sleep(&mut self, now: Instant) -> Result<(), Error> {
         let (own, more) = self
             .sleep
@@ -328,6 +371,12 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
     pub fn store(&self) -> &Store<F> {
         self.upkeep.store()
     }
+}
+
+/// Gives a step a frame of its own, so that the large values of several steps are not on the stack at once.
+#[inline(never)]
+fn apart<T>(step: impl FnOnce() -> T) -> T {
+    step()
 }
 
 pub(crate) fn dial_next<P: Provider, R: RekeyPolicy>(

@@ -3,54 +3,20 @@
 //! The device makes its key, and the production line reads the public half and writes a [`Bundle`]
 //! back. The line is trusted: whoever reaches an empty device first owns it, and the fleet's root
 //! crosses in clear. A device that has been provisioned refuses.
+//!
+//! [`Memory::provision`](crate::Memory::provision) runs a [`Provisioner`] on a transport.
 
 mod bundle;
 mod exchange;
 
-use hybrid_kem::adapter::Transport;
 use hybrid_kem::provider::{Provider, Secret};
 use hybrid_kem::{Kem, NodeId};
 use rand_core::TryCryptoRng;
-use zeroize::Zeroizing;
 
 pub use self::bundle::Bundle;
 pub use self::exchange::{MAX_REPLY_LEN, MAX_REQUEST_LEN, Reply, Request, WRITE_LEN};
 use crate::store::Span;
 use crate::{Error, Flash, Store};
-
-/// Answers the line until the device is provisioned, and returns at once if it is already.
-///
-/// `id` is the one that the device proposes, such as its MAC address.
-///
-/// # Errors
-/// As for [`Provisioner::start`], or [`Error::Medium`] if the line cannot send.
-pub async fn run<F: Flash, P: Provider, G: TryCryptoRng + ?Sized>(
-    store: &mut Store<F>,
-    provider: &mut P,
-    (id, kem): (NodeId, Kem),
-    line: &mut impl Transport,
-    rng: &mut G,
-) -> Result<(), Error> {
-    if store.id().is_some() {
-        return Ok(());
-    }
-    let mut provisioner = Provisioner::start(store, provider, (id, kem), rng)?;
-    // The margin is for the line's framing.
-    let (mut request, mut reply) = (Zeroizing::new([0; MAX_REQUEST_LEN + 8]), [0; MAX_REPLY_LEN]);
-    while store.id().is_none() {
-        // An overrun or a line that is being plugged in costs only a repeat.
-        let Ok((from, len)) = line.receive(&mut *request).await else {
-            embassy_futures::yield_now().await;
-            continue;
-        };
-        let request = request.get(..len).unwrap_or_default();
-        if let Some(reply) = provisioner.answer(store, provider, request, &mut reply) {
-            line.send(from, reply).await.map_err(|_| Error::Medium)?;
-        }
-    }
-    line.drain().await;
-    Ok(())
-}
 
 /// The device's side of provisioning, without any I/O.
 pub struct Provisioner {
@@ -65,6 +31,7 @@ impl Provisioner {
     ///
     /// # Errors
     /// If the generator or the flash fails, or the provider lacks `kem`.
+    #[inline(never)]
     pub fn start<F: Flash, P: Provider, G: TryCryptoRng + ?Sized>(
         store: &mut Store<F>,
         provider: &mut P,
@@ -84,6 +51,7 @@ impl Provisioner {
     }
 
     /// The reply to a datagram from the line, unless that is noise.
+    #[inline(never)]
     pub fn answer<'o, F: Flash>(
         &mut self,
         store: &mut Store<F>,

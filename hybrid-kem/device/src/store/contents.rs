@@ -21,14 +21,15 @@ pub(crate) struct Span {
     pub(crate) len: u32,
 }
 
-/// The kinds of record. The last of each kind in the log is the one that counts.
+/// The kinds of record. The last of each kind in the log is the one that counts. Each has four bits set, so
+/// a byte that is programmed in part never reads as another kind.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     /// All that must change together. It is also a half's first record, which makes the half valid.
-    State = b'P' as isize,
+    State = b'V' as isize,
     Mark = b'M' as isize,
     Seed = b'S' as isize,
-    Outbox = b'O' as isize,
+    Outbox = b'N' as isize,
 }
 
 #[derive(Clone, Default)]

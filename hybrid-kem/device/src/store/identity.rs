@@ -5,7 +5,7 @@ use hybrid_kem::provider::Provider;
 use hybrid_kem::{Kem, NodeId, Root, StaticKey};
 
 use super::{Issuer, Span, State, Store};
-use crate::manifest::{is_issuer_key, is_update_key};
+use crate::manifest::{Change, Manifest, is_issuer_key, is_update_key};
 use crate::provision::Bundle;
 use crate::wire::{Held, Holdings};
 use crate::{Error, Flash};
@@ -201,6 +201,14 @@ impl<F: Flash> Store<F> {
             || !new.claims().role().permits(old.claims().role())
         {
             return Err(Error::WrongHolder);
+        }
+        // It would turn an update that retires its issuer into a lock-out.
+        let pending = Manifest::parse(self.bytes(self.state().update.manifest));
+        if pending.is_ok_and(|it| {
+            it.changes()
+                .any(|it| it == Change::RetireIssuer(new.issuer()))
+        }) {
+            return Err(Error::Revoked);
         }
         self.verify_credential(provider, self.state(), bytes)
     }

@@ -35,8 +35,11 @@ const HALF_LENS: Range<usize> = 16 << 10..(16 << 20) + 1;
 const GUARD: usize = Kind::MAX_LEN + WRITE_UNIT;
 /// The room for records that a blob must leave, or each record would cost an erasure.
 const HEADROOM: usize = 1024;
+/// Where a half's first record is repeated. Without that, one decayed bit in it would bring back the other
+/// half, with its older lists and keys.
+const COPY_AT: usize = 10 * WRITE_UNIT;
 /// The records that begin a half.
-const FIRST_RECORDS: usize = 10 * WRITE_UNIT;
+const FIRST_RECORDS: usize = COPY_AT + Kind::State.len();
 
 /// What a device keeps in flash. It is safe against a power cut at any write or erasure.
 ///
@@ -77,9 +80,9 @@ impl<F: Flash> Store<F> {
         };
         let mut epoch = 0;
         for start in [0, len] {
-            let state = store
-                .load(Kind::State, start)
-                .then_some(&store.contents.state);
+            let is_valid =
+                store.load(Kind::State, start) || store.load(Kind::State, start + COPY_AT);
+            let state = is_valid.then_some(&store.contents.state);
             match state {
                 Some(state) if state.version != VERSION => return Err(Error::UnknownFormat),
                 Some(state) if state.epoch > epoch => {
@@ -101,7 +104,9 @@ impl<F: Flash> Store<F> {
             .bytes()
             .get(..self.half.end - GUARD)
             .ok_or(Error::Layout)?;
-        let (mut places, mut last, mut at) = ([None; Kind::ALL.len()], None, self.half.start);
+        // The first record is passed over unread, since it may be the one that has decayed.
+        let (mut places, mut last) = ([Some(self.half.start), None, None, None], None);
+        let mut at = self.half.start + Kind::State.len();
         while let Some(index) = Kind::ALL
             .iter()
             .position(|&it| Some(&(it as u8)) == log.get(at))
@@ -292,8 +297,10 @@ impl<F: Flash> Store<F> {
             end += kind.len();
         }
         self.write_record(Kind::State, &mut contents, half.start)?;
-        (self.contents, self.half, self.end) = (contents, half, end);
-        (self.floor, self.is_torn) = (Some(floor), false);
+        // The change is made, whether or not its copy can be written.
+        self.is_torn = self.write_record(Kind::State, &mut contents, end).is_err();
+        (self.contents, self.half, self.floor) = (contents, half, Some(floor));
+        self.end = end + Kind::State.len();
         Ok(())
     }
 

@@ -100,6 +100,8 @@ pub struct Upkeep<'k, F, B, P: Provider> {
     linked: Option<(u32, bool)>,
     /// A session has come up, under the next credential if this says so.
     came_up: Option<bool>,
+    /// An image has been handed to the bootloader since the processor last started.
+    has_activated: bool,
     has_asked_for_reset: bool,
 }
 
@@ -128,6 +130,7 @@ impl<'k, F: Flash, B: Bootloader, P: Provider> Upkeep<'k, F, B, P> {
             has_outbox: false,
             linked: None,
             came_up: None,
+            has_activated: false,
             has_asked_for_reset: false,
         })
     }
@@ -223,6 +226,10 @@ impl<'k, F: Flash, B: Bootloader, P: Provider> Upkeep<'k, F, B, P> {
         self.advance(now);
         let event = self.next_event(endpoint, messages);
         if event.is_err() {
+            // A pause that is only for the reports lets the work go on, which would then fail without end.
+            if core::mem::take(&mut self.progress.reports_again) {
+                self.progress.owe_reports();
+            }
             self.progress.pause = FAILURE_PAUSE;
         }
         self.relink(endpoint)?;
@@ -236,7 +243,7 @@ impl<'k, F: Flash, B: Bootloader, P: Provider> Upkeep<'k, F, B, P> {
         messages: &mut Messages<M>,
     ) -> Result<Option<Event>, Error> {
         for channel in [ChannelId::MANAGEMENT, ChannelId::UPDATES] {
-            if let Some(event) = self.receive(endpoint.provider_mut(), messages, channel) {
+            if let Some(event) = self.receive(endpoint, messages, channel)? {
                 return Ok(Some(event));
             }
         }

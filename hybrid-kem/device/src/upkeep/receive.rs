@@ -6,6 +6,8 @@
 use hybrid_kem::fleet::{CREDENTIAL_LEN, Credential, IssuerId, RevocationList};
 use hybrid_kem::messages::{ChannelId, Memory, Messages, Piece};
 use hybrid_kem::provider::Provider;
+use hybrid_kem::storage::Storage;
+use hybrid_kem::{Endpoint, RekeyPolicy};
 
 use super::progress::{Transfer, Wear};
 use super::{Event, FAILURE_PAUSE, Upkeep, tell};
@@ -29,35 +31,39 @@ enum Verdict {
     Refused(Option<Refused>),
 }
 
-impl<F: Flash, B: Bootloader, P: Provider> Upkeep<'_, F, B, P> {
-    pub(super) fn receive<M: Memory>(
+impl<'k, F: Flash, B: Bootloader, P: Provider> Upkeep<'k, F, B, P> {
+    pub(super) fn receive<S: Storage, R: RekeyPolicy, M: Memory>(
         &mut self,
-        provider: &mut P,
+        endpoint: &mut Endpoint<'k, P, S, R>,
         messages: &mut Messages<M>,
         channel: ChannelId,
-    ) -> Option<Event> {
+    ) -> Result<Option<Event>, Error> {
         let lane = usize::from(channel == ChannelId::UPDATES);
         loop {
-            let piece = messages.peek(channel)?;
+            // Each piece may move the store, and a second move erases what the link was lent before the first.
+            self.relink(endpoint)?;
+            let Some(piece) = messages.peek(channel) else {
+                return Ok(None);
+            };
             let (name, is_last) = (piece.name, piece.is_last());
-            let (used, verdict) = self.on_piece(provider, lane, &piece);
+            let (used, verdict) = self.on_piece(endpoint.provider_mut(), lane, &piece);
             if used > 0 || is_last && matches!(verdict, Verdict::Taken(_)) {
                 messages.read_piece(channel, used.max(1));
             }
             // Neither call fails for the message in hand.
             let event = match verdict {
-                Verdict::Wait => return None,
+                Verdict::Wait => return self.relink(endpoint).map(|()| None),
                 Verdict::Taken(event) => messages.acknowledge(name).ok().and(event),
-                Verdict::Refused(refused) => {
-                    messages.refuse(name).ok()?;
-                    refused
-                        .inspect(|&it| _ = tell(messages, Uplink::Refused(it)))
-                        .map(Event::Refused)
+                Verdict::Refused(_) if messages.refuse(name).is_err() => {
+                    return self.relink(endpoint).map(|()| None);
                 }
+                Verdict::Refused(refused) => refused
+                    .inspect(|&it| _ = tell(messages, Uplink::Refused(it)))
+                    .map(Event::Refused),
             };
             self.progress.transfers[lane] = Transfer::default();
             if event.is_some() {
-                return event;
+                return Ok(event);
             }
         }
     }

@@ -194,6 +194,10 @@ impl<F: Flash, B: Bootloader, P: Provider> Upkeep<'_, F, B, P> {
             Stage::Ready if !update.is_activated && !self.bootloader.is_unconfirmed()? => {
                 self.hand_over(endpoint.provider_mut(), messages)
             }
+            // The bootloader has had its turn, so this image says another version than it was signed with.
+            Stage::Ready if !self.has_activated && self.bootloader.is_unconfirmed()? => {
+                self.bootloader.reject().map(|()| self.ask_for_reset())
+            }
             Stage::Ready if self.bootloader.is_unconfirmed()? => {
                 let has_left = !self.progress.owes_status && messages.status().unsettled == 0;
                 Ok((has_left || self.progress.update_wait == 0)
@@ -255,6 +259,7 @@ impl<F: Flash, B: Bootloader, P: Provider> Upkeep<'_, F, B, P> {
         if self.bootloader.activate(update.size)? == Activation::Done {
             return self.install();
         }
+        self.has_activated = true;
         self.set_update(Update {
             is_activated: true,
             ..*self.update()
@@ -276,8 +281,7 @@ impl<F: Flash, B: Bootloader, P: Provider> Upkeep<'_, F, B, P> {
 
     fn install(&mut self) -> Result<Option<Event>, Error> {
         let manifest = Manifest::parse(self.store.bytes(self.update().manifest))?;
-        // A renewal since the manifest came can have made its changes a lock-out.
-        let mut state = self.after_changes(&manifest).unwrap_or(*self.store.state());
+        let mut state = self.after_changes(&manifest)?;
         let installed = state.update.id.version;
         state.update = Update {
             stage: Stage::Installed,

@@ -89,7 +89,7 @@ fn a_store_from_later_firmware_is_left_alone() {
     let mut later = HeapFlash(STORE_V1.to_vec().into());
     let start = [0, STORE.end / 2]
         .into_iter()
-        .find(|&at| later.0[at] == b'P')
+        .find(|&at| later.0[at] == b'V')
         .unwrap();
     let record = &mut later.0[start..start + 192];
     record[1] = 2;

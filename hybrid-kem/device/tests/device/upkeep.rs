@@ -232,3 +232,57 @@ fn an_update_at_a_tenth_lost_costs_little_more_than_its_size() {
     println!("\n{{\"update_bytes_ratio\": {mean}}}");
     assert!((1.1..1.35).contains(&mean), "{mean}");
 }
+
+#[test]
+fn a_decayed_first_record_brings_back_no_older_list() {
+    let mut world = World::new(0);
+    for version in 2..5 {
+        world.gateway().list = Some(list(&issuer(1), version, &Vec::from_iter(100..400)));
+        world.gateway().send(Downlink::Ask);
+        world.run_until(|it| it.events.contains(&Event::ListUpdated(version)));
+    }
+    assert!(
+        world.chip.read(STORE)[STORE.end / 2] != 0xff,
+        "the store never changed half"
+    );
+    for at in [0, 40, STORE.end / 2, STORE.end / 2 + 40] {
+        world.reset();
+        world.chip.flip(at);
+        let endpoint = world.device().link_mut().endpoint();
+        assert_eq!(
+            endpoint.revocations(issuer(1).id()).unwrap().version(),
+            4,
+            "{at}"
+        );
+        world.chip.flip(at);
+    }
+}
+
+#[test]
+fn a_renewal_cannot_cancel_its_issuers_retirement() {
+    let (mut world, leaked) = (World::new(0), issuer(2));
+    world.gateway().update = Some(update(
+        &vendor(1),
+        2,
+        &[],
+        &[Change::AddIssuer(leaked.public_key())],
+    ));
+    world.run_until(|it| it.events.contains(&Event::UpdateInstalled(2)));
+    let retirement = [Change::RetireIssuer(leaked.id())];
+    world.gateway().update = Some(update(&vendor(1), 3, &image(3, true, 60_000), &retirement));
+    world.gateway().send(Downlink::Ask);
+    world.run_until(|it| it.events.contains(&Event::UpdateStarted(3)));
+    let renewal = credential(&leaked, DEVICE, 7, &world.public_key());
+    world.gateway().send(Downlink::Credential(&renewal));
+    world.run_until(|it| it.events.contains(&Event::UpdateInstalled(3)));
+    assert_eq!(refusals(&world), [Error::Revoked]);
+    assert_eq!(world.device().link_mut().endpoint().issuers().count(), 1);
+}
+
+#[test]
+fn an_image_that_says_another_version_than_it_was_signed_with_is_rolled_back() {
+    let mut world = World::new(0);
+    world.gateway().update = Some(update(&vendor(1), 3, &image(2, true, 5000), &[]));
+    world.run_until(|it| it.events.contains(&Event::UpdateRolledBack(3)));
+    assert_eq!(world.version(), 1);
+}
