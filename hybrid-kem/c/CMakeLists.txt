@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.16)
 project(pqlink LANGUAGES C)
 
 set(PQLINK_TARGET "" CACHE STRING "The Rust target, such as thumbv7em-none-eabihf; empty for the host")
-set(PQLINK_FEATURES "" CACHE STRING "Any of mlkem768,mlkem1024,aesgcm,pinned,fleet,tls,p256")
+set(PQLINK_FEATURES "" CACHE STRING "Any of mlkem768,mlkem1024,aesgcm,pinned,fleet,device,tls,p256")
 set(PQLINK_CARGO_DIR "${CMAKE_CURRENT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds")
 find_program(PQLINK_CARGO cargo REQUIRED)
 

@@ -20,6 +20,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Bytes enough for a device, in any build, beside its link and the application's two buffers.
+#define PQLINK_DEVICE_SIZE 10240
+
+// The retained RAM that a sleeping device needs, beside its session's and the size of its outbox.
+#define PQLINK_DEVICE_RETAINED_SIZE 1024
+
+// Every write to flash begins at a multiple of this and is a multiple of it long, and no byte is
+// written twice between erasures.
+#define PQLINK_WRITE_UNIT 32
+
 // Bytes enough for a key pair, in any build.
 #define PQLINK_STATIC_KEY_SIZE 1664
 
@@ -111,6 +121,12 @@
 // From a noise callback: the source is dead. Any other negative number means the same.
 #define PQLINK_NOISE_PERMANENT -2
 
+// Bytes enough for a provisioner, on any target.
+#define PQLINK_PROVISIONER_SIZE 1024
+
+// Bytes enough for any reply of a provisioner.
+#define PQLINK_PROVISIONER_REPLY_SIZE 1600
+
 // A session came up, in place of any earlier one. Data can flow.
 #define PQLINK_EVENT_UP 1
 
@@ -159,6 +175,12 @@
 
 // The peer takes only plain records, so the messages that were waiting are refused.
 #define PQLINK_EVENT_PEER_LACKS_MESSAGES 16
+
+// A device: reset now, so that the bootloader starts a new image, or the old one after a failed trial.
+#define PQLINK_EVENT_UPDATE_READY 17
+
+// A device: news of its lists, its credential, an update or its flash, for a log.
+#define PQLINK_EVENT_UPKEEP 18
 
 // The peer's application has taken the message.
 #define PQLINK_OUTCOME_DELIVERED 1
@@ -211,6 +233,9 @@
 // The most anchors, and the most certificates of the client's.
 #define PQLINK_TLS_MAX_CERTIFICATES 4
 
+// A fleet device. It runs inside its link's functions, as that link's message layer.
+typedef struct pqlink_device pqlink_device;
+
 // This node's static key pair, for the pinned and fleet patterns.
 typedef struct pqlink_static_key pqlink_static_key;
 
@@ -227,6 +252,10 @@ typedef struct pqlink_policy pqlink_policy;
 // Health-tested noise in, random bytes out (HMAC_DRBG on SHA-256).
 typedef struct pqlink_pool pqlink_pool;
 
+// The device's end of `pqlink provision --serial`. The line is trusted: whoever reaches an empty
+// device first owns it.
+typedef struct pqlink_provisioner pqlink_provisioner;
+
 // A TLS or DTLS 1.3 client; only a library built with the `tls` feature has its functions. After
 // pqlink_tls_init, loop:
 //
@@ -237,6 +266,145 @@ typedef struct pqlink_tls pqlink_tls;
 
 // PQLINK_OK, PQLINK_NONE, or an error, which is negative.
 typedef int32_t pqlink_status;
+
+// When to rotate keys. All zeros is the default preset.
+typedef struct pqlink_rotation {
+  // A PQLINK_PRESET_ value.
+  uint32_t preset;
+  // The age at which a key is always rotated, or 0 for the preset's. On a link, half the hard key
+  // age is the most.
+  uint32_t max_age_ms;
+  // Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
+  uint64_t fixed_volume;
+} pqlink_rotation;
+
+// What the path can carry. It sets the MTU, timers, pacing, probes and key ages, except those that
+// pqlink_config sets itself. A number left at zero is the preset's. Declare the same at both ends.
+typedef struct pqlink_medium {
+  // The bits of datagrams that the node may send each second.
+  uint32_t bit_rate;
+  // The most bytes in one frame: at least 20. Under 64, use pqlink_link_split and pqlink_link_join.
+  uint16_t frame_size;
+  // The thousandths of the time for which the node may transmit.
+  uint16_t duty_cycle;
+  // A PQLINK_MEDIUM_ value.
+  uint8_t preset;
+  // For LoRa: 7 to 12 (9).
+  uint8_t spreading_factor;
+} pqlink_medium;
+
+// A link's settings. A number left at zero takes its default, which is given here for Ethernet and
+// otherwise follows from `medium`.
+typedef struct pqlink_config {
+  // This node's id: the 16 hex digits of `pqlink connect --id`.
+  uint64_t id;
+  // The peer's id.
+  uint64_t peer_id;
+  // Where to dial. An address is any number that you can send to, such as an IPv4 address above
+  // a port. The link only compares it and hands it back.
+  uint64_t peer_address;
+  // When to rotate keys.
+  struct pqlink_rotation rotation;
+  // The shortest wait for a reply (500). Most other protocol times are multiples of it.
+  uint32_t retry_ms;
+  // Ask for a sign of life after this much silence (25,000 if this node dialled), or UINT32_MAX for
+  // never. It is how a node that only listens learns that its peer has restarted.
+  uint32_t idle_probe_ms;
+  // A key in use is replaced at this age, even if `rotation` would keep it longer (unset).
+  uint32_t soft_key_age_s;
+  // A key ends the session at this age (4 hours). It is replaced by half of that.
+  uint32_t hard_key_age_s;
+  // A session ends at this age (24 hours): at least the hard key age.
+  uint32_t session_age_s;
+  // The largest datagram (1200): at least 64.
+  uint16_t mtu;
+  // This node dials the peer. Set this, `accept` or both.
+  bool dial;
+  // The peer may dial this node.
+  bool accept;
+  // No write-back cache stands before the retained RAM. See `flush`.
+  bool retained_uncached;
+  // What the path can carry.
+  struct pqlink_medium medium;
+  // Cleans the data cache for these bytes of retained RAM, and returns when they are written. Where
+  // there may be a cache, the link sleeps only if this or `retained_uncached` is set.
+  void (*flush)(const void *start, size_t len);
+  // PQLINK_RETAINED_POLICY_SIZE bytes of retained RAM, with any contents, in which the policy sleeps
+  // with the link. If NULL, a link that is made anew at each wake rotates by age alone.
+  uint8_t *retained_policy;
+} pqlink_config;
+
+// The partition that holds a device's keys: two equal halves, each of whole pages and at least 16 KiB.
+// Offsets count from its start, and a callback returns false if it has failed.
+typedef struct pqlink_flash {
+  // Where the partition can be read, which shows a change as soon as its callback has returned. For
+  // flash that is not mapped, this is a copy in RAM that the callbacks keep up.
+  const uint8_t *start;
+  // Its size.
+  size_t size;
+  // Sets one of the halves to 0xFF.
+  bool (*erase)(void *context, uint32_t at, size_t len);
+  // Programs erased bytes.
+  bool (*write)(void *context, uint32_t at, const uint8_t *bytes, size_t len);
+  // Passed to both.
+  void *context;
+} pqlink_flash;
+
+// The slot for the next image, and the bootloader that starts it. Leave it all zero if there is none.
+// A callback returns false if it has failed, and must be safe to repeat after a power cut.
+typedef struct pqlink_bootloader {
+  // The longest image.
+  uint32_t capacity;
+  // The slot's unit of erasure: a power of two, and at least 128.
+  uint32_t page_size;
+  // Erases one page of the slot.
+  bool (*erase)(void *context, uint32_t at, size_t len);
+  // Programs erased bytes of the slot.
+  bool (*write)(void *context, uint32_t at, const uint8_t *bytes, size_t len);
+  // Reads the slot.
+  bool (*read)(void *context, uint32_t at, uint8_t *bytes, size_t len);
+  // The slot begins with a verified image of this length. Has the next reset start it, and the reset
+  // after that go back to the present one unless it has been confirmed.
+  bool (*activate)(void *context, uint32_t len);
+  // Says whether an image has been activated, and since then neither confirmed nor rolled back.
+  bool (*is_unconfirmed)(void *context, bool *answer);
+  // Keeps the image that is running.
+  bool (*confirm)(void *context);
+  // The image that is running has failed, and a reset follows. NULL if that reset rolls it back.
+  bool (*reject)(void *context);
+  // Passed to all of them.
+  void *context;
+} pqlink_bootloader;
+
+// What a device is, and its memory. The device keeps all that the pointers name.
+typedef struct pqlink_device_config {
+  // Its store, which has been provisioned.
+  struct pqlink_flash flash;
+  // Where updates go.
+  struct pqlink_bootloader bootloader;
+  // What `pqlink update sign` is given as `--product`.
+  const char *product;
+  // What it is given as `--version`, for this image.
+  uint64_t version;
+  // Keeps each message that you send until its outcome.
+  uint8_t *outbox;
+  // Its size.
+  size_t outbox_size;
+  // Holds the gateway's messages until you take them.
+  uint8_t *inbox;
+  // Its size.
+  size_t inbox_size;
+  // Retained RAM, or NULL if the device never sleeps. With it, every boot calls pqlink_link_resume.
+  uint8_t *retained;
+  // At least PQLINK_DEVICE_RETAINED_SIZE + `outbox_size`.
+  size_t retained_size;
+  // How long a new image has to bring the link up before it is rolled back (600).
+  uint32_t trial_s;
+  // pqlink_device_send keeps a message in flash until the gateway has it, and so through a power cut.
+  bool outbox_in_flash;
+  // The suite's cipher is AES-GCM, and not ChaCha20-Poly1305.
+  bool aesgcm;
+} pqlink_device_config;
 
 // A datagram to send: the first `len` bytes of your buffer. After a failure, `len` is 0.
 typedef struct pqlink_datagram {
@@ -309,17 +477,6 @@ typedef struct pqlink_message {
   uint8_t channel;
 } pqlink_message;
 
-// When to rotate keys. All zeros is the default preset.
-typedef struct pqlink_rotation {
-  // A PQLINK_PRESET_ value.
-  uint32_t preset;
-  // The age at which a key is always rotated, or 0 for the preset's. On a link, half the hard key
-  // age is the most.
-  uint32_t max_age_ms;
-  // Rotate after exactly this many bytes, or 0 for a threshold that follows the traffic.
-  uint64_t fixed_volume;
-} pqlink_rotation;
-
 // A noise source, and what is claimed for it.
 typedef struct pqlink_noise {
   // Writes up to `len` bytes of samples, at most 128, and returns how many: 0 if none is ready.
@@ -380,62 +537,6 @@ typedef struct pqlink_state {
   // When the medium is free for pqlink_link_seal, or 0 if it is now.
   uint64_t ready_at;
 } pqlink_state;
-
-// What the path can carry. It sets the MTU, timers, pacing, probes and key ages, except those that
-// pqlink_config sets itself. A number left at zero is the preset's. Declare the same at both ends.
-typedef struct pqlink_medium {
-  // The bits of datagrams that the node may send each second.
-  uint32_t bit_rate;
-  // The most bytes in one frame: at least 20. Under 64, use pqlink_link_split and pqlink_link_join.
-  uint16_t frame_size;
-  // The thousandths of the time for which the node may transmit.
-  uint16_t duty_cycle;
-  // A PQLINK_MEDIUM_ value.
-  uint8_t preset;
-  // For LoRa: 7 to 12 (9).
-  uint8_t spreading_factor;
-} pqlink_medium;
-
-// A link's settings. A number left at zero takes its default, which is given here for Ethernet and
-// otherwise follows from `medium`.
-typedef struct pqlink_config {
-  // This node's id: the 16 hex digits of `pqlink connect --id`.
-  uint64_t id;
-  // The peer's id.
-  uint64_t peer_id;
-  // Where to dial. An address is any number that you can send to, such as an IPv4 address above
-  // a port. The link only compares it and hands it back.
-  uint64_t peer_address;
-  // When to rotate keys.
-  struct pqlink_rotation rotation;
-  // The shortest wait for a reply (500). Most other protocol times are multiples of it.
-  uint32_t retry_ms;
-  // Ask for a sign of life after this much silence (25,000 if this node dialled), or UINT32_MAX for
-  // never. It is how a node that only listens learns that its peer has restarted.
-  uint32_t idle_probe_ms;
-  // A key in use is replaced at this age, even if `rotation` would keep it longer (unset).
-  uint32_t soft_key_age_s;
-  // A key ends the session at this age (4 hours). It is replaced by half of that.
-  uint32_t hard_key_age_s;
-  // A session ends at this age (24 hours): at least the hard key age.
-  uint32_t session_age_s;
-  // The largest datagram (1200): at least 64.
-  uint16_t mtu;
-  // This node dials the peer. Set this, `accept` or both.
-  bool dial;
-  // The peer may dial this node.
-  bool accept;
-  // No write-back cache stands before the retained RAM. See `flush`.
-  bool retained_uncached;
-  // What the path can carry.
-  struct pqlink_medium medium;
-  // Cleans the data cache for these bytes of retained RAM, and returns when they are written. Where
-  // there may be a cache, the link sleeps only if this or `retained_uncached` is set.
-  void (*flush)(const void *start, size_t len);
-  // PQLINK_RETAINED_POLICY_SIZE bytes of retained RAM, with any contents, in which the policy sleeps
-  // with the link. If NULL, a link that is made anew at each wake rotates by age alone.
-  uint8_t *retained_policy;
-} pqlink_config;
 
 // A suite and its long-term keys. Set the fields that the suite does not use to zero.
 //
@@ -591,6 +692,15 @@ typedef struct pqlink_tls_event {
 // The call belongs to the link's set-up, and the link is already in use.
 #define PQLINK_ERR_TOO_LATE -15
 
+// The flash has failed, or holds a store that is damaged or from later firmware.
+#define PQLINK_ERR_FLASH -16
+
+// The flash holds no credential yet.
+#define PQLINK_ERR_NOT_PROVISIONED -17
+
+// A device that has retained RAM waits for pqlink_link_resume.
+#define PQLINK_ERR_ASLEEP -18
+
 // The TLS or DTLS connection has failed; pqlink_tls_explain says why.
 #define PQLINK_ERR_TLS -30
 
@@ -600,6 +710,27 @@ typedef struct pqlink_tls_event {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Makes a device in `memory`, and with it configures a new link, in place of pqlink_link_configure and
+// pqlink_messages_init. The id and the keys come from the flash, so `config->id` is not read. Then run the
+// link's loop, and call pqlink_messages_take on PQLINK_CHANNEL_APPLICATION at every turn: what it gives is
+// already remembered in flash, so a command runs once. PQLINK_ERR_NOT_PROVISIONED if the flash has no
+// credential. After any error, pqlink_link_explain says why; then wipe the link, and the device if there is one.
+pqlink_status pqlink_device_init(struct pqlink_device **device,
+                                 void *memory,
+                                 size_t size,
+                                 struct pqlink_link *link,
+                                 uint64_t now,
+                                 const struct pqlink_config *config,
+                                 const struct pqlink_device_config *device_config);
+
+// Queues a message for the gateway, until a PQLINK_EVENT_OUTCOME says how it ended. Outcomes come in order.
+pqlink_status pqlink_device_send(struct pqlink_link *link,
+                                 const void *data,
+                                 size_t len);
+
+// Erases the device's RAM, after its link has been wiped. The flash stays as it is. NULL is allowed.
+void pqlink_device_wipe(struct pqlink_device *device);
 
 // Trusts what this issuer signs; a link takes two. The key must outlast the link, unchanged.
 pqlink_status pqlink_link_trust_issuer(struct pqlink_link *link,
@@ -828,6 +959,31 @@ pqlink_status pqlink_pool_add_entropy(struct pqlink_pool *pool, const uint8_t *b
 
 // Erases the pool and frees its memory for other uses. NULL is allowed.
 void pqlink_pool_wipe(struct pqlink_pool *pool);
+
+// Mixes the seed in the flash into the pool and replaces it, so that no two boots draw the same bytes.
+// Call it at each cold boot, before anything else is given the flash.
+pqlink_status pqlink_flash_seed(const struct pqlink_flash *flash,
+                                struct pqlink_pool *pool);
+
+// Makes a provisioner in `memory`, and the device's ML-KEM-512 key unless the flash has one. `id` is
+// the one that the device proposes, such as its MAC address. PQLINK_NONE, and no object, if the device
+// is already provisioned.
+pqlink_status pqlink_provisioner_init(struct pqlink_provisioner **provisioner,
+                                      void *memory,
+                                      size_t size,
+                                      const struct pqlink_flash *flash,
+                                      uint64_t id,
+                                      struct pqlink_pool *pool);
+
+// Takes one byte from the serial line. Write the first `*reply_len` bytes of `reply`, which holds
+// PQLINK_PROVISIONER_REPLY_SIZE, to the line. PQLINK_NONE until the device is provisioned.
+pqlink_status pqlink_provisioner_input(struct pqlink_provisioner *provisioner,
+                                       uint8_t byte,
+                                       uint8_t *reply,
+                                       size_t *reply_len);
+
+// Erases the provisioner, through which the fleet's root has passed. NULL is allowed.
+void pqlink_provisioner_wipe(struct pqlink_provisioner *provisioner);
 
 // Takes the next event, or gives PQLINK_NONE. The link's latest eight are kept, and all of its
 // messages'.

@@ -5,7 +5,7 @@
 
 use core::time::Duration;
 
-use hybrid_kem::messages::{AtMost, Messages};
+use hybrid_kem::messages::{AtMost, ChannelId, Messages, Resumed};
 use hybrid_kem::{Address, DropReason, Instant, Layer, Retained, SendError, Transmit};
 
 use crate::link::Inner;
@@ -18,12 +18,7 @@ pub(crate) type Channels = Messages<AtMost<'static, PQLINK_MAX_CHANNELS>>;
 
 pub(crate) trait Above {
     fn messages(&mut self) -> &mut Channels;
-    fn work(
-        &mut self,
-        link: &mut Inner,
-        now: Instant,
-        pool: &mut Pool,
-    ) -> Result<(), trng_pool::Error>;
+    fn work(&mut self, link: &mut Inner, now: Instant, pool: &mut Pool) -> Result<(), Detail>;
     fn receive(
         &mut self,
         link: &mut Inner,
@@ -37,7 +32,17 @@ pub(crate) trait Above {
         now: Instant,
         out: &mut [u8],
     ) -> Result<Option<Transmit>, SendError>;
-    fn event(&mut self) -> Option<(Event, Detail)>;
+    fn on_link_event(&mut self, _: hybrid_kem::Event) {}
+    fn event(&mut self, link: &mut Inner) -> Option<(Event, Detail)>;
+    /// Succeeds if the application may take the channel's next message.
+    fn admit(&mut self, _: &mut Inner, _: ChannelId) -> Result<(), Detail> {
+        Ok(())
+    }
+    /// For `pqlink_device_send`.
+    #[cfg(feature = "device")]
+    fn send(&mut self, _: &mut Inner, _: &[u8]) -> Result<(), Detail> {
+        Err(crate::status::PQLINK_ERR_ARGUMENT.into())
+    }
     fn deadline(&self, link: &Inner) -> Option<Instant>;
     fn is_idle(&self) -> bool;
     fn unsettled(&self) -> u32;
@@ -72,6 +77,33 @@ impl MessageLayer {
             touched: false,
         }
     }
+
+    pub(crate) fn resume_from(
+        &mut self,
+        link: &mut Inner,
+        now: Instant,
+        retained: &mut Retained<'_>,
+        slept: Option<Duration>,
+    ) -> Result<Resumed, Detail> {
+        Ok((self.messages).resume_from(link, now, retained, self.retained, slept)?)
+    }
+}
+
+#[cfg(feature = "device")]
+impl MessageLayer {
+    /// Has the loop go round again at once.
+    pub(crate) fn touch(&mut self) {
+        self.touched = true;
+    }
+
+    pub(crate) fn is_touched(&self) -> bool {
+        self.touched
+    }
+
+    /// As [`Above::messages`], for a call that leaves nothing to send.
+    pub(crate) fn channels_mut(&mut self) -> &mut Channels {
+        &mut self.messages
+    }
 }
 
 impl Above for MessageLayer {
@@ -80,14 +112,9 @@ impl Above for MessageLayer {
         &mut self.messages
     }
 
-    fn work(
-        &mut self,
-        link: &mut Inner,
-        now: Instant,
-        pool: &mut Pool,
-    ) -> Result<(), trng_pool::Error> {
+    fn work(&mut self, link: &mut Inner, now: Instant, pool: &mut Pool) -> Result<(), Detail> {
         self.messages.handle_timeout(link.endpoint_mut(), now);
-        self.messages.work(&mut pool.0)
+        Ok(self.messages.work(&mut pool.0)?)
     }
 
     fn receive(
@@ -113,7 +140,7 @@ impl Above for MessageLayer {
         self.messages.poll_transmit(link.endpoint_mut(), now, out)
     }
 
-    fn event(&mut self) -> Option<(Event, Detail)> {
+    fn event(&mut self, _: &mut Inner) -> Option<(Event, Detail)> {
         self.messages
             .poll_event()
             .map(|(_, event)| Event::of_messages(event))
@@ -152,9 +179,6 @@ impl Above for MessageLayer {
         retained: &mut Retained<'_>,
         slept: Option<Duration>,
     ) -> Result<(), Detail> {
-        let resumed = self
-            .messages
-            .resume_from(link, now, retained, self.retained, slept)?;
-        Ok(resumed.session?)
+        Ok(self.resume_from(link, now, retained, slept)?.session?)
     }
 }

@@ -10,6 +10,10 @@
 
 #![no_std]
 
+#[cfg(feature = "device")]
+pub mod device;
+#[cfg(feature = "device")]
+pub mod flash;
 pub mod fleet;
 pub mod keys;
 pub mod link;
@@ -17,6 +21,8 @@ pub mod medium;
 pub mod messages;
 pub mod policy;
 pub mod pool;
+#[cfg(feature = "device")]
+pub mod provision;
 pub mod report;
 pub mod setup;
 pub mod sleep;

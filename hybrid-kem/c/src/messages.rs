@@ -275,11 +275,14 @@ pub extern "C" fn pqlink_messages_take(
     message: Option<&mut Message>,
 ) -> Status {
     let out = cleared(message);
-    with_messages(link, |messages| {
-        let out = out?;
-        let taken = messages
-            .take_from(channel_id(channel)?)
-            .ok_or(PQLINK_NONE)?;
+    with_whole(link, |link| {
+        let (out, channel) = (out?, channel_id(channel)?);
+        let layer = link
+            .layer
+            .as_deref_mut()
+            .ok_or(messages::Error::NoChannel)?;
+        layer.admit(&mut link.inner, channel)?;
+        let taken = layer.messages().take_from(channel).ok_or(PQLINK_NONE)?;
         *out = Message::new(taken.name, taken.data, 0, taken.data.len() as u32);
         Ok(())
     })

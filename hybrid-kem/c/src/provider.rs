@@ -63,6 +63,15 @@ impl KemBackend for Kems {
         Ok((kem, dispatch!(kem, generate(kem, seed, public))?))
     }
 
+    fn restore(
+        &mut self,
+        kem: Kem,
+        seed: &[u8; 64],
+        public: &mut [u8],
+    ) -> Result<Self::Secret, BackendError> {
+        Ok((kem, dispatch!(kem, restore(kem, seed, public))?))
+    }
+
     fn encapsulate(
         &mut self,
         kem: Kem,

@@ -45,6 +45,10 @@ pub const PQLINK_EVENT_NEW_FLOW: u32 = 14;
 pub const PQLINK_EVENT_PEER_LOST_PLACE: u32 = 15;
 /// The peer takes only plain records, so the messages that were waiting are refused.
 pub const PQLINK_EVENT_PEER_LACKS_MESSAGES: u32 = 16;
+/// A device: reset now, so that the bootloader starts a new image, or the old one after a failed trial.
+pub const PQLINK_EVENT_UPDATE_READY: u32 = 17;
+/// A device: news of its lists, its credential, an update or its flash, for a log.
+pub const PQLINK_EVENT_UPKEEP: u32 = 18;
 
 /// The peer's application has taken the message.
 pub const PQLINK_OUTCOME_DELIVERED: u8 = 1;
@@ -105,15 +109,15 @@ pub struct State {
 }
 
 macro_rules! details {
-    ($($variant:ident($type:ty),)*) => {
+    ($($(#[$when:meta])? $variant:ident($type:ty),)*) => {
         /// Kept as a value, so that only a caller of `pqlink_link_explain` links the words.
         #[derive(Clone, Copy)]
         pub(crate) enum Detail {
             Plain(Status),
-            $($variant($type),)*
+            $($(#[$when])? $variant($type),)*
         }
 
-        $(impl From<$type> for Detail {
+        $($(#[$when])? impl From<$type> for Detail {
             fn from(why: $type) -> Self {
                 Self::$variant(why)
             }
@@ -123,7 +127,7 @@ macro_rules! details {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 match self {
                     Self::Plain(status) => f.write_str(text(*status).to_str().unwrap_or_default()),
-                    $(Self::$variant(why) => why.fmt(f),)*
+                    $($(#[$when])? Self::$variant(why) => why.fmt(f),)*
                 }
             }
         }
@@ -141,6 +145,10 @@ details! {
     Message(messages::Error),
     Outcome(Outcome),
     News(&'static str),
+    #[cfg(feature = "device")]
+    Device(hybrid_kem_device::Error),
+    #[cfg(feature = "device")]
+    Upkeep(hybrid_kem_device::Event),
 }
 
 impl From<Status> for Detail {
@@ -170,6 +178,10 @@ impl Detail {
             Self::Message(messages::Error::AlreadyInUse) => PQLINK_ERR_TOO_LATE,
             Self::Message(_) => PQLINK_ERR_ARGUMENT,
             Self::Event(_) | Self::Outcome(_) | Self::News(_) => PQLINK_OK,
+            #[cfg(feature = "device")]
+            Self::Upkeep(_) => PQLINK_OK,
+            #[cfg(feature = "device")]
+            Self::Device(why) => crate::device::status_of(why),
         }
     }
 }
@@ -272,8 +284,12 @@ fn outcome_of(outcome: Outcome) -> u8 {
 pub extern "C" fn pqlink_link_event(link: Option<&mut Link>, event: Option<&mut Event>) -> Status {
     run(|| {
         let (link, out) = (given(link)?, given(event)?);
-        let event = link.inner.poll_event().map(Event::of_link);
-        let event = event.or_else(|| link.layer.as_mut()?.event());
+        let event = link.inner.poll_event();
+        if let (Some(event), Some(layer)) = (event, &mut link.layer) {
+            layer.on_link_event(event);
+        }
+        let event = event.map(Event::of_link);
+        let event = event.or_else(|| link.layer.as_mut()?.event(&mut link.inner));
         (*out, link.detail) = event.ok_or(PQLINK_NONE)?;
         Ok(())
     })

@@ -3,13 +3,15 @@
 use core::ffi::c_void;
 use core::time::Duration;
 
-use hybrid_kem::{Address, ConfigError, NodeId, Peer};
+use hybrid_kem::{Address, ConfigError, KeySet, NodeId, Peer};
 
 use crate::keys::Keys;
 use crate::link::{KEY_SETS, Link, with_whole};
 use crate::medium::{Frames, Medium};
 use crate::memory;
 use crate::policy::Rotation;
+use crate::provider::Provider;
+use crate::report::Detail;
 use crate::sleep::Retention;
 use crate::status::*;
 
@@ -74,10 +76,10 @@ pub struct Config {
 }
 
 impl Config {
-    fn node(&self, medium: hybrid_kem::Medium) -> hybrid_kem::Config {
+    fn node(&self, id: u64, medium: hybrid_kem::Medium) -> hybrid_kem::Config {
         let seconds = |value: u32| Duration::from_secs(value.into());
         let millis = |value: u32| Duration::from_millis(value.into());
-        let mut node = hybrid_kem::Config::new(self.id.into()).with_medium(medium);
+        let mut node = hybrid_kem::Config::new(id.into()).with_medium(medium);
         if self.hard_key_age_s > 0 {
             node = node.with_hard_key_age(seconds(self.hard_key_age_s));
         }
@@ -100,7 +102,11 @@ impl Config {
         }
     }
 
-    fn peer(&self, medium: hybrid_kem::Medium) -> Result<Peer<fa_kyber::Policy>, Status> {
+    fn peer(
+        &self,
+        own_id: u64,
+        medium: hybrid_kem::Medium,
+    ) -> Result<Peer<fa_kyber::Policy>, Status> {
         let (id, address) = (
             NodeId::from(self.peer_id),
             Address::Other(self.peer_address),
@@ -111,8 +117,24 @@ impl Config {
             (false, true) => Peer::accept(id),
             (false, false) => return Err(PQLINK_ERR_ARGUMENT),
         };
-        Ok(peer
-            .with_policy(fa_kyber::Policy::new(self.rotation.config(medium)?).with_seed(self.id)))
+        Ok(
+            peer.with_policy(
+                fa_kyber::Policy::new(self.rotation.config(medium)?).with_seed(own_id),
+            ),
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn apply(
+        &self,
+        link: &mut Link,
+        id: u64,
+        keys: impl IntoIterator<Item = KeySet<'static, Provider>>,
+    ) -> Result<(), Detail> {
+        let medium = self.medium.load()?;
+        (link.inner).configure(self.node(id, medium), self.peer(id, medium)?, keys)?;
+        (link.frames, link.retention) = (Frames::new(medium), Retention::of(self));
+        Ok(())
     }
 }
 
@@ -156,12 +178,7 @@ pub unsafe extern "C" fn pqlink_link_configure(
             // SAFETY: the caller's promise.
             *place = Some(unsafe { keys.load() }?);
         }
-        let keys = loaded.iter_mut().filter_map(Option::take);
-        let medium = config.medium.load()?;
-        link.inner
-            .configure(config.node(medium), config.peer(medium)?, keys)?;
-        (link.frames, link.retention) = (Frames::new(medium), Retention::of(config));
-        Ok(())
+        config.apply(link, config.id, loaded.iter_mut().filter_map(Option::take))
     })
 }
 

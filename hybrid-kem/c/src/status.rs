@@ -43,6 +43,12 @@ pub const PQLINK_ERR_PEER_LACKS_MESSAGES: Status = -13;
 pub const PQLINK_ERR_CACHE: Status = -14;
 /// The call belongs to the link's set-up, and the link is already in use.
 pub const PQLINK_ERR_TOO_LATE: Status = -15;
+/// The flash has failed, or holds a store that is damaged or from later firmware.
+pub const PQLINK_ERR_FLASH: Status = -16;
+/// The flash holds no credential yet.
+pub const PQLINK_ERR_NOT_PROVISIONED: Status = -17;
+/// A device that has retained RAM waits for pqlink_link_resume.
+pub const PQLINK_ERR_ASLEEP: Status = -18;
 /// The TLS or DTLS connection has failed; pqlink_tls_explain says why.
 pub const PQLINK_ERR_TLS: Status = -30;
 /// pqlink_tls_poll and pqlink_tls_transmit have something to do first.
@@ -79,6 +85,9 @@ pub(crate) fn text(status: Status) -> &'static CStr {
         PQLINK_ERR_PEER_LACKS_MESSAGES => c"the peer takes only plain records",
         PQLINK_ERR_CACHE => c"the retained RAM may be cached: set flush or retained_uncached",
         PQLINK_ERR_TOO_LATE => c"the link is already in use",
+        PQLINK_ERR_FLASH => c"the flash has failed, or its store cannot be read",
+        PQLINK_ERR_NOT_PROVISIONED => c"the device has not been provisioned",
+        PQLINK_ERR_ASLEEP => c"the device waits for pqlink_link_resume",
         PQLINK_ERR_TLS => c"the TLS connection has failed",
         PQLINK_ERR_TLS_PENDING => c"the TLS client has something to do first",
         _ => c"unknown status",

@@ -1,5 +1,7 @@
 //! `hybrid-kem/c` and `examples/c`.
 
+mod device;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -31,6 +33,7 @@ pub(crate) fn check() -> Result<()> {
     shell::run(cpp.args(["-fsyntax-only", "-Wall", "-Werror", "-x", "c++", HEADER]))?;
     let directory = tempfile::tempdir()?;
     test_interface(directory.path())?;
+    device::check()?;
     against_pqlink(directory.path())?;
     released_example(directory.path())?;
     on_lwip(directory.path())?;
