@@ -2,8 +2,11 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(armv7em, pqlink_valgrind)");
-    if std::env::var("TARGET").is_ok_and(|target| target.starts_with("thumbv7em-")) {
-        println!("cargo::rustc-cfg=armv7em");
+    println!("cargo::rustc-check-cfg=cfg(armv7em, rv32im, pqlink_valgrind)");
+    let target = std::env::var("TARGET").unwrap_or_default();
+    for (prefix, backend) in [("thumbv7em-", "armv7em"), ("riscv32im", "rv32im")] {
+        if target.starts_with(prefix) {
+            println!("cargo::rustc-cfg={backend}");
+        }
     }
 }

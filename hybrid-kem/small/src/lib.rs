@@ -30,7 +30,7 @@
 //! - `defmt`: `defmt::Format` for [`Error`].
 
 #![no_std]
-#![cfg_attr(not(any(armv7em, pqlink_valgrind)), forbid(unsafe_code))]
+#![cfg_attr(not(any(armv7em, rv32im, pqlink_valgrind)), forbid(unsafe_code))]
 #![warn(missing_debug_implementations)]
 
 #[cfg(test)]
@@ -44,14 +44,18 @@ mod error;
 mod kem;
 #[cfg(not(armv7em))]
 mod portable;
+#[cfg(rv32im)]
+mod rv32im;
 mod secret;
 mod sha256;
 mod sha3;
 
 #[cfg(armv7em)]
 use armv7em as backend;
-#[cfg(not(armv7em))]
+#[cfg(not(any(armv7em, rv32im)))]
 use portable as backend;
+#[cfg(rv32im)]
+use rv32im as backend;
 
 pub use aead::{ChaCha20Poly1305, chacha20_mask};
 pub use dsa::{MlDsa, MlDsa44, MlDsa65, MlDsa87, Verification};

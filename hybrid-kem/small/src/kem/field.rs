@@ -1,7 +1,7 @@
 //! Arithmetic modulo q = 3329 on signed 16-bit representatives.
 //!
 //! There is no division, comparison or mask here for a compiler to turn into a branch, and no
-//! 64-bit product, whose time varies on a Cortex-M3. Operations wrap explicitly, so that a build
+//! 64-bit product but on RISC-V, since its time varies on a Cortex-M3. Operations wrap explicitly, so that a build
 //! with overflow checks does not branch on secrets either.
 
 pub(crate) const Q: i32 = 3329;
@@ -26,7 +26,22 @@ pub(crate) fn reduce(x: i32) -> i16 {
 #[cfg(not(armv7em))]
 #[inline(always)]
 fn round_product(p: i32) -> i16 {
+    if cfg!(rv32im) {
+        return round_wide_product(p);
+    }
     ((p >> 16).wrapping_mul(Q).wrapping_add(1 << 15) >> 16) as i16
+}
+
+/// Times q, it outweighs any x and leaves room for it below 2³².
+#[cfg(not(armv7em))]
+pub(crate) const ROUNDING: i32 = 1 << 19;
+
+/// The same in two instructions, where one gives the high word of a product. If the sum wraps, the
+/// result is less by q, and so may be −1665.
+#[cfg(not(armv7em))]
+#[inline(always)]
+fn round_wide_product(p: i32) -> i16 {
+    (i64::from(p.wrapping_add(ROUNDING)).wrapping_mul(Q.into()) >> 32) as i16
 }
 
 /// A constant c, held as (cR mod q) q⁻¹ so that one product both multiplies and starts to reduce.
@@ -126,6 +141,17 @@ mod tests {
             }
             assert_eq!(wrong, 0, "from {start}");
         }
+    }
+
+    #[test]
+    #[ignore = "billions of inputs; `cargo xtask check small` runs it"]
+    fn exhaustive_wide_rounding() {
+        let wrong = (-1 << 30..=1 << 30).fold(false, |wrong, x: i32| {
+            let p = x.wrapping_mul(Q_INVERSE);
+            let (wide, exact) = (round_wide_product(p), round_product(p));
+            wrong | (wide != exact) & ((wide, exact) != (-1665, 1664))
+        });
+        assert!(!wrong);
     }
 
     #[test]

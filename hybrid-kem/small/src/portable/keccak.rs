@@ -1,32 +1,13 @@
 //! Keccak-f\[1600\] (FIPS 202, section 3).
 
-/// The state; lane (x, y) has index x + 5y.
-pub(crate) struct Keccak([u64; 25]);
-
-impl Keccak {
-    pub(crate) const ZERO: Self = Self([0; 25]);
-
-    pub(crate) fn xor_lanes(&mut self, first: usize, input: &[[u8; 8]]) {
-        for (lane, bytes) in self.0.iter_mut().skip(first).zip(input) {
-            *lane ^= u64::from_le_bytes(*bytes);
-        }
-    }
-
-    pub(crate) fn read_lanes(&self, first: usize, output: &mut [[u8; 8]]) {
-        for (lane, bytes) in self.0.iter().skip(first).zip(output) {
-            *bytes = lane.to_le_bytes();
-        }
-    }
-
-    /// Rounds alternate between two copies, so step π moves nothing; 24 of them end in `self`.
-    #[inline(never)]
-    pub(crate) fn permute(&mut self) {
-        let (mut from, mut to) = (&mut self.0, &mut [0; 25]);
-        for constant in &ROUND_CONSTANTS {
-            round(from, to);
-            to[0] ^= constant;
-            core::mem::swap(&mut from, &mut to);
-        }
+/// Rounds alternate between two copies, so step π moves nothing; 24 of them end in `state`.
+#[inline(never)]
+pub(crate) fn permute(state: &mut [u64; 25]) {
+    let (mut from, mut to) = (state, &mut [0; 25]);
+    for constant in &ROUND_CONSTANTS {
+        round(from, to);
+        to[0] ^= constant;
+        core::mem::swap(&mut from, &mut to);
     }
 }
 

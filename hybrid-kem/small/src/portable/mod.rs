@@ -1,12 +1,21 @@
-//! The inner loops in safe Rust, for every target that has no assembly.
+//! The inner loops in safe Rust, wherever a target has no assembly for them.
 
+#[cfg(not(rv32im))]
 mod keccak;
+mod lanes;
+#[cfg(not(rv32im))]
 mod ntt;
+mod products;
 mod sha256;
 
-pub(crate) use keccak::Keccak;
-pub(crate) use ntt::{inverse_butterflies, multiply_add, ntt, scale};
+pub(crate) use lanes::Keccak;
+pub(crate) use products::{ZETAS, multiply_add, scale};
 pub(crate) use sha256::sha256_compress;
+#[cfg(not(rv32im))]
+pub(crate) use {
+    keccak::permute,
+    ntt::{inverse_butterflies, ntt},
+};
 
 /// How much of the stack beyond its workspace an operation wipes.
 pub(crate) const FRAMES_LEN: usize = 280 * size_of::<usize>();

@@ -25,7 +25,7 @@ const STATE_AT: usize = 44;
 const FRAME_LEN: usize = STATE_AT + 200;
 
 /// The offset of step ρ for lane (x, y) (FIPS 202, Algorithm 2).
-fn rho(lane: (usize, usize)) -> u32 {
+pub(super) fn rho(lane: (usize, usize)) -> u32 {
     std::iter::successors(Some((1, 0)), |&(x, y)| Some((y, (2 * x + 3 * y) % 5)))
         .zip(1..=24)
         .find(|&(at, _)| at == lane)

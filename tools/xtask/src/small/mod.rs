@@ -2,6 +2,7 @@
 
 mod firmware;
 mod keccak;
+mod keccak_rv32;
 
 use std::fs;
 use std::path::PathBuf;
@@ -157,16 +158,20 @@ fn export_cases(seeds: u32) -> Result<PathBuf> {
 }
 
 fn generated_assembly_is_current() -> Result<()> {
-    let committed = shell::root().join("hybrid-kem/small/src/armv7em/keccak.s");
-    let listing = keccak::listing();
-    if !fs::read_to_string(&committed)?.lines().eq(listing.lines()) {
-        let fresh = scratch("generated")?.join("keccak.s");
-        fs::write(&fresh, listing)?;
-        bail!(
-            "{} is stale; replace it with {}",
-            committed.display(),
-            fresh.display()
-        );
+    for (backend, listing) in [
+        ("armv7em", keccak::listing()),
+        ("rv32im", keccak_rv32::listing()),
+    ] {
+        let committed = shell::root().join(format!("hybrid-kem/small/src/{backend}/keccak.s"));
+        if !fs::read_to_string(&committed)?.lines().eq(listing.lines()) {
+            let fresh = scratch(backend)?.join("keccak.s");
+            fs::write(&fresh, listing)?;
+            bail!(
+                "{} is stale; replace it with {}",
+                committed.display(),
+                fresh.display()
+            );
+        }
     }
     Ok(())
 }
