@@ -10,19 +10,27 @@ compile_error!(
     "a board's image must not hold the host's noise: add --no-default-features for qemu"
 );
 
+#[cfg(feature = "sha-engine")]
+mod sha;
+
 use core::time::Duration;
 
 use embassy_futures::select::{Either, select};
 use fa_kyber::Policy;
 use hybrid_kem::adapter::{Clock, Transport};
 use hybrid_kem::messages::{ChannelId, Options};
+use hybrid_kem::provider::small::{ChaCha, LeanMlDsa, MlKem512};
+use hybrid_kem::provider::{Algorithms, DialOnly, Fleet};
 use hybrid_kem::{Address, Kem, NodeId};
-use hybrid_kem_device::{
-    Bootloader, Error, Firmware, Flash, FleetSensor, Incoming, Settings, Sleep, Store, provision,
-};
+use hybrid_kem_device::{Bootloader, Error, Firmware, Flash, Incoming, Settings, Sleep, Store};
 use static_cell::ConstStaticCell;
 use trng_pool::remote::{self, Client};
 use trng_pool::{LeanPool, Sources};
+
+#[cfg(feature = "sha-engine")]
+use self::sha::Engine as Hash;
+#[cfg(not(feature = "sha-engine"))]
+use hybrid_kem::provider::DefaultHash as Hash;
 
 /// What `pqlink update sign` is given as `--product`.
 const PRODUCT: &str = "esp32c3-sensor";
@@ -32,13 +40,19 @@ const AWAKE: Duration = Duration::from_secs(15);
 /// Messages are sent again until they arrive, so the client need not repeat its request.
 const REFILL: remote::Config = remote::Config::DEFAULT.with_retries(0, Duration::from_secs(3));
 
-type Memory = hybrid_kem_device::Memory<FleetSensor, Policy>;
+type Provider = Algorithms<MlKem512, ChaCha, DialOnly<Fleet<LeanMlDsa>>, Hash>;
+const PROVIDER: Provider =
+    Algorithms::with_hash(MlKem512, ChaCha, DialOnly(Fleet(LeanMlDsa)), Hash {});
+
+/// The device's RAM.
+pub type Memory = hybrid_kem_device::Memory<Provider, Policy>;
 /// The device, on a board's flash and bootloader.
-pub type Device<F, B> = hybrid_kem_device::Device<FleetSensor, F, B, Policy>;
+pub type Device<F, B> = hybrid_kem_device::Device<Provider, F, B, Policy>;
 /// The length of [`Sleep::more`].
 pub const RETAINED_LEN: usize = Memory::RETAINED_LEN;
 
-static MEMORY: ConstStaticCell<Memory> = ConstStaticCell::new(Memory::sensor());
+/// The one device's.
+pub static MEMORY: ConstStaticCell<Memory> = ConstStaticCell::new(Memory::new(PROVIDER));
 
 /// What the application needs of the hardware, besides flash, a transport, a clock and noise.
 pub trait Board {
@@ -74,21 +88,25 @@ pub enum Next {
 /// # Errors
 /// If the flash, the pool or the line fails.
 pub async fn boot(
+    memory: &mut Memory,
     store: &mut Store<impl Flash>,
     id: NodeId,
     mut line: impl Transport,
     pool: &mut LeanPool<impl Sources>,
 ) -> Result<(), Error> {
     store.seed(pool)?;
-    let provider = &mut FleetSensor::default();
-    provision::run(store, provider, (id, Kem::MlKem512), &mut line, pool).await
+    memory
+        .provision(store, (id, Kem::MlKem512), &mut line, pool)
+        .await
 }
 
 /// Sets up the one device, whose firmware has this version.
 ///
 /// # Errors
 /// If the store has not been provisioned.
+#[inline(always)]
 pub fn device<B: Board, F: Flash, L: Bootloader>(
+    memory: &'static mut Memory,
     (store, bootloader, sleep): (Store<F>, L, Sleep),
     gateways: &'static [Address],
     version: u64,
@@ -97,7 +115,7 @@ pub fn device<B: Board, F: Flash, L: Bootloader>(
     let policy = const { Policy::new(B::POLICY) }.with_seed(id.into());
     let settings = Settings::new(GATEWAY, gateways, Firmware::new(PRODUCT, version));
     Device::new(
-        MEMORY.take(),
+        memory,
         store,
         bootloader,
         sleep,

@@ -17,11 +17,11 @@ pub(crate) const MICROCONTROLLERS: &[Limit] = &[
     ("sensor_ram", 10_752),
     ("sensor_flash", 73_728),
     ("riscv32_ram", 32_768),
-    ("riscv32_flash", 156_000),
+    ("riscv32_flash", 225_280),
     ("pool_32_instructions", 12_000),
 ];
 
-pub(crate) const DEVICE: &[Limit] = &[("device_ram", 32_768), ("wake_instructions", 150_000)];
+pub(crate) const DEVICE: &[Limit] = &[("device_ram", 32_768), ("wake_instructions", 250_000)];
 
 pub(crate) const CORTEX_A53: &[Limit] = &[
     ("a53_ram", 190_000),

@@ -17,6 +17,8 @@ pub(super) struct Example {
     provisioning: &'static [&'static str],
     /// The `pqlink` command that it dials, with those keys.
     gateway: &'static str,
+    /// The features that a board's image may add.
+    board_options: &'static str,
 }
 
 pub(super) const STM32F407: Example = Example {
@@ -24,6 +26,7 @@ pub(super) const STM32F407: Example = Example {
     target: cross::CORTEX_M4,
     provisioning: &["keygen device.psk"],
     gateway: "listen --suite psk-mlkem512-chacha --psk-file device.psk",
+    board_options: "",
 };
 
 pub(super) const ESP32C3: Example = Example {
@@ -37,6 +40,7 @@ pub(super) const ESP32C3: Example = Example {
     ],
     gateway: "entropy serve --stall-ms 60000 --link-key gateway.key --credential gateway.cred \
         --issuer ca/issuer.pub --root-file ca/fleet.root",
+    board_options: "--features sha-engine",
 };
 
 const EMULATED: &str = "--no-default-features --features qemu";
@@ -91,7 +95,8 @@ impl Example {
     }
 
     pub(super) fn link_for_board(&self) -> Result<()> {
-        for args in ["build", "clippy -- -D warnings"] {
+        let with_options = format!("clippy {} -- -D warnings", self.board_options);
+        for args in ["build", &with_options] {
             shell::run(
                 self.cargo(self.target, args)?
                     // An address that RFC 5737 keeps for documentation. The image is never run.

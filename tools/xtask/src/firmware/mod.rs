@@ -13,6 +13,7 @@ pub(crate) use self::example::{asks_the_host, target_dir};
 pub(crate) use self::figures::{device, devices, figures, message_sensor};
 pub(crate) use self::portable::{check_adapters, check_no_panic, check_portable};
 use self::session::{Session, Transcript};
+pub(crate) use self::sleeper::GATEWAY;
 use crate::{cross, limits, shell};
 
 /// Both applications in the emulator, and their memory against its limits.

@@ -15,7 +15,8 @@ use super::session::{Session, Transcript};
 use crate::command::pqlink;
 use crate::shell;
 
-const GATEWAY: &str = r#"
+/// `SERVICE` stands for a UDP service's address.
+pub(crate) const GATEWAY: &str = r#"
 id = "ff00000000000001"
 bind = "127.0.0.1:0"
 udp.service = "SERVICE"

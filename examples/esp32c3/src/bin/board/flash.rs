@@ -43,12 +43,16 @@ pub fn open(flash: FLASH<'static>) -> Result<(Store<Mapped<Partition>>, Slots), 
             "ota_0",
         ),
     };
-    let slots = Slots {
+    let mut slots = Slots {
         slot: Partition(chip, find(label)?),
         ota_data: find("otadata")?,
         running,
         next,
     };
+    if slots.is_unconfirmed()? && slots.with_ota(|it| it.current_app_partition())? != running {
+        // The bootloader would not start the new image, and has fallen back without saying so.
+        slots.confirm()?;
+    }
     // SAFETY: there is one store and one link.
     let store = unsafe { Mapped::mirrored(Partition(chip, find("pqlink")?), MIRROR.take()) }?;
     Ok((Store::open(store)?, slots))

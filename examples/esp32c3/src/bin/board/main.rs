@@ -83,6 +83,10 @@ async fn main(_spawner: Spawner) -> ! {
     esp_alloc::heap_allocator!(#[ram(reclaimed)] size: 64 * 1024);
     esp_alloc::heap_allocator!(size: 36 * 1024);
     esp_rtos::start(TimerGroup::new(p.TIMG0).timer0, p.FROM_CPU_INTR0);
+    #[cfg(feature = "sha-engine")]
+    let mut sha = esp_hal::sha::ShaBackend::new(p.SHA);
+    #[cfg(feature = "sha-engine")]
+    let _running = sha.start();
     let rtc = Rtc::new(p.RTC_TIMER);
     // After any other kind of reset the RTC may have started again, and the key's age is unknown.
     let woke = esp_hal::system::reset_reason() == Some(SocResetReason::CoreDeepSleep);
@@ -93,11 +97,13 @@ async fn main(_spawner: Spawner) -> ! {
     let source = TrngSource::new(p.RNG, p.ADC1);
     let mut pool = Pool::new_lean(Source::new(rng::Paced, rng::CLAIM));
     pool.reseed().expect("the generator has failed");
+    let device_memory = esp32c3_sensor::MEMORY.take();
     if !woke {
         let mut id = [0; 8];
         id[2..].copy_from_slice(esp_hal::efuse::base_mac_address().as_bytes());
         let line = Framed::new(UsbSerialJtag::new(p.USB_DEVICE).into_async());
-        let booted = esp32c3_sensor::boot(&mut store, NodeId::new(id), line, &mut pool).await;
+        let booted =
+            esp32c3_sensor::boot(device_memory, &mut store, NodeId::new(id), line, &mut pool).await;
         booted.expect("the flash has failed");
     }
     drop(source);
@@ -124,7 +130,7 @@ async fn main(_spawner: Spawner) -> ! {
         (store, slots, Sleep { retained, more }),
         GATEWAYS.init([gateway.into()]),
     );
-    let device = esp32c3_sensor::device::<Console, _, _>(parts, gateways, VERSION);
+    let device = esp32c3_sensor::device::<Console, _, _>(device_memory, parts, gateways, VERSION);
     let mut device = device.expect("the store is unusable");
 
     let slept = rtc::since(&rtc, *suspended_at).filter(|_| woke);

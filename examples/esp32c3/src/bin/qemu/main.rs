@@ -9,7 +9,7 @@ use core::pin::pin;
 use core::time::Duration;
 
 use emulator::{HostNoise, Uart, Uptime, report};
-use esp32c3_sensor::{Board, Next, Note};
+use esp32c3_sensor::{Board, Memory, Next, Note};
 use hybrid_kem::adapter::{Clock, Transport, stream::Framed};
 use hybrid_kem::{Address, NodeId, OVERHEAD, Retained};
 use hybrid_kem_device::{Error, Event, Incoming, Mapped, Sleep, Store};
@@ -66,12 +66,13 @@ fn main() -> ! {
     let pool = POOL.take();
     pool.reseed().unwrap_or_else(|_| fail(Error::Random));
     let (retained, slept) = emulator::take_retained();
+    let memory = esp32c3_sensor::MEMORY.take();
     if slept.is_none() {
-        boot(pool);
+        boot(memory, pool);
     }
     report("seeded", b"");
     let more = flash::retained();
-    let device = set_up(Sleep { retained, more }).unwrap_or_else(|why| fail(why));
+    let device = set_up(memory, Sleep { retained, more }).unwrap_or_else(|why| fail(why));
     let resumed = device.wake(Uptime.now(), slept);
     match resumed.unwrap_or_else(|why| fail(why)).session {
         Ok(()) => report("resumed", b""),
@@ -95,20 +96,23 @@ fn main() -> ! {
 // None of these four is inlined, so that each takes its stack only while it runs.
 
 #[inline(never)]
-fn boot(pool: &mut HostPool) {
+fn boot(memory: &mut Memory, pool: &mut HostPool) {
     let (mut store, line) = (
         flash::store().unwrap_or_else(|why| fail(why)),
         Framed::new(Uart::default()),
     );
-    let booted = emulator::block_on(pin!(esp32c3_sensor::boot(&mut store, ID, line, pool)));
+    let booted = emulator::block_on(pin!(esp32c3_sensor::boot(
+        memory, &mut store, ID, line, pool
+    )));
     booted.unwrap_or_else(|why| fail(why));
 }
 
 #[inline(never)]
-fn set_up(sleep: Sleep) -> Result<&'static mut Device, Error> {
+fn set_up(memory: &'static mut Memory, sleep: Sleep) -> Result<&'static mut Device, Error> {
     let (store, slots): (Store<_>, _) = (flash::store()?, Slots::boot());
     let version = slots.running_version();
-    let device = esp32c3_sensor::device::<Emulated, _, _>((store, slots, sleep), &[], version)?;
+    let device =
+        esp32c3_sensor::device::<Emulated, _, _>(memory, (store, slots, sleep), &[], version)?;
     Ok(DEVICE.init(device))
 }
 
