@@ -104,6 +104,10 @@ pub type Software = Algorithms<AnyKem, AnyCipher, Pinned>;
 #[cfg(feature = "ml-dsa")]
 pub type SoftwareFleet = Algorithms<AnyKem, AnyCipher, Fleet<MlDsa44>>;
 
+/// All 24 suites, from the back ends that `pqlink` and its gateway use on a host.
+#[cfg(all(feature = "ml-dsa", feature = "ring"))]
+pub type Host = Algorithms<AnyKem, Ring, Fleet<MlDsa44>>;
+
 /// An [`Algorithms`] type, under one name for use in bounds.
 pub trait Provider: sealed::Provider {
     /// The KEM back end.

@@ -29,18 +29,38 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The least CPU time of one call of each case, in nanoseconds.
-///
-/// Each round runs every case `calls` times in turn, so that a change of clock speed or a busy
-/// neighbour touches all cases alike; the minimum over the rounds discards the disturbed ones.
-pub fn least_ns(rounds: u32, calls: u32, cases: &mut [&mut dyn FnMut()]) -> Vec<f64> {
-    let mut least = vec![f64::INFINITY; cases.len()];
-    for _ in 0..rounds {
-        for (case, least) in cases.iter_mut().zip(&mut least) {
+/// What several cases measured in each of some rounds. A round runs every case in turn, so that a
+/// change of clock speed or a busy neighbour touches all cases alike.
+pub struct Rounds(pub Vec<Vec<f64>>);
+
+impl Rounds {
+    /// The thread's CPU time for one call of each case, in nanoseconds, over `calls` calls a round.
+    pub fn cpu_ns(rounds: u32, calls: u32, cases: &mut [&mut dyn FnMut()]) -> Self {
+        let time = |case: &mut &mut dyn FnMut()| {
             let start = ThreadTime::now();
             (0..calls).for_each(|_| case());
-            *least = least.min(start.elapsed().as_nanos() as f64 / f64::from(calls));
-        }
+            start.elapsed().as_nanos() as f64 / f64::from(calls)
+        };
+        Self(
+            (0..rounds)
+                .map(|_| cases.iter_mut().map(time).collect())
+                .collect(),
+        )
     }
-    least
+
+    pub fn median(&self, case: usize) -> f64 {
+        median(self.0.iter().map(|round| round[case]).collect())
+    }
+
+    /// The median of the rounds' own ratios.
+    pub fn ratio(&self, case: usize, to: usize) -> f64 {
+        median(self.0.iter().map(|round| round[case] / round[to]).collect())
+    }
+}
+
+/// The least of each case's [`Rounds::cpu_ns`], which discards the disturbed rounds.
+pub fn least_ns(rounds: u32, calls: u32, cases: &mut [&mut dyn FnMut()]) -> Vec<f64> {
+    let Rounds(rounds) = Rounds::cpu_ns(rounds, calls, cases);
+    let least = |case: usize| (rounds.iter()).fold(f64::INFINITY, |least, it| least.min(it[case]));
+    (0..cases.len()).map(least).collect()
 }

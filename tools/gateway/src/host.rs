@@ -8,13 +8,12 @@ use anyhow::{Context, Result};
 use fa_kyber::Policy;
 use hybrid_kem::adapter::tokio::{Socket, Udp};
 use hybrid_kem::messages::{ChannelId, GrowingPeers, Limits};
-use hybrid_kem::provider::{Algorithms, AnyKem, Fleet, MlDsa44, Ring};
 use hybrid_kem::storage::Growing;
 use trng_pool::noise::FromFn;
 use trng_pool::{Claim, NoiseError, Pool, Source};
 
 /// Every suite, with the ciphers that are fastest on a host.
-pub type Provider = Algorithms<AnyKem, Ring, Fleet<MlDsa44>>;
+pub type Provider = hybrid_kem::provider::Host;
 /// An endpoint that grows with its peers.
 pub type Endpoint = hybrid_kem::Endpoint<'static, Provider, Growing, Policy>;
 /// Its driver, which also carries each peer's messages.

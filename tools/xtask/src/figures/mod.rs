@@ -14,6 +14,7 @@ pub(crate) type Figures = BTreeMap<String, f64>;
 const GROUPS: &[Job<Figures>] = &[
     ("firmware", crate::firmware::figures),
     ("link", || bench("link")),
+    ("backends", || bench("backends")),
     ("entropy", || assessment::measure(bench("entropy")?)),
     ("policy", || bench("policy")),
     ("fleet", || bench("fleet")),

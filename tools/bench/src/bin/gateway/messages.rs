@@ -18,6 +18,7 @@ const MESSAGES: usize = 1000 * DEVICES;
 const READING: [u8; 64] = [0x5a; 64];
 /// The Receive Maximum that mosquitto states by default, which binds every MQTT 5 client.
 const WINDOW: usize = 20;
+const BURST: usize = MESSAGES / 10;
 
 /// The least that an MQTT 5 client can do to publish at QoS 1: full windows, each in one write.
 fn publish(broker: SocketAddr, leaf: &str, count: usize) {
@@ -115,8 +116,11 @@ pub fn tenfold_mail(figures: &mut Figures) {
         let (_broker, address) = broker();
         let gateway = Gateway::start(&enrolment, &format!("mqtt.broker = '{address}'"));
         let start = Instant::now();
-        publish(address, "downlink", count);
-        gateway.wait_until("mail_waiting", count as u64);
+        // mosquitto does not slow a publisher, and drops what its queue for the gateway cannot hold.
+        for posted in (BURST..=count).step_by(BURST) {
+            publish(address, "downlink", BURST);
+            gateway.wait_until("mail_waiting", posted as u64);
+        }
         runtime().block_on(async {
             let devices = keys.iter().enumerate();
             let devices =

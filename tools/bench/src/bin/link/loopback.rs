@@ -1,146 +1,142 @@
-//! Goodput between two threads over loopback UDP, one system call a datagram.
+//! Goodput between two threads over loopback UDP: the command's driver, and plain sockets with a system
+//! call for each datagram.
 
 use std::net::UdpSocket;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use hybrid_kem::provider::AnyCipher;
-use hybrid_kem::{Address, Cipher};
+use hybrid_kem::adapter::{Polled, tokio::Driver};
+use hybrid_kem::provider::Host;
+use hybrid_kem::{Cipher, Endpoint, Event, NodeId};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
-
-use crate::ours::{Node, Pair};
 
 const ROUND: Duration = Duration::from_secs(1);
 const REKEYS: u32 = 5;
 const MTU: u16 = 9000;
-/// The nodes run their timers, and the sender reads its socket, once in this many datagrams.
-const BATCH: usize = 16;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Traffic {
-    Plain,
-    Steady(Cipher),
-    /// With five completed rekeys a second.
-    Rekeying(Cipher),
+/// The flow control, which is a counter in shared memory and the same for both kinds of traffic.
+#[derive(Default)]
+struct Flow {
+    delivered: AtomicUsize,
+    done: AtomicBool,
 }
 
-struct End {
-    link: Option<Node<AnyCipher>>,
-    socket: UdpSocket,
-    started: Instant,
-    rng: ChaCha20Rng,
-    buffer: Vec<u8>,
+/// Inside the default socket buffer of 208 KB, of which a datagram takes about twice its size.
+fn window(len: usize) -> usize {
+    (90_000 / len).min(64)
 }
 
-impl End {
-    fn now(&self) -> hybrid_kem::Instant {
-        hybrid_kem::Instant::ZERO + self.started.elapsed()
+impl Flow {
+    fn room(&self, sent: usize, len: usize) -> usize {
+        window(len) - (sent - self.delivered.load(Relaxed))
     }
 
-    fn send(&mut self, len: usize) {
-        let now = self.now();
-        let sealed = self
-            .link
-            .as_mut()
-            .map(|link| link.seal_in_place(now, &mut self.buffer, len).unwrap());
-        self.socket
-            .send(&self.buffer[..sealed.map_or(len, |transmit| transmit.len)])
-            .unwrap();
-    }
-
-    /// Takes one datagram if there is one, and says whether it was data.
-    fn receive(&mut self) -> Option<bool> {
-        let len = self.socket.recv(&mut self.buffer).ok()?;
-        let now = self.now();
-        let Some(link) = &mut self.link else {
-            return Some(true);
-        };
-        Some(matches!(
-            link.handle_datagram(now, Address::None, &mut self.buffer[..len]),
-            Ok(Some(_))
-        ))
-    }
-
-    fn turn(&mut self) {
-        let now = self.now();
-        let Some(link) = &mut self.link else { return };
-        link.handle_timeout(now);
-        while link.work(now, &mut self.rng).unwrap() {}
-        while let Some(transmit) = link.poll_transmit(now, &mut self.buffer).unwrap() {
-            self.socket.send(&self.buffer[..transmit.len]).unwrap();
-        }
+    fn finish(&self, len: usize) -> f64 {
+        self.done.store(true, Relaxed);
+        (8 * len * self.delivered.load(Relaxed)) as f64 / ROUND.as_micros() as f64
     }
 }
 
-/// One round. A counter in shared memory is the flow control, the same for every kind of traffic.
-pub fn goodput_mbps(traffic: Traffic, len: usize) -> f64 {
-    let links = match traffic {
-        Traffic::Plain => [None, None],
-        Traffic::Steady(cipher) | Traffic::Rekeying(cipher) => {
-            Pair::new(AnyCipher, cipher, MTU).nodes.map(Some)
-        }
-    };
-    let started = Instant::now();
-    let mut seeds = 1..;
-    let [mut sender, mut receiver] = links.map(|link| {
-        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
-        socket.set_nonblocking(true).unwrap();
-        let rng = ChaCha20Rng::seed_from_u64(seeds.next().unwrap());
-        End {
-            link,
-            socket,
-            started,
-            rng,
-            buffer: vec![0; MTU.into()],
-        }
-    });
-    sender
-        .socket
-        .connect(receiver.socket.local_addr().unwrap())
-        .unwrap();
-    receiver
-        .socket
-        .connect(sender.socket.local_addr().unwrap())
-        .unwrap();
+fn sockets() -> [UdpSocket; 2] {
+    [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap())
+}
 
-    // Well inside the default socket buffer of 208 KB, of which each datagram takes about twice its size.
-    let window = (60_000 / len).min(40);
-    let (delivered, done) = (AtomicUsize::new(0), AtomicBool::new(false));
+pub fn plain_mbps(len: usize) -> f64 {
+    let ([sender, receiver], flow) = (sockets(), Flow::default());
+    sender.connect(receiver.local_addr().unwrap()).unwrap();
+    receiver.set_nonblocking(true).unwrap();
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            while !done.load(Ordering::Relaxed) {
-                let batch = (0..BATCH)
-                    .map_while(|_| receiver.receive())
-                    .filter(|&data| data)
+            let mut buffer = [0; MTU as usize];
+            while !flow.done.load(Relaxed) {
+                let batch = (0..16)
+                    .map_while(|_| receiver.recv(&mut buffer).ok())
                     .count();
-                delivered.fetch_add(batch, Ordering::Relaxed);
-                receiver.turn();
+                flow.delivered.fetch_add(batch, Relaxed);
             }
         });
-        let (mut sent, mut rekeys) = (0, 0);
+        let (data, started, mut sent) = (vec![0; len], Instant::now(), 0);
         while started.elapsed() < ROUND {
-            let room = window - (sent - delivered.load(Ordering::Relaxed));
-            (0..room.min(BATCH)).for_each(|_| sender.send(len));
-            sent += room.min(BATCH);
-            while sender.receive().is_some() {}
-            if matches!(traffic, Traffic::Rekeying(_))
-                && started.elapsed() >= ROUND / REKEYS * rekeys
-            {
-                let now = sender.now();
-                sender.link.as_mut().unwrap().rekey(now).unwrap();
-                rekeys += 1;
+            for _ in 0..flow.room(sent, len) {
+                sender.send(&data).unwrap();
+                sent += 1;
             }
-            sender.turn();
         }
-        done.store(true, Ordering::Relaxed);
-    });
-    // A round in which the machine was too busy to finish its rekeys does not count.
-    let short = receiver
-        .link
-        .is_some_and(|link| link.stats().rekeys < REKEYS);
-    if short && matches!(traffic, Traffic::Rekeying(_)) {
-        return 0.0;
+        flow.finish(len)
+    })
+}
+
+/// With `rekeys`, five rekeys must finish within the round.
+pub fn link_mbps(cipher: Cipher, len: usize, rekeys: bool) -> f64 {
+    let ([near, far], flow) = (sockets(), Flow::default());
+    let [sender, receiver] = crate::ours::nodes(cipher, MTU, far.local_addr().unwrap().into()).map(
+        |(config, peer, keys)| {
+            let mut endpoint = Endpoint::default();
+            endpoint.configure(config).unwrap();
+            endpoint.set_peer(peer, [keys]).unwrap();
+            endpoint
+        },
+    );
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            runtime().block_on(async { receive(Driver::new(receiver, far).unwrap(), &flow).await })
+        });
+        runtime()
+            .block_on(async { send(Driver::new(sender, near).unwrap(), &flow, len, rekeys).await })
+    })
+}
+
+async fn receive(mut driver: Driver<Host>, flow: &Flow) {
+    let rng = &mut ChaCha20Rng::seed_from_u64(1);
+    while !flow.done.load(Relaxed) {
+        if let Polled::Data(..) = driver.poll(rng).await.unwrap() {
+            flow.delivered.fetch_add(1, Relaxed);
+        }
     }
-    (8 * len * delivered.into_inner()) as f64 / ROUND.as_micros() as f64
+}
+
+async fn send(mut driver: Driver<Host>, flow: &Flow, len: usize, rekeys: bool) -> f64 {
+    let (rng, peer, data) = (
+        &mut ChaCha20Rng::seed_from_u64(2),
+        NodeId::from(1),
+        vec![0; len],
+    );
+    while !matches!(
+        driver.poll(rng).await.unwrap(),
+        Polled::Event(_, Event::Up(_))
+    ) {}
+    let (started, mut sent, mut begun) = (Instant::now(), 0, 0);
+    while started.elapsed() < ROUND {
+        // Half a window at a time, so that the two ends work at once.
+        let half = window(len).div_ceil(2);
+        if flow.room(sent, len) >= half {
+            (0..half).for_each(|_| driver.queue(peer, &data).unwrap());
+            sent += half;
+        }
+        if rekeys && started.elapsed() >= ROUND / REKEYS * begun {
+            let now = driver.now();
+            driver.endpoint_mut().rekey(now, peer).unwrap();
+            begun += 1;
+        }
+        // One turn sends the batch, runs the timers and reads the socket.
+        let mut turn = std::pin::pin!(driver.poll(rng));
+        std::future::poll_fn(|cx| std::task::Poll::Ready(_ = turn.as_mut().poll(cx))).await;
+        tokio::task::yield_now().await;
+    }
+    let mbps = flow.finish(len);
+    // A last record wakes the receiver, which then sees that the round is over.
+    driver.send(peer, &data).await.unwrap();
+    let finished = driver.endpoint().stats().rekeys;
+    assert!(
+        !rekeys || finished >= REKEYS,
+        "only {finished} rekeys finished: the machine is too busy"
+    );
+    mbps
 }

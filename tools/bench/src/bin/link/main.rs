@@ -1,118 +1,104 @@
-//! The `link` figures: handshakes, records and goodput, beside the peers in the same run.
+//! The `link` figures: handshakes, records and goodput, beside the peers in the same rounds. Each is a
+//! median, and ours run on the provider that the command ships.
 
 mod loopback;
 mod ours;
 mod peers;
+mod tls;
 
-use bench::{Figures, least_ns};
+use bench::{Figures, Rounds};
 use hybrid_kem::Cipher;
-use hybrid_kem::provider::{AesGcm, AnyCipher, Ring};
 
-use crate::loopback::Traffic;
 use crate::ours::Pair;
 
-const ROUNDS: u32 = 200;
+const ROUNDS: u32 = 201;
 const PAPER_SIZES: [usize; 4] = [64, 512, 1500, 8192];
-const CIPHERS: [Cipher; 2] = [Cipher::AesGcm, Cipher::ChaCha];
 
 fn main() {
     let mut figures = Figures::default();
+    figures.set("sha_extensions", u8::from(has_sha_extensions()).into());
     handshakes(&mut figures);
     records(&mut figures);
     goodput(&mut figures);
     figures.print();
 }
 
+fn has_sha_extensions() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("sha");
+    #[cfg(target_arch = "aarch64")]
+    return std::arch::is_aarch64_feature_detected!("sha2");
+}
+
 fn handshakes(figures: &mut Figures) {
-    let mut pair = Pair::new(AesGcm, Cipher::AesGcm, 1472);
-    let mut rekeying = Pair::new(AesGcm, Cipher::AesGcm, 1472);
+    let [mut pair, mut rekeying] = [(); 2].map(|()| Pair::new(Cipher::ChaCha, 1472));
     let mut wireguard = peers::WireGuard::new();
     let cases: &mut [&mut dyn FnMut()] = &mut [
         &mut || pair.cold_start(),
         &mut || wireguard.handshake(),
-        &mut peers::tls_handshake(),
+        &mut tls::handshake(),
         &mut peers::noise_handshake(),
         &mut || rekeying.rekey(),
         &mut ours::kem_alone(),
     ];
-    let times = least_ns(ROUNDS, 2, cases);
-    figures.set("handshake_us", times[0] / 1e3);
-    for (name, time) in ["boringtun", "rustls", "clatter"]
-        .into_iter()
-        .zip(&times[1..])
-    {
-        figures.set(format!("handshake_{name}_us"), time / 1e3);
-        figures.set(format!("handshake_vs_{name}"), times[0] / time);
+    let rounds = Rounds::cpu_ns(ROUNDS, 2, cases);
+    figures.set("handshake_us", rounds.median(0) / 1e3);
+    for (case, name) in (1..).zip(["boringtun", "rustls", "clatter"]) {
+        figures.set(format!("handshake_{name}_us"), rounds.median(case) / 1e3);
+        figures.set(format!("handshake_vs_{name}"), rounds.ratio(0, case));
     }
-    figures.set("rekey_us", times[4] / 1e3);
-    figures.set("handshake_kem_alone_us", times[5] / 1e3);
+    figures.set("rekey_us", rounds.median(4) / 1e3);
+    figures.set("handshake_kem_alone_us", rounds.median(5) / 1e3);
 }
 
 fn records(figures: &mut Figures) {
     for len in [64, 1420] {
         // boringtun copies as it seals, so beside it we do too; the bare cipher works in place.
-        let [mut copying, mut in_place] = [(); 2].map(|()| Pair::new(AesGcm, Cipher::AesGcm, 1472));
-        let mut ring = Pair::new(Ring, Cipher::AesGcm, 1472);
+        let [mut chacha, mut aes_gcm] =
+            [Cipher::ChaCha, Cipher::AesGcm].map(|it| Pair::new(it, 1472));
         let (mut wireguard, packet) = (peers::WireGuard::new(), peers::ip_packet(len));
         let cases: &mut [&mut dyn FnMut()] = &mut [
-            &mut || copying.copy_record(&packet),
-            &mut || ring.copy_record(&packet),
+            &mut || chacha.copy_record(&packet),
             &mut || wireguard.record(&packet),
-            &mut || in_place.record(len),
+            &mut || aes_gcm.record(len),
             &mut peers::bare_cipher(len),
         ];
-        let times = least_ns(ROUNDS, 200, cases);
-        for (name, time) in ["", "_ring", "_boringtun", "_in_place", "_cipher"]
+        let rounds = Rounds::cpu_ns(ROUNDS, 200, cases);
+        for (case, name) in ["chacha", "boringtun", "aesgcm", "cipher"]
             .into_iter()
-            .zip(&times)
+            .enumerate()
         {
-            figures.set(format!("record_{len}{name}_ns"), *time);
+            figures.set(format!("record_{len}_{name}_ns"), rounds.median(case));
         }
-        figures.set(format!("record_{len}_vs_boringtun"), times[0] / times[2]);
         figures.set(
-            format!("record_{len}_ring_vs_boringtun"),
-            times[1] / times[2],
+            format!("record_{len}_chacha_vs_boringtun"),
+            rounds.ratio(0, 1),
         );
-        figures.set(format!("record_{len}_vs_cipher"), times[3] / times[4]);
-    }
-    for (cipher, len) in CIPHERS
-        .into_iter()
-        .flat_map(|cipher| PAPER_SIZES.map(|len| (cipher, len)))
-    {
-        let mut pair = Pair::new(AnyCipher, cipher, 9000);
-        let time = least_ns(ROUNDS, 50, &mut [&mut || pair.record(len)])[0];
-        figures.set(
-            format!("memory_{cipher}_{len}_mbps"),
-            8e3 * len as f64 / time,
-        );
+        figures.set(format!("record_{len}_vs_cipher"), rounds.ratio(2, 3));
     }
 }
 
 fn goodput(figures: &mut Figures) {
-    // The best of interleaved rounds, as for CPU time, since a disturbance only ever lowers it.
-    let mut best = [0.0_f64; 3];
-    for _ in 0..9 {
-        let kinds = [
-            Traffic::Plain,
-            Traffic::Steady(Cipher::AesGcm),
-            Traffic::Rekeying(Cipher::AesGcm),
-        ];
-        for (best, traffic) in best.iter_mut().zip(kinds) {
-            *best = best.max(loopback::goodput_mbps(traffic, 1420));
+    let round = |_| {
+        let [steady, rekeying] =
+            [false, true].map(|it| loopback::link_mbps(Cipher::ChaCha, 1420, it));
+        vec![loopback::plain_mbps(1420), steady, rekeying]
+    };
+    let rounds = Rounds((0..9).map(round).collect());
+    for (case, name) in ["plain", "steady", "rekeying"].into_iter().enumerate() {
+        figures.set(format!("udp_{name}_mbps"), rounds.median(case));
+    }
+    figures.set("udp_vs_plain", rounds.ratio(1, 0));
+    figures.set("rekeying_vs_steady", rounds.ratio(2, 1));
+    for cipher in [Cipher::AesGcm, Cipher::ChaCha] {
+        let round = |_| {
+            PAPER_SIZES
+                .map(|len| loopback::link_mbps(cipher, len, false))
+                .to_vec()
+        };
+        let rounds = Rounds((0..3).map(round).collect());
+        for (case, len) in PAPER_SIZES.into_iter().enumerate() {
+            figures.set(format!("udp_{cipher}_{len}_mbps"), rounds.median(case));
         }
-    }
-    for (name, mbps) in ["plain", "steady", "rekeying"].into_iter().zip(best) {
-        figures.set(format!("udp_{name}_mbps"), mbps);
-    }
-    figures.set("udp_vs_plain", best[1] / best[0]);
-    figures.set("rekeying_vs_steady", best[2] / best[1]);
-    for (cipher, len) in CIPHERS
-        .into_iter()
-        .flat_map(|cipher| PAPER_SIZES.map(|len| (cipher, len)))
-    {
-        figures.set(
-            format!("udp_{cipher}_{len}_mbps"),
-            loopback::goodput_mbps(Traffic::Steady(cipher), len),
-        );
     }
 }

@@ -1,49 +1,53 @@
-//! Two links under pinned-mlkem768, joined in memory.
+//! Two links under pinned-mlkem768, on the command's provider, joined in memory.
 
 use std::hint::black_box;
 use std::time::Duration;
 
-use hybrid_kem::provider::{Algorithms, CipherBackend, KemBackend, MlKem768, Pinned};
+use hybrid_kem::provider::{Host, KemBackend, MlKem768};
 use hybrid_kem::{
     Address, Cipher, Config, Instant, Kem, KeySet, Link, Pattern, Peer, Root, StaticKey, Suite,
 };
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 
-pub type Node<C> = Box<Link<'static, Algorithms<MlKem768, C, Pinned>>>;
-
 /// Short enough for five rekeys a second.
 const RETRY: Duration = Duration::from_millis(5);
 
-pub struct Pair<C: CipherBackend + 'static> {
-    pub nodes: [Node<C>; 2],
-    pub now: Instant,
+/// The settings of node 0, which dials `address` and leads, and of node 1.
+pub fn nodes(
+    cipher: Cipher,
+    mtu: u16,
+    address: Address,
+) -> [(Config, Peer, KeySet<'static, Host>); 2] {
+    let suite = Suite::new(Pattern::Pinned, Kem::MlKem768, cipher);
+    let keys = [1, 2].map(|byte| {
+        let key = StaticKey::from_seed(&mut Host::default(), suite.kem(), &[byte; 64]);
+        &*Box::leak(Box::new(key.unwrap()))
+    });
+    let peers = [
+        (0, Peer::dial(1.into(), address)),
+        (1, Peer::accept(0.into())),
+    ];
+    peers.map(|(side, peer)| {
+        let root = Root::private(&[3; 32]).unwrap();
+        let keys = KeySet::pinned(suite, &root, keys[side], keys[1 - side].public_key());
+        let config = Config::new((side as u64).into()).with_mtu(mtu);
+        (config.with_retry_interval(RETRY), peer, keys.unwrap())
+    })
+}
+
+pub struct Pair {
+    nodes: [Box<Link<'static, Host>>; 2],
+    now: Instant,
     rng: ChaCha20Rng,
     buffer: Vec<u8>,
 }
 
-impl<C: CipherBackend + Copy> Pair<C> {
-    /// A pair that is up. Node 0 dials and leads.
-    pub fn new(backend: C, cipher: Cipher, mtu: u16) -> Self {
-        let mut provider = Algorithms::new(MlKem768, backend, Pinned);
-        let suite = Suite::new(Pattern::Pinned, Kem::MlKem768, cipher);
-        let keys = [1, 2].map(|byte| {
-            &*Box::leak(Box::new(
-                StaticKey::from_seed(&mut provider, suite.kem(), &[byte; 64]).unwrap(),
-            ))
-        });
-        let nodes = [
-            (0, Peer::dial(1.into(), Address::None)),
-            (1, Peer::accept(0.into())),
-        ]
-        .map(|(side, peer)| {
-            let root = Root::private(&[3; 32]).unwrap();
-            let keys =
-                KeySet::pinned(suite, &root, keys[side], keys[1 - side].public_key()).unwrap();
-            let config = Config::new((side as u64).into())
-                .with_mtu(mtu)
-                .with_retry_interval(RETRY);
-            let mut link = Box::new(Link::new(provider));
+impl Pair {
+    /// A pair that is up.
+    pub fn new(cipher: Cipher, mtu: u16) -> Self {
+        let nodes = nodes(cipher, mtu, Address::None).map(|(config, peer, keys)| {
+            let mut link = Box::new(Link::default());
             link.configure(config, peer, [keys]).unwrap();
             link
         });

@@ -3,7 +3,6 @@
 use std::hint::black_box;
 use std::sync::Arc;
 
-use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
 use boringtun::noise::rate_limiter::RateLimiter;
 use boringtun::noise::{Tunn, TunnResult};
 use boringtun::x25519::{PublicKey, StaticSecret};
@@ -12,13 +11,7 @@ use clatter::traits::{CryptoComponent, Rng};
 use clatter::{Handshaker, KeyPair, PqHandshake};
 use hybrid_kem::Kem;
 use hybrid_kem::provider::{KemBackend, MlKem768};
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::server::WebPkiClientVerifier;
-use rustls::{
-    ClientConfig, ClientConnection, Connection, NamedGroup, RootCertStore, ServerConfig,
-    ServerConnection,
-};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 
 pub struct WireGuard {
     ends: [Tunn; 2],
@@ -85,85 +78,20 @@ pub fn ip_packet(len: usize) -> Vec<u8> {
     packet
 }
 
-/// Seals and opens in place, with a record's 12 bytes of associated data.
+/// Seals and opens in place with the back end's own AES-GCM, and a record's 12 bytes of associated data.
 pub fn bare_cipher(len: usize) -> impl FnMut() {
-    let (cipher, mut data) = (Aes256Gcm::new(&[1; 32].into()), vec![0; len]);
+    let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &[1; 32]).unwrap());
+    let mut data = vec![0; len];
     move || {
-        let (nonce, header) = black_box(([2; 12].into(), [3; 12]));
-        let tag = cipher
-            .encrypt_inout_detached(&nonce, &header, data.as_mut_slice().into())
+        let (nonce, header) = (
+            || Nonce::assume_unique_for_key(black_box([2; 12])),
+            || Aad::from([3; 12]),
+        );
+        let tag = key
+            .seal_in_place_separate_tag(nonce(), header(), &mut data)
             .unwrap();
-        cipher
-            .decrypt_inout_detached(&nonce, &header, black_box(data.as_mut_slice()).into(), &tag)
+        key.open_in_place_separate_tag(nonce(), header(), tag, black_box(&mut data), 0..)
             .unwrap();
-    }
-}
-
-/// A full TLS 1.3 handshake with X25519MLKEM768, and a P-256 leaf under one root at each end.
-pub fn tls_handshake() -> impl FnMut() {
-    let p256 = || rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
-    let mut root = rcgen::CertificateParams::default();
-    root.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    root.distinguished_name
-        .push(rcgen::DnType::CommonName, "root");
-    let root = rcgen::CertifiedIssuer::self_signed(root, p256()).unwrap();
-    let [(server_chain, server_key), (client_chain, client_key)] =
-        ["server", "client"].map(|name| {
-            let key = p256();
-            let leaf = rcgen::CertificateParams::new([name.to_owned()])
-                .unwrap()
-                .signed_by(&key, &root)
-                .unwrap();
-            (
-                vec![leaf.der().clone()],
-                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
-            )
-        });
-    let mut roots = RootCertStore::empty();
-    roots.add(root.der().clone()).unwrap();
-    let roots = Arc::new(roots);
-    let mut provider = aws_lc_rs::default_provider();
-    provider.kx_groups = vec![aws_lc_rs::kx_group::X25519MLKEM768];
-    let provider = Arc::new(provider);
-    let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone())
-        .build()
-        .unwrap();
-    let mut server = ServerConfig::builder_with_provider(provider.clone())
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_client_cert_verifier(verifier)
-        .with_single_cert(server_chain, server_key)
-        .unwrap();
-    let mut client = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots)
-        .with_client_auth_cert(client_chain, client_key)
-        .unwrap();
-    (server.send_tls13_tickets, client.resumption) = (0, rustls::client::Resumption::disabled());
-    let (server, client, mut wire) = (Arc::new(server), Arc::new(client), Vec::new());
-    move || {
-        let mut ends: [Connection; 2] = [
-            ClientConnection::new(client.clone(), "server".try_into().unwrap())
-                .unwrap()
-                .into(),
-            ServerConnection::new(server.clone()).unwrap().into(),
-        ];
-        for from in [0, 1, 0] {
-            wire.clear();
-            while ends[from].wants_write() {
-                ends[from].write_tls(&mut wire).unwrap();
-            }
-            let mut unread = &wire[..];
-            while !unread.is_empty() {
-                ends[1 - from].read_tls(&mut unread).unwrap();
-                ends[1 - from].process_new_packets().unwrap();
-            }
-        }
-        let group = ends[1]
-            .negotiated_key_exchange_group()
-            .map(|group| group.name());
-        assert!(!ends[1].is_handshaking() && group == Some(NamedGroup::X25519MLKEM768));
     }
 }
 
@@ -242,14 +170,14 @@ impl clatter::traits::Kem for SameKem {
 
 /// The two pqKK messages alone: no cookie, fragments or confirmation.
 pub fn noise_handshake() -> impl FnMut() {
-    use clatter::crypto::{cipher::AesGcm, hash::Sha256};
+    use clatter::crypto::{cipher::ChaChaPoly, hash::Sha256};
     let keys = [(); 2].map(|()| <SameKem as clatter::traits::Kem>::genkey().unwrap());
     let mut wire = [0; 4096];
     move || {
         let mut ends = [0, 1].map(|side| {
             let (own, peer) = (Some(keys[side].clone()), Some(keys[1 - side].public));
             let pattern = clatter::handshakepattern::noise_pqkk();
-            PqHandshake::<SameKem, SameKem, AesGcm, Sha256>::new(
+            PqHandshake::<SameKem, SameKem, ChaChaPoly, Sha256>::new(
                 pattern,
                 &[],
                 side == 0,
