@@ -19,6 +19,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Kind::PublicKey(kem) => (Some(keyfile::PUBLIC_KEY), kem.to_string()),
         Kind::IssuerSeed => (Some(keyfile::ISSUER_SEED), keyfile::ISSUER_ALGORITHM.into()),
         Kind::IssuerKey => (Some(keyfile::ISSUER_KEY), keyfile::ISSUER_ALGORITHM.into()),
+        Kind::UpdateSeed(dsa) => (Some(keyfile::UPDATE_SEED), keyfile::dsa_name(dsa).into()),
+        Kind::UpdateKey(dsa) => (Some(keyfile::UPDATE_KEY), keyfile::dsa_name(dsa).into()),
     };
     let same = |file: &[u8]| {
         let again = Key::parse(file).unwrap();
@@ -32,7 +34,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         keyfile::Access::Secret => keyfile::seed_pem(&algorithm, &key.bytes),
         keyfile::Access::Public => keyfile::public_key_pem(&algorithm, &key.bytes).map(Into::into),
     };
-    if let Ok(pem) = pem {
+    // PEM does not say what an ML-DSA key is for, and is read as an issuer's.
+    let is_vendors = matches!(key.kind, Kind::UpdateSeed(_) | Kind::UpdateKey(_));
+    if let (Ok(pem), false) = (pem, is_vendors) {
         same(pem.as_bytes());
     }
 });

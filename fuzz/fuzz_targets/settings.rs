@@ -12,6 +12,18 @@ mod policy;
 #[path = "../../tools/gateway/src/file.rs"]
 mod file;
 
+#[path = "../../tools/gateway/src/service"]
+mod service {
+    pub(crate) mod mqtt {
+        mod codec;
+        pub(crate) use codec::Version;
+    }
+}
+
+mod host {
+    pub(crate) const MAX_UPLINK: usize = 65_000;
+}
+
 /// An accepted policy is valid, and loads the same from what the command prints for it.
 fn check_policy(text: &str) {
     let load = |text: &str| policy::Settings::parse(text)?.config(fa_kyber::Config::DEFAULT);
