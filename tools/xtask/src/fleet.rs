@@ -10,7 +10,7 @@ use crate::{command, shell};
 
 /// The page's ports, which are replaced by free ones.
 const TCP_PORTS: [&str; 2] = ["18830", "19100"];
-const UDP_PORTS: [&str; 4] = ["14431", "14432", "15001", "15002"];
+const UDP_PORTS: [&str; 2] = ["14431", "14432"];
 
 /// Stops at the first failure, and leaves nothing running.
 const PREAMBLE: &str = "set -eux -o pipefail\ntrap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n";
