@@ -33,7 +33,9 @@ pub(super) const MDIO_IDLE: u32 = 1 << 2;
 /// DMACFG: bursts of four and the full packet buffers. The receive buffer size goes in bits 23:16.
 pub(super) const DMA: u32 = 0x704;
 
-pub(super) const TXSR_BUS_ERROR: u32 = 1 << 4;
+/// A frame was cut short by the bus, or the bus answered "not OK".
+pub(super) const TXSR_BUS_ERRORS: u32 = 1 << 4 | 1 << 8;
+pub(super) const RXSR_BUS_ERROR: u32 = 1 << 3;
 pub(super) const TXSR_UNDERRUN: u32 = 1 << 6;
 
 pub(super) const DESCRIPTOR: usize = 8;

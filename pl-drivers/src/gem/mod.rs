@@ -200,7 +200,7 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
         let status = self.regs.read(TXSR);
         if self.regs.read(NWCTRL) & RUNNING != RUNNING {
             Err(Error::Reset)
-        } else if status & TXSR_BUS_ERROR != 0 {
+        } else if status & TXSR_BUS_ERRORS != 0 || self.regs.read(RXSR) & RXSR_BUS_ERROR != 0 {
             Err(Error::Bus)
         } else if status & TXSR_UNDERRUN != 0 {
             Err(Error::Device)

@@ -148,6 +148,8 @@ fn only_qemu_mode_drains_qemus_backlog() {
 fn faults_are_named_and_recovery_clears_them() {
     for (register, value, error) in [
         (0x14, 1 << 4, Error::Bus),
+        (0x14, 1 << 8, Error::Bus),
+        (0x20, 1 << 3, Error::Bus),
         (0x14, 1 << 6, Error::Device),
         (0x00, 0, Error::Reset),
     ] {
