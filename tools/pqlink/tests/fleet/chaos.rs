@@ -55,7 +55,7 @@ impl Fleet {
     }
 
     fn receive(&mut self) {
-        for it in self.service.news() {
+        for it in self.service.news_through_crashes() {
             let (id, leaf) = it.topic.split_once('/').unwrap();
             match (u64::from_str_radix(id, 16), leaf) {
                 (Ok(RELEASED), "uplink") => self.released_uplinks += 1,

@@ -245,6 +245,8 @@ fn a_message_on_which_the_broker_keeps_hanging_up_is_set_aside_and_holds_up_no_o
     assert_eq!(reading, b"reading\n");
     let before = metric(&bench.metrics, "handed_over_total");
     session.write(PUBACK, &id);
+    // An acknowledgement counts once the broker has gone on to answer a ping.
+    session.until(PINGREQ);
     eventually("its acknowledgement", || {
         metric(&bench.metrics, "handed_over_total") > before
     });

@@ -91,18 +91,20 @@ impl Broker {
                 .success()
         );
         let mut command = site.command("mosquitto_sub", &words);
-        let mut process =
-            Running::spawn(command.args(["-F", "%t|%P|%D|%x"]).stdout(Stdio::piped()));
+        command.args(["-F", "%t|%P|%D|%x"]).stdout(Stdio::piped());
+        let mut process = Running::spawn(&mut command);
         Subscriber {
+            command,
             lines: process.output(),
-            _process: process,
+            process,
         }
     }
 }
 
 pub(crate) struct Subscriber {
+    command: Command,
     lines: Receiver<String>,
-    _process: Running,
+    process: Running,
 }
 
 #[derive(Debug)]
@@ -133,6 +135,21 @@ impl Publication {
 }
 
 impl Subscriber {
+    /// As [`news`](Self::news), and starts `mosquitto_sub` again if a broker's crash has ended it.
+    pub(crate) fn news_through_crashes(&mut self) -> Vec<Publication> {
+        let Some(status) = self.process.child.try_wait().unwrap() else {
+            return self.news().collect();
+        };
+        eprintln!(
+            "mosquitto_sub ended with {status}: {:?}",
+            self.process.news()
+        );
+        let last = self.lines.iter().map(Publication::parse).collect();
+        self.process = Running::spawn(&mut self.command);
+        self.lines = self.process.output();
+        last
+    }
+
     pub(crate) fn news(&self) -> impl Iterator<Item = Publication> {
         self.lines.try_iter().map(Publication::parse)
     }
