@@ -196,7 +196,7 @@ async fn a_wildcard_socket_answers_from_the_address_that_was_dialled() {
     let len = caller.poll_transmit(now, &mut hello).unwrap().unwrap().len;
     impostor.send_to(&hello[..len], other).unwrap();
     impostor.send_to(&[0x10; 100], other).unwrap();
-    let junk = Seen::Dropped(DropReason::UnknownSession);
+    let junk = Seen::Dropped(DropReason::Malformed);
     pair.run_until(|pair| pair.gateway.seen.contains(&junk))
         .await;
     let gateway = &mut pair.gateway.driver;
