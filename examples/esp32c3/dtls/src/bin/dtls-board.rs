@@ -13,7 +13,7 @@ use embassy_futures::select::select;
 use embassy_net::StackResources;
 use embassy_net::udp::{PacketMetadata, UdpSocket};
 use embassy_time::{Duration, Timer, with_timeout};
-use esp_hal::{ram, rng::Trng, timer::timg::TimerGroup};
+use esp_hal::{ram, timer::timg::TimerGroup};
 use esp_println::println;
 use esp_radio::wifi::{self, AuthenticationMethodConfig, WifiController, sta::StationConfig};
 use esp32c3_dtls::MTU;
@@ -40,15 +40,12 @@ async fn main(_spawner: Spawner) -> ! {
     let station = StationConfig::default()
         .with_ssid(SSID.try_into().expect("WIFI_SSID is too long"))
         .with_authentication(AuthenticationMethodConfig::Wpa2Personal(password));
-    let config =
-        wifi::ControllerConfig::default().with_initial_config(wifi::Config::Station(station));
+    // The radio stays on, also before it has joined, and so feeds the generator.
+    let config = wifi::ControllerConfig::default()
+        .with_initial_config(wifi::Config::Station(station))
+        .with_sta_disconnected_pm(false);
     let mut controller = WifiController::new(p.WIFI, config).expect("Wi-Fi did not start");
-    // The radio stays on, and so feeds the generator.
-    let trng = Trng::try_new().expect("the generator's noise source is off");
-    let (mut pool, mut seed) = (
-        Pool::new_lean(Source::new(rng::Paced(trng), rng::CLAIM)),
-        [0; 8],
-    );
+    let (mut pool, mut seed) = (Pool::new_lean(Source::new(rng::Paced, rng::CLAIM)), [0; 8]);
     pool.fill(&mut seed).expect("no randomness");
 
     let (mut resources, dhcp) = (
