@@ -2,8 +2,8 @@
 //! credentials from its gateway, and installs the firmware that its vendor has signed.
 //!
 //! ```
-//! use hybrid_kem::adapter::{Clock, Transport};
-//! use hybrid_kem::{Address, NodeId};
+//! use hybrid_kem_device::hybrid_kem::adapter::{Clock, Transport};
+//! use hybrid_kem_device::hybrid_kem::{self, Address, NodeId};
 //! use hybrid_kem_device::{Device, Error, Firmware, FleetSensor, Incoming, Memory, Settings, Store};
 //! # use hybrid_kem_device::{Bootloader, Flash, Sleep};
 //! # async fn wake(flash: impl Flash, bootloader: impl Bootloader, memory: &'static mut Memory<FleetSensor>,
@@ -70,6 +70,7 @@ pub use error::Error;
 #[cfg(feature = "alloc")]
 pub use flash::HeapFlash;
 pub use flash::{Flash, Mapped, WRITE_UNIT};
+pub use hybrid_kem;
 pub use online::{Incoming, Online};
 pub use store::Store;
 pub use upkeep::{Event, Firmware, UPKEEP_OUTBOX_LEN, UPKEEP_RETAINED_LEN, Upkeep};
