@@ -32,6 +32,19 @@ pub(super) fn rho(lane: (usize, usize)) -> u32 {
         .map_or(0, |(_, t)| t * (t + 1) / 2 % 64)
 }
 
+/// The constants of step ι (FIPS 202, Algorithms 5 and 6).
+pub(super) fn round_constants() -> [u64; 24] {
+    let mut register = 1u8;
+    from_fn(|_| {
+        let mut constant = 0;
+        for bit in [0, 1, 3, 7, 15, 31, 63] {
+            constant |= u64::from(register & 1) << bit;
+            register = (register << 1) ^ ((register >> 7) * 0x71);
+        }
+        constant
+    })
+}
+
 /// Where steps ρ and π take a word from: the column and half, in plane x, and the rotation.
 fn source((x, half): Half, y: usize) -> (Half, u32) {
     let column = (x + 3 * y) % 5;
@@ -196,15 +209,13 @@ impl Listing {
         }
     }
 
-    /// The constants of step ι (Algorithms 5 and 6), even half first.
+    /// The constants of step ι, even half first.
     fn constants(&mut self) {
         self.0 += "\n    .p2align 2\n.Lkeccak_constants:\n";
-        let mut register = 1u8;
-        for _ in 0..24 {
+        for constant in round_constants() {
             let mut halves = [0u32; 2];
-            for bit in [0, 1, 3, 7, 15, 31, 63] {
-                halves[bit % 2] |= u32::from(register & 1) << (bit / 2);
-                register = (register << 1) ^ ((register >> 7) * 0x71);
+            for bit in 0..64 {
+                halves[bit % 2] |= ((constant >> bit & 1) as u32) << (bit / 2);
             }
             emit!(self, ".word {:#010x}, {:#010x}", halves[0], halves[1]);
         }

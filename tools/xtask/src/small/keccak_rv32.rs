@@ -6,7 +6,7 @@
 
 use std::array::from_fn;
 
-use super::keccak::rho;
+use super::keccak::{rho, round_constants};
 
 /// The low and the high word of a lane.
 type Pair = [&'static str; 2];
@@ -178,17 +178,10 @@ impl Listing {
         }
     }
 
-    /// The constants of step ι (FIPS 202, Algorithms 5 and 6).
     fn constants(&mut self) {
         self.0 += "\n    .section .rodata.pqlink_keccak_constants, \"a\", @progbits\n";
         self.0 += "    .p2align 2\n.Lkeccak_constants:\n";
-        let mut register = 1u8;
-        for _ in 0..24 {
-            let mut constant = 0u64;
-            for bit in [0, 1, 3, 7, 15, 31, 63] {
-                constant |= u64::from(register & 1) << bit;
-                register = (register << 1) ^ ((register >> 7) * 0x71);
-            }
+        for constant in round_constants() {
             emit!(self, ".quad {constant:#018x}");
         }
     }
