@@ -24,7 +24,8 @@ module pq_mlkem_butterfly #(
   end
 
   logic [5:0] cycle;
-  always_ff @(posedge clk) cycle <= rst ? '0 : cycle + 6'(valid_i);
+  wire [5:0] next_cycle = rst ? '0 : cycle + 6'(valid_i);
+  always_ff @(posedge clk) cycle <= next_cycle;
 
   logic [11:0] plain, factor, zeta, late_plain, product;
   pq_mlkem_multiply multiply (.clk, .a_i(factor), .b_i(zeta), .product_o(product));
@@ -40,9 +41,10 @@ module pq_mlkem_butterfly #(
     assign pair_o = {product, late_plain};
   end else begin : g_forward
     assign {factor, plain} = pair_i;
-    assign zeta = zetas[cycle];
-    always_ff @(posedge clk)
+    always_ff @(posedge clk) begin
+      zeta   <= zetas[next_cycle];
       pair_o <= {pq_mlkem_pkg::subtract(late_plain, product), pq_mlkem_pkg::add(late_plain, product)};
+    end
   end
 endmodule
 

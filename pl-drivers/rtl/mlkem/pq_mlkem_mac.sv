@@ -1,7 +1,7 @@
 `default_nettype none
 
 // Inner products in the NTT domain: MultiplyNTTs (Algorithms 11 and 12) on a pair a cycle, added
-// to a running sum. A row is a series of terms. The last term's sums are the output, nine cycles
+// to a running sum. A row is a series of terms. The last term's sums are the output, ten cycles
 // after its factors.
 module pq_mlkem_mac (
     input wire clk,
@@ -24,22 +24,27 @@ module pq_mlkem_mac (
     assign gammas[i] = 12'(Zeta * Zeta % pq_mlkem_pkg::Q * 17 % pq_mlkem_pkg::Q);
   end
 
-  // Cycles 1 to 4: b1 gamma.
+  // Cycle 1: a block RAM's output and a table are each too slow to share a cycle with a product.
+  logic [23:0] a, b;
+  logic [11:0] gamma;
+  always_ff @(posedge clk) {a, b, gamma} <= {a_i, b_i, gammas[index_i]};
+
+  // Cycles 2 to 5: b1 gamma.
   logic [11:0] a0, a1, b0, b1, b1_gamma;
-  pq_mlkem_multiply twist (.clk, .a_i(b_i[23:12]), .b_i(gammas[index_i]), .product_o(b1_gamma));
+  pq_mlkem_multiply twist (.clk, .a_i(b[23:12]), .b_i(gamma), .product_o(b1_gamma));
   pq_mlkem_delay #(.Width(48), .Cycles(4)) factors (
       .clk,
-      .data_i({a_i, b_i}),
+      .data_i({a, b}),
       .data_o({a1, a0, b1, b0})
   );
 
-  // Cycle 5: the four products, and the sum so far. Cycle 6: their total.
+  // Cycle 6: the four products, and the sum so far. Cycle 7: their total.
   logic [23:0] sums[128];
   logic [23:0] a0_b0, a1_b1, a0_b1, a1_b0, so_far;
   logic [24:0] even, odd;
   logic [6:0] read_index, write_index;
   logic first, last, valid;
-  pq_mlkem_delay #(.Width(8), .Cycles(4)) to_read (
+  pq_mlkem_delay #(.Width(8), .Cycles(5)) to_read (
       .clk,
       .data_i({first_i, index_i}),
       .data_o({first, read_index})
@@ -55,15 +60,15 @@ module pq_mlkem_mac (
     odd <= 25'(a0_b1) + 25'(a1_b0) + 25'(so_far[23:12]);
   end
 
-  // Cycles 7 to 9.
+  // Cycles 8 to 10.
   pq_mlkem_reduce reduce_even (.clk, .x_i(even), .x_o(pair_o[11:0]));
   pq_mlkem_reduce reduce_odd (.clk, .x_i(odd), .x_o(pair_o[23:12]));
-  pq_mlkem_delay #(.Width(8), .Cycles(9)) to_write (
+  pq_mlkem_delay #(.Width(8), .Cycles(10)) to_write (
       .clk,
       .data_i({last_i, index_i}),
       .data_o({last, write_index})
   );
-  pq_mlkem_valid_delay #(.Cycles(9)) to_output (.clk, .rst, .valid_i, .valid_o(valid));
+  pq_mlkem_valid_delay #(.Cycles(10)) to_output (.clk, .rst, .valid_i, .valid_o(valid));
   assign valid_o = valid && last;
 
   // In reset the index sweeps with the scrubber, which clears the sums.
