@@ -73,6 +73,10 @@ module pq_axil_slave #(
       s_axi_rvalid  <= 1'b0;
     end
   end
+
+`ifdef FORMAL
+  pq_axil_rules rules (.*);
+`endif
 endmodule
 
 `default_nettype wire

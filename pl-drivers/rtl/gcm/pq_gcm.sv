@@ -124,6 +124,14 @@ module pq_gcm (
   );
 
   assign m_axis_tkeep = '1;
+
+`ifdef FORMAL
+  // CONTROL holds the streams in reset, and so does `aresetn`, a cycle later.
+  pq_handshake_rules #(.Width(37)) rules (
+      .clk_i(aclk), .reset_i(hold_q), .valid_i(m_axis_tvalid), .ready_i(m_axis_tready),
+      .data_i({m_axis_tlast, m_axis_tkeep, m_axis_tdata})
+  );
+`endif
 endmodule
 
 `default_nettype wire

@@ -139,6 +139,18 @@ module pq_mlkem #(
       default: read_data = read_addr[11:5] == Counts[11:5] ? counts : '0;
     endcase
   end
+
+`ifdef FORMAL
+  // The stream is reset, a cycle late, by `aresetn`, by CONTROL and by a bad packet, and by nothing else.
+  logic abandoned = 1'b1;
+  always_ff @(posedge aclk) abandoned <= !aresetn || !enabled || misframed;
+  pq_handshake_rules #(.Width(73)) rules (
+      .clk_i(aclk), .reset_i(abandoned), .valid_i(m_axis_tvalid), .ready_i(m_axis_tready),
+      .data_i({m_axis_tlast, m_axis_tkeep, m_axis_tdata})
+  );
+  // The proof of secrecy takes this verdict for public, so it must not be Decaps's comparison.
+  always_comb assert (!bad_key || op == pq_mlkem_pkg::OpLoad || op == pq_mlkem_pkg::OpEncaps);
+`endif
 endmodule
 
 `default_nettype wire

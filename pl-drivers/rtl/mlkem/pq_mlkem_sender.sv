@@ -73,6 +73,15 @@ module pq_mlkem_sender (
     end
     if (rst) {word_due, spare_valid, spare, tvalid_o, tlast_o, tdata_o} <= '0;
   end
+
+`ifdef FORMAL
+  // Nothing follows a reply's last word.
+  always_comb begin
+    if (!rst && word_due && last_due) assert (!active);
+    if (!rst && spare_valid) assert (tvalid_o && !word_due && !(spare[64] && active));
+    if (!rst && tvalid_o && tlast_o) assert (!spare_valid && !word_due && !active);
+  end
+`endif
 endmodule
 
 `default_nettype wire
