@@ -59,6 +59,9 @@ pub trait Cache: 'static {
 }
 
 /// Upkeep for memory that is uncached or snooped: a barrier and nothing more.
+///
+/// On a Zynq-7000, map such memory as strongly ordered. Writes to normal uncached memory can wait
+/// in the L2 controller's store buffer, which a barrier does not drain.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Coherent;
 
@@ -97,13 +100,79 @@ impl Cache for CortexA53 {
     }
 }
 
+/// Upkeep on a Zynq-7000's Cortex-A9, of both its own cache and the L2 controller's.
+///
+/// The code must be privileged. The L2 works on physical addresses, so both the memory and the
+/// controller's registers at 0xF8F0_2000 must be mapped one to one. Under Linux use
+/// `linux::UDmaBuf`, whose upkeep the kernel does.
+#[cfg(all(target_arch = "arm", target_os = "none"))]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CortexA9;
+
+#[cfg(all(target_arch = "arm", target_os = "none"))]
+impl CortexA9 {
+    const L2_SYNC: *mut usize = 0xf8f0_2730_usize as _;
+    const L2_INVALIDATE_LINE: *mut usize = 0xf8f0_2770_usize as _;
+    const L2_CLEAN_LINE: *mut usize = 0xf8f0_27b0_usize as _;
+
+    /// Both caches have lines of half a [`CACHE_LINE`].
+    fn lines(bytes: NonNull<[u8]>) -> impl Iterator<Item = usize> {
+        const LINE: usize = 32;
+        let start = bytes.addr().get();
+        (start & !(LINE - 1)..start + bytes.len()).step_by(LINE)
+    }
+
+    /// The L2C-310 holds the bus until an operation on a line, or a sync, is complete.
+    unsafe fn in_l2(operation: *mut usize, bytes: NonNull<[u8]>) {
+        // SAFETY: the registers are mapped, and the caller vouches for the operation.
+        unsafe {
+            Self::lines(bytes).for_each(|line| operation.write_volatile(line));
+            Self::L2_SYNC.write_volatile(0);
+        }
+        barrier();
+    }
+}
+
+// Inline, so that nothing is assembled for a Cortex-M, which stable Rust cannot tell from an A9.
+#[cfg(all(target_arch = "arm", target_os = "none"))]
+impl Cache for CortexA9 {
+    /// Inner cache first, since its lines fall into the outer one.
+    #[inline]
+    unsafe fn clean(&mut self, bytes: NonNull<[u8]>) {
+        barrier();
+        for line in Self::lines(bytes) {
+            // SAFETY: DCCMVAC changes no value, and the line is mapped.
+            unsafe {
+                core::arch::asm!("mcr p15, 0, {}, c7, c10, 1", in(reg) line, options(nostack))
+            };
+        }
+        barrier();
+        // SAFETY: cleaning changes no value.
+        unsafe { Self::in_l2(Self::L2_CLEAN_LINE, bytes) };
+    }
+
+    /// Outer cache first, or a prefetch could fill the inner one again with stale data.
+    #[inline]
+    unsafe fn invalidate(&mut self, bytes: NonNull<[u8]>) {
+        barrier();
+        // SAFETY: the lines hold nothing but DMA memory, and are clean.
+        unsafe { Self::in_l2(Self::L2_INVALIDATE_LINE, bytes) };
+        for line in Self::lines(bytes) {
+            // SAFETY: the same, for DCIMVAC.
+            unsafe {
+                core::arch::asm!("mcr p15, 0, {}, c7, c6, 1", in(reg) line, options(nostack))
+            };
+        }
+        barrier();
+    }
+}
+
 /// Orders memory accesses against device accesses. On Arm an atomic fence does not: it covers the
 /// inner shareable domain only, and the PL is outside it. On RISC-V it leaves out I/O.
 ///
-/// Elsewhere this is only such a fence, and so it is on 32-bit Arm under an operating system, where
-/// the target may predate `dsb`.
+/// Elsewhere this is only such a fence. A 32-bit Arm target must have `dsb`: Armv7, or a Cortex-M.
 pub fn barrier() {
-    #[cfg(any(target_arch = "aarch64", all(target_arch = "arm", target_os = "none")))]
+    #[cfg(any(target_arch = "aarch64", target_arch = "arm"))]
     // SAFETY: a barrier has no operands and changes no state.
     unsafe {
         core::arch::asm!("dsb sy", options(nostack, preserves_flags));

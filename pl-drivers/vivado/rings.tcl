@@ -1,17 +1,18 @@
-# Keeps the four ring oscillators alive, fixed and apart on an XCZU4EV.
+# Keeps the four ring oscillators alive, fixed and apart on an XCZU4EV or an XC7Z020.
 #
 # NEVER RUN IN VIVADO OR ON A BOARD. It has run only in a plain Tcl shell, against dry_run.tcl.
 #
-# Each ring is a column of slices, one LUT in each, in a clock-region row of its own and inside two
+# Each ring is a column of slices, one LUT in each, in a clock region of its own and inside two
 # slices of empty fabric. Moving a ring changes its frequency and jitter: assess it again.
 
 set guard 2
-foreach {channel stages x y} {
-    0  5 20  24
-    1  7 44  84
-    2  9 20 144
-    3 11 44 204
-} {
+# Each ring's channel, its stages, and its first slice. The XC7Z020's processor lies left of X26.
+if {[string match xc7z* [get_property PART [current_design]]]} {
+    set places {0 5 36 20   1 7 96 70   2 9 36 120   3 11 96 120}
+} else {
+    set places {0 5 20 24   1 7 44 84   2 9 20 144   3 11 44 204}
+}
+foreach {channel stages x y} $places {
     # In a -filter pattern, ? stands for a bracket of the generate block's name.
     set ring [get_cells -hierarchical -filter "NAME =~ *g_channel?$channel?.u_channel/u_ring"]
     set luts [get_cells -hierarchical -filter "NAME =~ $ring/* && DONT_TOUCH && REF_NAME =~ LUT*"]

@@ -1,4 +1,5 @@
-//! The Zynq UltraScale+'s Ethernet controller (the Cadence GEM), polled, on bare metal.
+//! The Ethernet controller (the Cadence GEM) of the Zynq-7000 and the Zynq UltraScale+, polled, on
+//! bare metal.
 //!
 //! With the `smoltcp` feature a [`Gem`] is a `phy::Device`, and with `fa-kyber` a `CounterSource`.
 //! Pins, the PHY's reset and RGMII delays, and the transmit clock belong to the board.
@@ -123,6 +124,7 @@ impl Config {
 pub struct Gem<R: Registers, M: DmaMemory> {
     regs: R,
     config: Config,
+    zynq_7000: bool,
     speed: Speed,
     /// Shared by the two tokens that `smoltcp` holds at once.
     rings: RefCell<Rings<M>>,
@@ -143,13 +145,14 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
         buffers: M,
         config: Config,
     ) -> Result<Self, Error> {
-        // Modules 0 and 1 are Cadence's older 10/100 controller.
-        if !(2..0xfff).contains(&(regs.read(MODULE_ID) >> 16 & 0xfff)) {
+        let module = regs.read(MODULE_ID) >> 16 & 0xfff;
+        if !(MODULE_ZYNQ_7000..0xfff).contains(&module) {
             return Err(Error::NotFound);
         }
         let mut gem = Self {
             regs,
             config,
+            zynq_7000: module == MODULE_ZYNQ_7000,
             speed: Speed::Mbit1000,
             rings: Rings::new(rings, buffers, &config)?.into(),
             counters: Counters::default(),
@@ -168,22 +171,24 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
         self.regs.write(NWCTRL, 0);
         let [receive, transmit, parked_receive, parked_transmit] = self.rings.get_mut().reset();
         let [a, b, c, d, e, f] = self.config.mac;
+        self.set_speed(self.speed);
+        if !self.zynq_7000 {
+            self.regs.write(RXQBASE_HIGH, 0);
+            self.regs.write(TXQBASE_HIGH, 0);
+            // The priority queue cannot be turned off, and would fetch from address zero.
+            self.regs.write(RXQ1BASE, parked_receive);
+            self.regs.write(TXQ1BASE, parked_transmit);
+        }
         for (register, value) in [
             (IDR, !0),
             (TXSR, !0),
             (RXSR, !0),
-            (NWCFG, NETWORK | self.speed.bits()),
             // The second of these writes arms the filter.
             (LADDR1L, u32::from_le_bytes([a, b, c, d])),
             (LADDR1H, u32::from_le_bytes([e, f, 0, 0])),
             (DMACFG, DMA | (BUFFER as u32 / 64) << 16),
-            (RXQBASE_HIGH, 0),
-            (TXQBASE_HIGH, 0),
             (RXQBASE, receive),
             (TXQBASE, transmit),
-            // The priority queue cannot be turned off, and would fetch from address zero.
-            (RXQ1BASE, parked_receive),
-            (TXQ1BASE, parked_transmit),
             (NWCTRL, RUNNING),
         ] {
             self.regs.write(register, value);
@@ -212,7 +217,8 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
     /// Sets the speed that the PHY has negotiated. The board sets the transmit clock to match.
     pub fn set_speed(&mut self, speed: Speed) {
         self.speed = speed;
-        self.regs.write(NWCFG, NETWORK | speed.bits());
+        let bus = if self.zynq_7000 { 0 } else { BUS_64 };
+        self.regs.write(NWCFG, NETWORK | bus | speed.bits());
     }
 
     /// Whether [`send`](Self::send) has a free buffer.
@@ -254,12 +260,25 @@ impl<R: Registers, M: DmaMemory> Gem<R, M> {
     /// Skips buffers that hold no whole frame, one lap at most.
     fn next_frame(&mut self) -> Option<core::ptr::NonNull<[u8]>> {
         for _ in 0..self.config.receive {
-            match self.rings.get_mut().filled()? {
-                Some(frame) => return Some(frame),
-                None => self.release(),
+            match self.rings.get_mut().filled() {
+                Some(Some(frame)) => return Some(frame),
+                Some(None) => self.release(),
+                None => break,
             }
         }
+        self.wake_receiver();
         None
+    }
+
+    /// The Zynq-7000's receiver can stop for good once it has run out of buffers.
+    /// Turning it off and on starts it again, at the same descriptor.
+    fn wake_receiver(&self) {
+        if self.zynq_7000 && self.regs.read(RXSR) & RXSR_NO_BUFFER != 0 {
+            self.regs.write(RXSR, RXSR_NO_BUFFER);
+            let enables = self.regs.read(NWCTRL) & RUNNING;
+            self.regs.write(NWCTRL, enables & !RX_ON);
+            self.regs.write(NWCTRL, enables);
+        }
     }
 
     fn release(&self) {

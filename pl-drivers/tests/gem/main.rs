@@ -86,6 +86,23 @@ fn frames_keep_their_order_and_are_all_accounted_for() {
 }
 
 #[test]
+fn a_zynq_7000_receives_again_after_each_flood() {
+    let model = Model::zynq_7000();
+    let mut gem = model.open(model.buffers(), CONFIG).unwrap();
+    for round in 0..5 {
+        // One frame first, so that each flood meets the ring at another place.
+        model.chip().arrive(&frame(60, round));
+        assert_eq!(receive(&mut gem), Some(frame(60, round)));
+        (0..9).for_each(|number| model.chip().arrive(&frame(60, number)));
+        let kept = (0..4).map(|number| frame(60, number));
+        assert!(std::iter::from_fn(|| receive(&mut gem)).eq(kept));
+        send(&mut gem, &frame(60, round)).unwrap();
+    }
+    assert_eq!(gem.check(), Ok(()));
+    assert_eq!(model.chip().sent.len(), 5);
+}
+
+#[test]
 fn strangers_frames_and_bad_descriptors_give_nothing() {
     let (model, mut gem) = start(Mode::Silicon);
     model.chip().arrive(&[4; 60]);

@@ -15,12 +15,15 @@ use pl_drivers::{DmaMemory, Error, Registers};
 const RINGS: usize = 0x1000;
 const BUFFERS: usize = 0x10_0000;
 const MEMORY: usize = 1 << 16;
+const ZYNQ_7000: u32 = 0x0002_0118;
 
 #[derive(Clone)]
 pub(crate) struct Model(Rc<RefCell<Chip>>);
 
 pub(crate) struct Chip {
     qemu: bool,
+    /// The Zynq-7000's receiver, after it has run out of buffers.
+    hung: bool,
     pub(crate) registers: BTreeMap<usize, u32>,
     counters: BTreeMap<usize, u64>,
     rings: NonNull<[u8]>,
@@ -54,6 +57,7 @@ impl Model {
     pub(crate) fn new(mode: Mode) -> Self {
         Self(Rc::new(RefCell::new(Chip {
             qemu: mode == Mode::Qemu,
+            hung: false,
             registers: [(0xfc, 0x5007_0106)].into(),
             counters: BTreeMap::new(),
             rings: leak(),
@@ -68,6 +72,12 @@ impl Model {
             link_dropped: false,
             mdio_busy: 0,
         })))
+    }
+
+    pub(crate) fn zynq_7000() -> Self {
+        let model = Self::new(Mode::Silicon);
+        model.chip().registers.insert(0xfc, ZYNQ_7000);
+        model
     }
 
     pub(crate) fn chip(&self) -> RefMut<'_, Chip> {
@@ -94,6 +104,10 @@ impl Model {
 impl Chip {
     fn register(&self, offset: usize) -> u32 {
         self.registers.get(&offset).copied().unwrap_or(0)
+    }
+
+    fn is_zynq_7000(&self) -> bool {
+        self.register(0xfc) == ZYNQ_7000
     }
 
     fn word(&self, address: usize) -> NonNull<u32> {
@@ -154,15 +168,18 @@ impl Chip {
 
     /// Fills the next descriptor, with any status at all.
     pub(crate) fn deposit(&mut self, frame: &[u8], status: u32) {
-        if self.register(0) & 1 << 2 == 0 {
+        if self.register(0) & 1 << 2 == 0 || self.hung {
             return;
+        } else if !self.is_zynq_7000() {
+            let parked = self.descriptor(self.register(0x480) as usize)[0];
+            assert_eq!(parked & 3, 3, "receive queue 1 is not parked");
         }
-        let parked = self.descriptor(self.register(0x480) as usize)[0];
-        assert_eq!(parked & 3, 3, "receive queue 1 is not parked");
         let [word, _] = self.descriptor(self.next_rx);
         if self.qemu && (word & 1 != 0 || !self.held.is_empty()) {
             return self.held.push(frame.to_vec());
         } else if word & 1 != 0 {
+            *self.registers.entry(0x20).or_default() |= 1;
+            self.hung = self.is_zynq_7000();
             return self.count(0x1a0, 1);
         }
         assert!(frame.len() <= 64 * (self.register(0x10) >> 16 & 0xff) as usize);
@@ -178,8 +195,12 @@ impl Chip {
     }
 
     pub(crate) fn transmit(&mut self) {
-        let parked = self.descriptor(self.register(0x440) as usize)[1];
-        assert_eq!(parked >> 30, 3, "transmit queue 1 is not parked");
+        if !self.is_zynq_7000() {
+            let parked = self.descriptor(self.register(0x440) as usize)[1];
+            assert_eq!(parked >> 30, 3, "transmit queue 1 is not parked");
+        }
+        let wide = u32::from(!self.is_zynq_7000());
+        assert_eq!(self.register(4) >> 21 & 3, wide, "the wrong bus width");
         while let [address, word] = self.descriptor(self.next_tx)
             && word >> 31 == 0
             && !self.stalled
@@ -201,7 +222,7 @@ impl Chip {
         let turned_on = value & !self.register(0);
         self.registers.insert(0, value & 0x1f);
         if turned_on & 1 << 2 != 0 {
-            self.next_rx = self.register(0x18) as usize;
+            self.hung = false;
         }
         if turned_on & 1 << 3 != 0 {
             self.next_tx = self.register(0x1c) as usize;
@@ -253,6 +274,11 @@ impl Registers for Model {
             0x14 | 0x20 => *chip.registers.entry(offset).or_default() &= !value,
             0x34 => chip.mdio(value),
             0x18 | 0x1c if chip.register(0) & 0xc != 0 => panic!("a ring moved while running"),
+            0x18 => {
+                chip.next_rx = value as usize;
+                chip.registers.insert(offset, value);
+            }
+            0x400.. if chip.is_zynq_7000() => panic!("no such register"),
             _ => drop(chip.registers.insert(offset, value)),
         }
     }

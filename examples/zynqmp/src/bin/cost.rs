@@ -4,6 +4,8 @@
 #![no_std]
 #![no_main]
 
+#[expect(dead_code, reason = "it takes only the noise")]
+#[path = "../../../zynq/emulator.rs"]
 mod emulator;
 
 use core::arch::asm;
@@ -12,9 +14,9 @@ use emulator::HostNoise;
 use fa_kyber::Policy;
 use hybrid_kem::{Address, Instant, KeySet, Link, Peer, Root};
 use trng_pool::{Pool, Source};
-use zynqmp::mesh::Provider;
-use zynqmp::provision::Board;
-use zynqmp::{MTU, OrHalt, SUITE, log, stream};
+use zynq::mesh::Provider;
+use zynq::provision::Board;
+use zynq::{MTU, OrHalt, SUITE, log, stream};
 
 /// Later than the least gap between a handshake and a rekey.
 const LATER: Instant = Instant::from_millis(10_000);
@@ -92,7 +94,7 @@ extern "C" fn main() -> ! {
         let peer = peer.with_policy(Policy::default());
         let configured = node.call(|link| {
             let keys = KeySet::psk(SUITE, &Root::private(&key)?)?;
-            link.configure(zynqmp::config(own), peer, [keys])
+            link.configure(zynq::config(own), peer, [keys])
         });
         configured.or_halt("settings");
     }

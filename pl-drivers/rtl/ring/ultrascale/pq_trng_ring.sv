@@ -2,7 +2,8 @@
 
 // One ring oscillator from LUT primitives, and its two crossings into the clock domain.
 //
-// It has been linted and mapped by Yosys, but has never run in Vivado or on a board. It needs the
+// The 7 series has the same two primitives (UG953), so this is its form too. Only the places differ.
+// It has been routed by nextpnr, but has never run in Vivado or on a board. It needs the
 // constraints in vivado/rings.tcl. In simulation ring/model/pq_trng_ring.sv takes its place.
 (* keep_hierarchy = "yes" *)
 module pq_trng_ring #(

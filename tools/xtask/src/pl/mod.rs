@@ -1,6 +1,8 @@
 //! The FPGA cores: their simulation, and what they cost.
 
+pub(crate) mod proofs;
 mod synthesis;
+pub(crate) mod timing;
 
 use std::fs::File;
 use std::process::Command;
@@ -57,15 +59,31 @@ fn check_drivers() -> Result<()> {
 }
 
 /// All that can be said of them without Vivado: the Tcl runs, the wrappers and the real ring pass
-/// the linter, and the overlay compiles.
+/// the linter, and the overlays compile.
 fn check_vivado_files() -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let mut dry_run = shell::tool("tclsh", "apt-get install tcl")?;
-    shell::run(
-        dry_run
-            .arg("pl-drivers/vivado/dry_run.tcl")
-            .arg(scratch.path()),
-    )?;
+    for (part, overlay) in [("xczu4ev", "pqlink"), ("xc7z020", "pqlink-zynq7000")] {
+        let mut dry_run = shell::tool("tclsh", "apt-get install tcl")?;
+        shell::run(
+            dry_run
+                .arg("pl-drivers/vivado/dry_run.tcl")
+                .arg(scratch.path())
+                .arg(part),
+        )?;
+        shell::run(
+            shell::tool("dtc", "apt-get install device-tree-compiler")?
+                .args([
+                    "-@",
+                    "-I",
+                    "dts",
+                    "-O",
+                    "dtb",
+                    &format!("pl-drivers/vivado/{overlay}.dtso"),
+                    "-o",
+                ])
+                .arg(scratch.path().join("overlay.dtbo")),
+        )?;
+    }
     for (core, dirs) in [("gcm", GCM), ("trng", TRNG), ("mlkem", MLKEM)] {
         let mut lint = shell::tool("verilator", "apt-get install verilator")?;
         // A ring is a combinational loop on purpose. The models' builds keep that warning on.
@@ -77,19 +95,7 @@ fn check_vivado_files() -> Result<()> {
         }
         shell::run(lint.arg(scratch.path().join(format!("pq_{core}_wrapper.v"))))?;
     }
-    shell::run(
-        shell::tool("dtc", "apt-get install device-tree-compiler")?
-            .args([
-                "-@",
-                "-I",
-                "dts",
-                "-O",
-                "dtb",
-                "pl-drivers/vivado/pqlink.dtso",
-                "-o",
-            ])
-            .arg(scratch.path().join("pqlink.dtbo")),
-    )
+    Ok(())
 }
 
 /// Healthy rings, through the core, the driver and the pool, must pass SP 800-22.

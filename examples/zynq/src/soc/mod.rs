@@ -1,29 +1,32 @@
 //! Start-up, the console, the clock and DMA memory. The FSBL has set up DDR, pins and clocks.
 
-use core::arch::{asm, global_asm};
+#[cfg_attr(target_arch = "aarch64", path = "zynqmp.rs")]
+#[cfg_attr(target_arch = "arm", path = "zynq7000.rs")]
+mod chip;
+
+use core::arch::asm;
 use core::fmt::{self, Write};
+use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use hybrid_kem::Instant;
 use pl_drivers::Registers;
-use pl_drivers::memory::{CACHE_LINE, Coherent, StaticMemory};
+use pl_drivers::memory::{CACHE_LINE, Cache, Coherent, StaticMemory};
 use pl_drivers::registers::Mmio;
 
-/// What unused stack is filled with.
-pub const PAINT: u64 = 0xcccc_cccc_cccc_cccc;
-/// UART 0. UART 1 is at `0xff01_0000`.
-const CONSOLE: usize = 0xff00_0000;
+pub use self::chip::{Buffers, buffers, dma_config};
 
-global_asm!(include_str!("boot.s"), paint = const PAINT, fault = sym fault);
+/// What unused stack is filled with.
+pub const PAINT: usize = usize::from_ne_bytes([0xcc; _]);
 
 unsafe extern "C" {
     static DMA_START: u8;
     static DMA_END: u8;
 }
 
-extern "C" fn fault(syndrome: u64, at: u64, address: u64) -> ! {
+extern "C" fn fault(cause: usize, at: usize, address: usize) -> ! {
     halt(format_args!(
-        "exception {syndrome:#x} at {at:#x}, address {address:#x}"
+        "exception {cause:#x} at {at:#x}, address {address:#x}"
     ))
 }
 
@@ -50,6 +53,22 @@ pub const unsafe fn registers(base: usize) -> Mmio {
     unsafe { Mmio::new(base as *mut u32, 0x1000) }
 }
 
+/// A block of registers in the PL, by its offset in `pl-drivers/vivado/block_design.tcl`.
+pub(crate) enum Block {
+    Gcm = 0,
+    GcmDma = 0x1_0000,
+    Trng = 0x2_0000,
+    MlKem = 0x3_0000,
+    MlKemDma = 0x4_0000,
+}
+
+/// # Safety
+/// The block goes to its driver, and only once.
+pub(crate) unsafe fn pl(block: Block) -> Mmio {
+    // SAFETY: the PL is mapped as device memory, and the caller vouches for the rest.
+    unsafe { registers(chip::PL + block as usize) }
+}
+
 struct Console(Mmio);
 
 impl Write for Console {
@@ -71,20 +90,15 @@ pub fn print(text: fmt::Arguments) {
     const CONTROL: usize = 0x00;
     const TRANSMITTER_ON: u32 = 1 << 4;
     // SAFETY: only this function drives the UART, which does no DMA.
-    let uart = unsafe { registers(CONSOLE) };
+    let uart = unsafe { registers(chip::CONSOLE) };
     uart.write(CONTROL, TRANSMITTER_ON);
     // A stuck console is no reason to stop the link.
     _ = Console(uart).write_fmt(text);
 }
 
-/// The system counter, in units of which a second has `per_second`.
+/// The time since reset, in units of which a second has `per_second`.
 fn elapsed(per_second: u64) -> u64 {
-    let (ticks, hertz): (u64, u64);
-    // SAFETY: these only read the generic timer.
-    unsafe {
-        asm!("isb", "mrs {}, cntvct_el0", "mrs {}, cntfrq_el0", out(reg) ticks, out(reg) hertz)
-    };
-    assert!(hertz > 0, "the boot loader did not set CNTFRQ_EL0");
+    let (ticks, hertz) = chip::counter();
     ticks / hertz * per_second + ticks % hertz * per_second / hertz
 }
 
@@ -115,7 +129,7 @@ impl Every {
     }
 }
 
-/// Spins on the system counter.
+/// Spins on the clock.
 pub struct Delay;
 
 impl embedded_hal::delay::DelayNs for Delay {
@@ -125,25 +139,36 @@ impl embedded_hal::delay::DelayNs for Delay {
     }
 }
 
-static DMA_USED: AtomicUsize = AtomicUsize::new(0);
+static UNCACHED_USED: AtomicUsize = AtomicUsize::new(0);
 
 /// Takes `len` bytes of the uncached block for good.
-pub fn dma_memory(len: usize) -> StaticMemory<Coherent> {
+pub fn uncached(len: usize) -> StaticMemory<Coherent> {
+    let block = (&raw const DMA_START).addr()..(&raw const DMA_END).addr();
+    // SAFETY: only this function uses the block, which is uncached and mapped one to one.
+    unsafe { take(block, &UNCACHED_USED, len, Coherent) }
+}
+
+/// The bytes that [`uncached`] has given out.
+pub fn uncached_used() -> usize {
+    UNCACHED_USED.load(Relaxed)
+}
+
+/// # Safety
+/// `block` starts on a cache line, has the same address on the bus, and is kept coherent by
+/// `cache`. Nothing but calls with this same `used` touches it.
+unsafe fn take<C: Cache>(
+    block: Range<usize>,
+    used: &AtomicUsize,
+    len: usize,
+    cache: C,
+) -> StaticMemory<C> {
     let len = len.next_multiple_of(CACHE_LINE);
-    let start = (&raw const DMA_START).addr() + DMA_USED.fetch_add(len, Relaxed);
-    assert!(
-        start + len <= (&raw const DMA_END).addr(),
-        "out of DMA memory"
-    );
-    // SAFETY: the bytes are given out once, uncached, and at the same address on the bus.
+    let start = block.start + used.fetch_add(len, Relaxed);
+    assert!(start + len <= block.end, "out of DMA memory");
+    // SAFETY: these whole lines are given out once, and the caller vouches for the rest.
     unsafe {
         (start as *mut u8).write_bytes(0, len);
         let bytes = core::slice::from_raw_parts_mut(start as *mut u8, len);
-        StaticMemory::new(bytes, start as u64, Coherent)
+        StaticMemory::new(bytes, start as u64, cache)
     }
-}
-
-/// The bytes that [`dma_memory`] has given out.
-pub fn dma_memory_used() -> usize {
-    DMA_USED.load(Relaxed)
 }

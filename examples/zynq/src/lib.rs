@@ -1,16 +1,14 @@
-//! Bare metal on core 0 of a Zynq UltraScale+'s Cortex-A53: up to [`BOARDS`] boards on one Ethernet
-//! segment find each other by ARP, key, stream and rotate.
+//! Bare metal on core 0 of a Zynq: up to [`BOARDS`] boards on one Ethernet segment find each other
+//! by ARP, key, stream and rotate.
 //!
-//! [`mesh`] is the application, [`network`] its Ethernet and discovery, [`provision`] its keys, and
-//! [`soc`] the chip. Each program in `src/bin` adds a noise source.
+//! [`mesh`] is the application, and [`accelerated`] its twin on the PL's cores. [`network`] is their
+//! Ethernet and discovery, [`provision`] their keys, and [`soc`] the chip. The programs are in
+//! `examples/zynqmp` and `examples/zynq7000`.
 
 #![no_std]
 
-#[cfg(not(target_feature = "aes"))]
-compile_error!(
-    "build from examples/zynqmp, whose .cargo/config.toml turns the AES instructions on"
-);
-
+pub mod accelerated;
+pub mod hardware;
 pub mod mesh;
 pub mod network;
 pub mod provision;

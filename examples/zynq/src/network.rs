@@ -9,7 +9,6 @@ use hybrid_kem::adapter::Port;
 use hybrid_kem::adapter::smoltcp::UdpError;
 use hybrid_kem::{Address, Instant, NodeId};
 use pl_drivers::gem::{self, Gem, Mode, Speed};
-use pl_drivers::memory::{Coherent, StaticMemory};
 use pl_drivers::registers::Mmio;
 use smoltcp::iface::{
     self, Interface, PollIngressSingleResult, SocketHandle, SocketSet, SocketStorage,
@@ -18,7 +17,7 @@ use smoltcp::socket::udp::{PacketBuffer, PacketMetadata, Socket};
 use smoltcp::wire::{EthernetAddress, IpCidr};
 
 use crate::provision::Board;
-use crate::soc::{self, Delay, Every};
+use crate::soc::{self, Buffers, Delay, Every};
 use crate::{BOARDS, MTU, OrHalt, claim, log};
 
 const PORT: u16 = 4433;
@@ -30,7 +29,7 @@ const OUTBOX: usize = 4;
 
 /// One Ethernet port. As a [`Port`], it is UDP port 4433 there.
 pub struct Network {
-    gem: Gem<Mmio, StaticMemory<Coherent>>,
+    gem: Gem<Mmio, Buffers>,
     phy: u8,
     speed: Option<Speed>,
     interface: Interface,
@@ -58,8 +57,8 @@ impl Network {
     pub fn start(regs: Mmio, mode: Mode, own: Board) -> Self {
         let own = own.station();
         let config = gem::Config::new(own.mac().octets()).with_mode(mode);
-        let rings = soc::dma_memory(config.rings_len());
-        let buffers = soc::dma_memory(config.buffers_len());
+        let rings = soc::uncached(config.rings_len());
+        let buffers = soc::buffers(config.buffers_len());
         let mut gem = Gem::new(regs, rings, buffers, config).or_halt("GEM");
         let phy = gem.find_phy(&mut Delay).or_halt("PHY");
 

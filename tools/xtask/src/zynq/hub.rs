@@ -7,7 +7,7 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The station poses as board 4 of `examples/zynqmp`, and talks to board 1.
+/// The station poses as board 4 of `examples/zynq`, and talks to board 1.
 const MAC: [u8; 6] = [2, 0, 0, 0, 0, 4];
 const IP: [u8; 4] = [10, 77, 0, 4];
 const PEER_MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];

@@ -1,4 +1,4 @@
-/* Three 2 MiB blocks of DDR, which src/boot.s maps. The stack lies at the foot of its block and
+/* Three 2 MiB blocks of DDR, which the start-up code in src/soc maps. The stack lies at the foot of its block and
    the block below is unmapped, so an overflow faults. */
 MEMORY {
     CODE     (rx) : ORIGIN = 0x200000, LENGTH = 2M
@@ -15,7 +15,7 @@ SECTIONS {
     .stack (NOLOAD) : { STACK_END = .; . += 512K; STACK_TOP = .; } > DATA
     .data : { *(.data .data.*) . = ALIGN(16); DATA_END = .; } > DATA
     .bss (NOLOAD) : { *(.bss .bss.*) . = ALIGN(16); BSS_END = .; } > DATA
-    /DISCARD/ : { *(.eh_frame .eh_frame_hdr) }
+    /DISCARD/ : { *(.eh_frame .eh_frame_hdr .ARM.exidx .ARM.exidx.*) }
 }
 
 DMA_START = ORIGIN(UNCACHED);

@@ -1,4 +1,4 @@
-//! The application: a link to every other board, on the A53's AES instructions.
+//! The application: a link to every other board, with the cryptography on the CPU.
 
 use fa_kyber::Policy;
 use hybrid_kem::adapter::{Polled, Pump};
