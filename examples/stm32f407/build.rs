@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 fn main() {
+    let here = env!("CARGO_MANIFEST_DIR");
+    println!("cargo::rerun-if-changed=memory");
+    println!("cargo::rustc-link-arg-bin=board=-L{here}/memory");
     println!("cargo::rustc-link-arg-bin=board=--nmagic");
     println!("cargo::rustc-link-arg-bin=board=-Tlink.x");
     println!("cargo::rustc-link-arg-bin=board=-Tdefmt.x");

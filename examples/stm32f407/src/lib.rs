@@ -1,5 +1,5 @@
 //! The application: a reading every period, as a message under psk-mlkem512-chacha, with
-//! `fa-kyber` deciding when to rekey. `bin/board` runs it on an STM32F407, and `bin/qemu.rs` in the
+//! `fa-kyber` deciding when to rekey. `bin/board.rs` runs it on an STM32F407, and `bin/qemu.rs` in the
 //! emulator.
 
 #![no_std]
@@ -58,8 +58,8 @@ pub trait Board {
     /// When to rotate keys.
     const POLICY: fa_kyber::Config;
 
-    /// Reads the sensor.
-    fn sample(&mut self) -> u16;
+    /// Reads the temperature, in tenths of a degree Celsius.
+    fn sample(&mut self) -> i16;
 
     /// Acts on what happened, or logs it.
     fn note(&mut self, note: Note<'_>);
@@ -161,11 +161,15 @@ pub fn run<B: Board>(
     }
 }
 
-/// A line of text, so that `pqlink listen` shows it as it is.
-fn reading(sequence: u32, sample: u16) -> [u8; READING_LEN] {
-    let mut line = *b"sequence=########## value=#####\n";
-    for (field, mut number) in [(9..19, sequence), (26..31, sample.into())] {
-        for digit in line[field].iter_mut().rev() {
+/// A line of text, so that `pqlink listen` shows it as it is. A failed sensor reads -999.9.
+pub fn reading(sequence: u32, tenths: i16) -> [u8; READING_LEN] {
+    let mut line = *b"sequence=########## temp=+###.#\n";
+    if tenths < 0 {
+        line[25] = b'-';
+    }
+    let magnitude = tenths.unsigned_abs().min(9999).into();
+    for (field, mut number) in [(9..19, sequence), (26..31, magnitude)] {
+        for digit in line[field].iter_mut().rev().filter(|it| **it == b'#') {
             *digit = b'0' + (number % 10) as u8;
             number /= 10;
         }

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crate::command::pqlink;
 use crate::{cross, shell};
 
-pub(super) struct Example {
+pub(crate) struct Example {
     name: &'static str,
     /// The real chip's.
     target: &'static str,
@@ -21,7 +21,7 @@ pub(super) struct Example {
     board_options: &'static str,
 }
 
-pub(super) const STM32F407: Example = Example {
+pub(crate) const STM32F407: Example = Example {
     name: "stm32f407",
     target: cross::CORTEX_M4,
     provisioning: &["keygen device.psk"],
@@ -29,15 +29,18 @@ pub(super) const STM32F407: Example = Example {
     board_options: "",
 };
 
+/// The `pqlink` commands that make an issuer, its gateway and a vendor's key.
+pub(crate) const FLEET_KEYS: &[&str] = &[
+    "ca init ca",
+    "keygen --kem mlkem512 gateway.key",
+    "ca issue ca --id ff00000000000001 --role gateway --public-key gateway.key.pub --out gateway.cred",
+    "update keygen vendor",
+];
+
 pub(super) const ESP32C3: Example = Example {
     name: "esp32c3",
     target: cross::RISCV32,
-    provisioning: &[
-        "ca init ca",
-        "keygen --kem mlkem512 gateway.key",
-        "ca issue ca --id ff00000000000001 --role gateway --public-key gateway.key.pub --out gateway.cred",
-        "update keygen vendor",
-    ],
+    provisioning: FLEET_KEYS,
     gateway: "entropy serve --stall-ms 60000 --link-key gateway.key --credential gateway.cred \
         --issuer ca/issuer.pub --root-file ca/fleet.root",
     board_options: "--features sha-engine",
@@ -96,18 +99,26 @@ impl Example {
 
     pub(super) fn link_for_board(&self) -> Result<()> {
         let with_options = format!("clippy {} -- -D warnings", self.board_options);
-        for args in ["build", &with_options] {
-            shell::run(
-                self.cargo(self.target, args)?
-                    // An address that RFC 5737 keeps for documentation. The image is never run.
-                    .env("PQLINK_GATEWAY", "192.0.2.1:4433")
-                    .env("WIFI_SSID", "example")
-                    .env("WIFI_PASSWORD", "not a password"),
-            )?;
-        }
-        let image = target_dir().join(self.target).join("release/board");
+        shell::run(&mut self.cargo_for_board(&with_options)?)?;
+        self.for_board("board").map(drop)
+    }
+
+    /// Builds the images for the real chip, and returns one of them.
+    pub(crate) fn for_board(&self, program: &str) -> Result<PathBuf> {
+        shell::run(&mut self.cargo_for_board("build")?)?;
+        let image = target_dir().join(self.target).join("release").join(program);
         ensure!(!asks_the_host(&image)?, "{image:?} holds the host's noise");
-        Ok(())
+        Ok(image)
+    }
+
+    pub(crate) fn cargo_for_board(&self, args: &str) -> Result<Command> {
+        let mut cargo = self.cargo(self.target, args)?;
+        cargo
+            // An address that RFC 5737 keeps for documentation. Only an emulated network has it.
+            .env("PQLINK_GATEWAY", "192.0.2.1:4433")
+            .env("WIFI_SSID", "example")
+            .env("WIFI_PASSWORD", "not a password");
+        Ok(cargo)
     }
 
     fn cargo(&self, target: &str, args: &str) -> Result<Command> {
@@ -121,7 +132,7 @@ impl Example {
     }
 
     /// Made once and then kept, since new keys mean linking again.
-    fn keys(&self) -> Result<PathBuf> {
+    pub(crate) fn keys(&self) -> Result<PathBuf> {
         let all = target_dir().join("keys");
         let keys = all.join(self.name);
         if !keys.is_dir() {

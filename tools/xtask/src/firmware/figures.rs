@@ -17,7 +17,7 @@ const KEM_THRESHOLD: u32 = 150_000;
 /// The `firmware` group.
 pub(crate) fn figures() -> Result<Figures> {
     let mut figures = microcontrollers()?;
-    figures.extend(crate::zynqmp::figures()?);
+    figures.extend(crate::zynq::figures()?);
     figures.extend(crate::c::figures()?);
     Ok(figures)
 }

@@ -8,8 +8,8 @@ mod sleeper;
 
 use anyhow::Result;
 
-use self::example::{ESP32C3, Example, STM32F407};
-pub(crate) use self::example::{asks_the_host, target_dir};
+use self::example::{ESP32C3, Example};
+pub(crate) use self::example::{FLEET_KEYS, STM32F407, asks_the_host, target_dir};
 pub(crate) use self::figures::{device, devices, figures, message_sensor};
 pub(crate) use self::portable::{check_adapters, check_no_panic, check_portable};
 use self::session::{Session, Transcript};
@@ -28,7 +28,7 @@ pub(crate) fn check() -> Result<()> {
     limits::check(&figures::whole_device()?, limits::DEVICE)
 }
 
-/// Lints and links the images for the real boards, which nothing here can run.
+/// Lints and links the images for the real boards.
 pub(crate) fn check_boards() -> Result<()> {
     [STM32F407, ESP32C3]
         .iter()

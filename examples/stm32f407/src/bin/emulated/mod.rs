@@ -21,9 +21,9 @@ impl Board for Emulated {
     /// Five readings and their echoes, so that a short run sees a rotation.
     const POLICY: fa_kyber::Config = fa_kyber::Config::BATTERY_SENSOR.with_fixed_volume(600);
 
-    fn sample(&mut self) -> u16 {
+    fn sample(&mut self) -> i16 {
         report("sampled", b"");
-        943
+        215
     }
 
     fn note(&mut self, note: Note<'_>) {
