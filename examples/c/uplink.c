@@ -80,6 +80,11 @@ pqlink_status uplink_send(const void *data, size_t len)
     return pqlink_messages_send(link, PQLINK_CHANNEL_APPLICATION, data, len, PQLINK_NEVER, NULL);
 }
 
+pqlink_status uplink_rekey(uint64_t now)
+{
+    return pqlink_link_rekey(link, now);
+}
+
 void uplink_stop(uint64_t now)
 {
     pqlink_link_close(link);

@@ -20,6 +20,8 @@ void uplink_input(uint64_t now, uint64_t from, uint8_t *datagram, size_t len);
 // Queues a message, which is sent until the gateway has taken it: board_event then gets its outcome.
 // PQLINK_ERR_FULL means that too many are waiting.
 pqlink_status uplink_send(const void *data, size_t len);
+// Replaces the keys now, rather than when the policy would.
+pqlink_status uplink_rekey(uint64_t now);
 // Tells the gateway, and erases every key.
 void uplink_stop(uint64_t now);
 

@@ -30,8 +30,27 @@
 // written twice between erasures.
 #define PQLINK_WRITE_UNIT 32
 
+// From a hardware callback: a tag is wrong, or a key is malformed. 0 is success, and any other number
+// is a fault.
+#define PQLINK_HARDWARE_REJECTED 1
+
+// The most pieces that the `sha256` callback is given at once.
+#define PQLINK_HASH_PARTS 8
+
+// The bytes by which a KEM engine knows a private key: its seed, or the number of a slot.
+#define PQLINK_KEM_HANDLE_SIZE 64
+
+// ML-KEM-512: public keys of 800 bytes and ciphertexts of 768.
+#define PQLINK_KEM_512 1
+
+// ML-KEM-768: 1184 and 1088.
+#define PQLINK_KEM_768 2
+
+// ML-KEM-1024: 1568 and 1568.
+#define PQLINK_KEM_1024 4
+
 // Bytes enough for a key pair, in any build.
-#define PQLINK_STATIC_KEY_SIZE 1664
+#define PQLINK_STATIC_KEY_SIZE 1680
 
 // The bytes before a record's data.
 #define PQLINK_HEADER_LEN 12
@@ -406,6 +425,67 @@ typedef struct pqlink_device_config {
   bool aesgcm;
 } pqlink_device_config;
 
+// Some bytes.
+typedef struct pqlink_bytes {
+  // Where they start.
+  const uint8_t *start;
+  // Their number.
+  size_t len;
+} pqlink_bytes;
+
+// A chip's engines. What is left NULL is done in software. A callback returns when its work is done,
+// so it must bound its own wait. Its buffers have any alignment.
+typedef struct pqlink_hardware {
+  // Passed to each callback.
+  void *context;
+  // AES-256-GCM: encrypts `data` in place, and writes the tag. The key has 32 bytes, the nonce 12 and
+  // the tag 16. With this and the next, every build has the aesgcm suites.
+  int32_t (*aes_gcm_seal)(void *context,
+                          const uint8_t *key,
+                          const uint8_t *nonce,
+                          struct pqlink_bytes aad,
+                          uint8_t *data,
+                          size_t len,
+                          uint8_t *tag);
+  // Decrypts `data` in place, and compares the tag in constant time. After any failure the library
+  // erases `data`.
+  int32_t (*aes_gcm_open)(void *context,
+                          const uint8_t *key,
+                          const uint8_t *nonce,
+                          struct pqlink_bytes aad,
+                          uint8_t *data,
+                          size_t len,
+                          const uint8_t *tag);
+  // Writes the 32-byte SHA-256 hash of the parts, one after another. They may be empty, and may be
+  // secret, since the link builds its HMAC on this.
+  int32_t (*sha256)(void *context, const struct pqlink_bytes *parts, size_t count, uint8_t *digest);
+  // The PQLINK_KEM_ values that the next three callbacks serve, ORed together. The build must have
+  // those KEMs too, since they size its buffers.
+  uint8_t kems;
+  // FIPS 203, algorithm 16, from the 64 bytes `d | z`. It writes the public key and a handle.
+  int32_t (*kem_generate)(void *context,
+                          uint8_t kem,
+                          const uint8_t *seed,
+                          uint8_t *public_key,
+                          uint8_t *handle);
+  // Algorithm 17, with the 32 bytes `m`, after the key check of section 7.2. The secret has 32 bytes.
+  int32_t (*kem_encapsulate)(void *context,
+                             uint8_t kem,
+                             const uint8_t *public_key,
+                             const uint8_t *m,
+                             uint8_t *ciphertext,
+                             uint8_t *secret);
+  // Algorithm 18, with its implicit rejection. The public key is the handle's own.
+  int32_t (*kem_decapsulate)(void *context,
+                             uint8_t kem,
+                             const uint8_t *handle,
+                             const uint8_t *public_key,
+                             const uint8_t *ciphertext,
+                             uint8_t *secret);
+  // Erases the key behind a handle that `kem_generate` wrote. NULL if the handle is the key.
+  void (*kem_forget)(void *context, const uint8_t *handle);
+} pqlink_hardware;
+
 // A datagram to send: the first `len` bytes of your buffer. After a failure, `len` is 0.
 typedef struct pqlink_datagram {
   // The address that it goes to.
@@ -482,7 +562,7 @@ typedef struct pqlink_noise {
   // Writes up to `len` bytes of samples, at most 128, and returns how many: 0 if none is ready.
   // It is asked 100,000 times before the pool gives up. NULL if you call pqlink_pool_feed.
   int32_t (*read)(void *context, uint8_t *samples, size_t len);
-  // Passed to `read`.
+  // Passed to each callback.
   void *context;
   // The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
   uint16_t millibits;
@@ -490,6 +570,11 @@ typedef struct pqlink_noise {
   uint8_t format;
   // For PQLINK_FORMAT_SAMPLES: 1 to 8.
   uint8_t sample_bits;
+  // Restarts the source after PQLINK_NOISE_TRANSIENT, or NULL.
+  void (*restart)(void *context);
+  // Halves the rate of sampling, when the samples hold less than the claim, and returns whether it
+  // could. If it is NULL, such a source is shut out.
+  bool (*slow_down)(void *context);
 } pqlink_noise;
 
 // A change in the link, or news of its messages. A field that the kind does not name is zero.
@@ -567,13 +652,23 @@ typedef struct pqlink_key_set {
   uint8_t *retained;
 } pqlink_key_set;
 
-// Some bytes.
-typedef struct pqlink_tls_bytes {
-  // Where they start.
-  const uint8_t *start;
-  // Their number.
-  size_t len;
-} pqlink_tls_bytes;
+// What an issuer says of a node.
+typedef struct pqlink_claims {
+  // The node's id.
+  uint64_t id;
+  // The last valid Unix second, or PQLINK_NEVER.
+  uint64_t not_after;
+  // The number by which a revocation list names the credential.
+  uint32_t serial;
+  // Its generation.
+  uint32_t generation;
+  // The PQLINK_KEM_ value of the node's key, or 0 for another KEM.
+  uint8_t kem;
+  // The node may dial.
+  bool device;
+  // The node may accept.
+  bool gateway;
+} pqlink_claims;
 
 // A client's key, which may be in a secure element.
 typedef struct pqlink_tls_signer {
@@ -595,7 +690,7 @@ typedef struct pqlink_tls_config {
   // A host name or IP address. It may be NULL unless there are anchors.
   const char *server_name;
   // The DER certificates to which the server's chain may lead.
-  const struct pqlink_tls_bytes *anchors;
+  const struct pqlink_bytes *anchors;
   // Their number.
   size_t anchor_count;
   // Seconds since 1970. Anchors need this or `danger_ignore_dates`.
@@ -603,15 +698,15 @@ typedef struct pqlink_tls_config {
   // There is no clock, so no certificate ever expires.
   bool danger_ignore_dates;
   // SHA-256 hashes of trusted keys' SubjectPublicKeyInfo, 32 bytes each.
-  struct pqlink_tls_bytes pins;
+  struct pqlink_bytes pins;
   // A random pre-shared key of 16 to 64 bytes.
-  struct pqlink_tls_bytes psk;
+  struct pqlink_bytes psk;
   // The name under which the server knows it.
-  struct pqlink_tls_bytes psk_identity;
+  struct pqlink_bytes psk_identity;
   // One application protocol to offer, or none.
-  struct pqlink_tls_bytes alpn;
+  struct pqlink_bytes alpn;
   // The client's own DER certificates, its leaf first, or none.
-  const struct pqlink_tls_bytes *chain;
+  const struct pqlink_bytes *chain;
   // Their number.
   size_t chain_count;
   // The leaf's key.
@@ -701,6 +796,12 @@ typedef struct pqlink_tls_event {
 // A device that has retained RAM waits for pqlink_link_resume.
 #define PQLINK_ERR_ASLEEP -18
 
+// A hardware callback failed, or gave a wrong answer.
+#define PQLINK_ERR_HARDWARE -19
+
+// A signature or credential is malformed, or is not that key's for these bytes.
+#define PQLINK_ERR_SIGNATURE -20
+
 // The TLS or DTLS connection has failed; pqlink_tls_explain says why.
 #define PQLINK_ERR_TLS -30
 
@@ -737,6 +838,9 @@ pqlink_status pqlink_link_trust_issuer(struct pqlink_link *link,
                                        const uint8_t *public_key,
                                        size_t len);
 
+// Forgets the issuer with this 8-byte id, and its revocation list. A session that rests on it ends.
+pqlink_status pqlink_link_distrust_issuer(struct pqlink_link *link, const uint8_t *id);
+
 // Checks a trusted issuer's revocation list and puts it in force, unless a later one is. After
 // PQLINK_OK the link reads the list where it lies, until the next PQLINK_OK for the same issuer, so
 // write each new one to a second slot. A list that no longer parses there denies every peer.
@@ -755,6 +859,11 @@ pqlink_status pqlink_link_set_unix_time(struct pqlink_link *link,
                                         uint64_t now,
                                         uint64_t unix_seconds);
 
+// Has the link use these engines, before it is configured. `hardware` must outlast it, unchanged.
+// The cipher and the hash are tried on a known answer first, and fail with PQLINK_ERR_HARDWARE.
+pqlink_status pqlink_link_use_hardware(struct pqlink_link *link,
+                                       const struct pqlink_hardware *hardware);
+
 // Derives a key pair in `memory` from its 64-byte `seed`, in one KEM operation. `kem` is
 // "mlkem512", "mlkem768" or "mlkem1024".
 pqlink_status pqlink_static_key_init(struct pqlink_static_key **key,
@@ -762,6 +871,17 @@ pqlink_status pqlink_static_key_init(struct pqlink_static_key **key,
                                      size_t size,
                                      const char *kem,
                                      const uint8_t *seed);
+
+// Takes a key pair that a KEM engine or a secure element holds, by its PQLINK_KEM_HANDLE_SIZE bytes of
+// `handle`, and tests it in two KEM operations. `hardware` must outlast the key, and is never asked
+// to forget it.
+pqlink_status pqlink_static_key_from_handle(struct pqlink_static_key **key,
+                                            void *memory,
+                                            size_t size,
+                                            const char *kem,
+                                            const struct pqlink_hardware *hardware,
+                                            const uint8_t *handle,
+                                            struct pqlink_bytes public_key);
 
 // The public key, which lies inside `key`, and its length; NULL if either argument is.
 const uint8_t *pqlink_static_key_public(const struct pqlink_static_key *key, size_t *len);
@@ -1012,6 +1132,23 @@ pqlink_status pqlink_link_configure(struct pqlink_link *link,
 
 // Erases the link's keys without a word to the peer, and frees its memory. NULL is allowed.
 void pqlink_link_wipe(struct pqlink_link *link);
+
+// Checks that the issuer with this key signed `credential` for `public_key`, and reads its claims.
+// After PQLINK_ERR_SIGNATURE they are zeros. Expiry and revocation are left to you, or to a link.
+pqlink_status pqlink_credential_verify(struct pqlink_bytes credential,
+                                       struct pqlink_bytes issuer_key,
+                                       struct pqlink_bytes public_key,
+                                       struct pqlink_claims *claims);
+
+// Reads what the peer's credential says, or gives PQLINK_NONE unless a fleet session is up.
+pqlink_status pqlink_link_peer_claims(const struct pqlink_link *link, struct pqlink_claims *claims);
+
+// ML-DSA.Verify (FIPS 204, algorithm 3): PQLINK_OK, or PQLINK_ERR_SIGNATURE. The key's length chooses
+// ML-DSA-44, 65 or 87. The context has up to 255 bytes. All four are read where they lie, as in flash.
+pqlink_status pqlink_signature_verify(struct pqlink_bytes public_key,
+                                      struct pqlink_bytes context,
+                                      struct pqlink_bytes message,
+                                      struct pqlink_bytes signature);
 
 // Moves the session and any waiting messages into PQLINK_RETAINED_SIZE bytes of retained RAM (never
 // flash), and stops dialling. Wait for `idle` in pqlink_link_state first. PQLINK_NONE if there was no

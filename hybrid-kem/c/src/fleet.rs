@@ -1,6 +1,7 @@
 //! Whom a link trusts under the fleet pattern.
 
 use hybrid_kem::Instant;
+use hybrid_kem::fleet::IssuerId;
 
 use crate::link::{Link, with_link};
 use crate::memory;
@@ -16,6 +17,20 @@ pub unsafe extern "C" fn pqlink_link_trust_issuer(
     // SAFETY: the caller's promise.
     let public_key = unsafe { memory::slice(public_key, len) };
     with_link(link, |link| Ok(link.trust_issuer(public_key?).map(drop)?))
+}
+
+/// Forgets the issuer with this 8-byte id, and its revocation list. A session that rests on it ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_link_distrust_issuer(
+    link: Option<&mut Link>,
+    id: *const u8,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let id = unsafe { memory::array(id) };
+    with_link(link, |link| {
+        link.distrust_issuer(IssuerId::new(*id?));
+        Ok(())
+    })
 }
 
 /// Checks a trusted issuer's revocation list and puts it in force, unless a later one is. After

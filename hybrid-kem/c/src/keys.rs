@@ -5,13 +5,14 @@ use core::ffi::{c_char, c_void};
 use hybrid_kem::fleet::IssuerId;
 use hybrid_kem::{ConfigError, KeySet, Pattern, Retained, Root, StaticKey, Suite};
 
-use crate::memory;
-use crate::provider::Provider;
+use crate::hardware::{Handle, Hardware};
+use crate::memory::{self, Bytes};
+use crate::provider::{self, KemSecret, Provider};
 use crate::report::Detail;
 use crate::status::*;
 
 /// Bytes enough for a key pair, in any build.
-pub const PQLINK_STATIC_KEY_SIZE: usize = 1664;
+pub const PQLINK_STATIC_KEY_SIZE: usize = 1680;
 const _: () = assert!(memory::needed::<Key>() <= PQLINK_STATIC_KEY_SIZE);
 
 /// This node's static key pair, for the pinned and fleet patterns.
@@ -105,7 +106,34 @@ pub unsafe extern "C" fn pqlink_static_key_init(
     let (kem, seed) = unsafe { (memory::parse(kem), memory::array(seed)) };
     let build = || {
         let kem = kem?.map_err(|_| PQLINK_ERR_CONFIG)?;
-        let key = StaticKey::from_seed(&mut Provider::default(), kem, seed?);
+        let key = StaticKey::from_seed(&mut provider::with(None), kem, seed?);
+        key.map(Key).map_err(|why| Detail::from(why).status())
+    };
+    // SAFETY: the caller's promise.
+    run(|| unsafe { memory::place(key, memory, size, build) })
+}
+
+/// Takes a key pair that a KEM engine or a secure element holds, by its PQLINK_KEM_HANDLE_SIZE bytes of
+/// `handle`, and tests it in two KEM operations. `hardware` must outlast the key, and is never asked
+/// to forget it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pqlink_static_key_from_handle(
+    key: Option<&mut *mut Key>,
+    memory: *mut c_void,
+    size: usize,
+    kem: *const c_char,
+    hardware: Option<&'static Hardware>,
+    handle: *const u8,
+    public_key: Bytes,
+) -> Status {
+    // SAFETY: the caller's promise.
+    let (kem, handle, public_key) =
+        unsafe { (memory::parse(kem), memory::array(handle), public_key.get()) };
+    let build = || {
+        let kem = kem?.map_err(|_| PQLINK_ERR_CONFIG)?;
+        let engine = given(hardware.filter(|it| it.has_kem(kem)))?;
+        let secret = KemSecret::Engine(kem, Handle::lent(engine, handle?));
+        let key = StaticKey::from_handle(&mut provider::with(hardware), kem, secret, public_key?);
         key.map(Key).map_err(|why| Detail::from(why).status())
     };
     // SAFETY: the caller's promise.

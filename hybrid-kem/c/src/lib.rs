@@ -15,6 +15,7 @@ pub mod device;
 #[cfg(feature = "device")]
 pub mod flash;
 pub mod fleet;
+pub mod hardware;
 pub mod keys;
 pub mod link;
 pub mod medium;
@@ -25,6 +26,7 @@ pub mod pool;
 pub mod provision;
 pub mod report;
 pub mod setup;
+pub mod signature;
 pub mod sleep;
 pub mod status;
 #[cfg(feature = "tls")]
@@ -35,6 +37,7 @@ pub mod tls_setup;
 mod layer;
 mod memory;
 mod provider;
+mod software;
 
 /// No input is known to reach this. If one does, stopping beats going on with doubtful keys.
 #[panic_handler]

@@ -43,7 +43,7 @@ impl Link {
     pub(crate) unsafe fn build(place: *mut Self) {
         // SAFETY: the caller's promise that `place` can be written.
         unsafe {
-            (&raw mut (*place).inner).write(const { Inner::new(crate::provider::PROVIDER) });
+            (&raw mut (*place).inner).write(const { Inner::new(crate::provider::with(None)) });
             (&raw mut (*place).layer).write(None);
             (&raw mut (*place).frames).write(Frames::new(Medium::ETHERNET));
             (&raw mut (*place).retention).write(Retention::UNSET);

@@ -8,6 +8,32 @@ use zeroize::Zeroize;
 
 use crate::status::{PQLINK_ERR_ARGUMENT, PQLINK_ERR_SIZE, Status, given};
 
+/// Some bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Bytes {
+    /// Where they start.
+    pub start: *const u8,
+    /// Their number.
+    pub len: usize,
+}
+
+impl Bytes {
+    pub(crate) unsafe fn get(self) -> Result<&'static [u8], Status> {
+        // SAFETY: the caller's promise.
+        unsafe { slice(self.start, self.len) }
+    }
+}
+
+impl From<&[u8]> for Bytes {
+    fn from(bytes: &[u8]) -> Self {
+        Self {
+            start: bytes.as_ptr(),
+            len: bytes.len(),
+        }
+    }
+}
+
 /// The bytes that hold a `T` wherever they start.
 pub(crate) const fn needed<T>() -> usize {
     size_of::<T>() + align_of::<T>() - 1

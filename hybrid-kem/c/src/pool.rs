@@ -34,7 +34,7 @@ pub struct Noise {
     /// It is asked 100,000 times before the pool gives up. NULL if you call pqlink_pool_feed.
     pub read:
         Option<unsafe extern "C" fn(context: *mut c_void, samples: *mut u8, len: usize) -> i32>,
-    /// Passed to `read`.
+    /// Passed to each callback.
     pub context: *mut c_void,
     /// The min-entropy, in thousandths of a bit. Take it from `pqlink entropy assess`.
     pub millibits: u16,
@@ -42,6 +42,11 @@ pub struct Noise {
     pub format: u8,
     /// For PQLINK_FORMAT_SAMPLES: 1 to 8.
     pub sample_bits: u8,
+    /// Restarts the source after PQLINK_NOISE_TRANSIENT, or NULL.
+    pub restart: Option<unsafe extern "C" fn(context: *mut c_void)>,
+    /// Halves the rate of sampling, when the samples hold less than the claim, and returns whether it
+    /// could. If it is NULL, such a source is shut out.
+    pub slow_down: Option<unsafe extern "C" fn(context: *mut c_void) -> bool>,
 }
 
 impl trng_pool::Noise for Noise {
@@ -55,6 +60,18 @@ impl trng_pool::Noise for Noise {
                 .filter(|&len| len <= samples.len())
                 .ok_or(NoiseError::Permanent),
         }
+    }
+
+    fn restart(&mut self) {
+        if let Some(restart) = self.restart {
+            // SAFETY: as above.
+            unsafe { restart(self.context) }
+        }
+    }
+
+    fn slow_down(&mut self) -> bool {
+        // SAFETY: as above.
+        self.slow_down.is_some_and(|it| unsafe { it(self.context) })
     }
 }
 

@@ -1,57 +1,60 @@
-//! The algorithms that the features select, all from the low-stack back ends.
+//! The link's back ends: each takes the application's hardware where it has some, and else software.
 
-use hybrid_kem::Kem;
-use hybrid_kem::provider::{self, Algorithms, BackendError, KemBackend, small};
+use hybrid_kem::provider::{
+    self, Algorithms, BackendError, CipherBackend, DefaultHash, HashBackend, KemBackend, Secret,
+};
+use hybrid_kem::{Cipher, Kem};
+use hybrid_kem_crypto::HmacKey;
 
-pub(crate) type Provider = Algorithms<Kems, Ciphers, Patterns>;
+use crate::hardware::{Handle, Hardware};
+use crate::software::{Ciphers, Kems};
 
-#[cfg(not(feature = "aesgcm"))]
-type Ciphers = small::ChaCha;
-#[cfg(feature = "aesgcm")]
-type Ciphers = provider::AnyCipher;
+pub(crate) type Provider = Algorithms<Engines, Engines, Patterns, Engines>;
 
 #[cfg(not(feature = "pinned"))]
 type Patterns = provider::Psk;
 #[cfg(all(feature = "pinned", not(feature = "fleet")))]
 type Patterns = provider::Pinned;
 #[cfg(feature = "fleet")]
-type Patterns = provider::Fleet<small::MlDsa44>;
+type Patterns = provider::Fleet<provider::small::MlDsa44>;
 
-#[cfg(not(feature = "fleet"))]
-pub(crate) const PROVIDER: Provider = Algorithms::new(Kems, Ciphers {}, Patterns {});
-#[cfg(feature = "fleet")]
-pub(crate) const PROVIDER: Provider =
-    Algorithms::new(Kems, Ciphers {}, provider::Fleet(small::MlDsa44));
-
-#[derive(Default)]
-pub(crate) struct Kems;
-
-macro_rules! dispatch {
-    ($kem:expr, $method:ident($($argument:expr),*)) => {
-        match $kem {
-            Kem::MlKem512 => small::MlKem512.$method($($argument),*),
-            #[cfg(feature = "mlkem768")]
-            Kem::MlKem768 => small::MlKem768.$method($($argument),*),
-            #[cfg(feature = "mlkem1024")]
-            Kem::MlKem1024 => small::MlKem1024.$method($($argument),*),
-            _ => Err(BackendError::Unsupported),
-        }
-    };
+pub(crate) const fn with(hardware: Option<&'static Hardware>) -> Provider {
+    #[cfg(not(feature = "fleet"))]
+    let patterns = Patterns {};
+    #[cfg(feature = "fleet")]
+    let patterns = provider::Fleet(provider::small::MlDsa44);
+    let engines = Engines(hardware);
+    Algorithms::with_hash(engines, engines, patterns, engines)
 }
 
-impl KemBackend for Kems {
-    type Secret = (Kem, <small::MlKem512 as KemBackend>::Secret);
-    #[cfg(not(any(feature = "mlkem768", feature = "mlkem1024")))]
-    type Sizes = provider::sizes::UpTo512;
-    #[cfg(all(feature = "mlkem768", not(feature = "mlkem1024")))]
-    type Sizes = provider::sizes::UpTo768;
-    #[cfg(feature = "mlkem1024")]
-    type Sizes = provider::sizes::UpTo1024;
+#[derive(Clone, Copy)]
+pub(crate) struct Engines(Option<&'static Hardware>);
+
+impl Engines {
+    fn for_kem(self, kem: Kem) -> Option<&'static Hardware> {
+        self.0.filter(|it| it.has_kem(kem))
+    }
+
+    fn for_cipher(self, cipher: Cipher) -> Option<&'static Hardware> {
+        (self.0).filter(|it| cipher == Cipher::AesGcm && it.aes_gcm_seal.is_some())
+    }
+
+    fn for_hash(self) -> Option<&'static Hardware> {
+        self.0.filter(|it| it.sha256.is_some())
+    }
+}
+
+pub(crate) enum KemSecret {
+    Software(<Kems as KemBackend>::Secret),
+    Engine(Kem, Handle),
+}
+
+impl KemBackend for Engines {
+    type Secret = KemSecret;
+    type Sizes = <Kems as KemBackend>::Sizes;
 
     fn supports(&self, kem: Kem) -> bool {
-        kem == Kem::MlKem512
-            || cfg!(feature = "mlkem768") && kem == Kem::MlKem768
-            || cfg!(feature = "mlkem1024") && kem == Kem::MlKem1024
+        Kems.supports(kem)
     }
 
     fn generate(
@@ -59,8 +62,11 @@ impl KemBackend for Kems {
         kem: Kem,
         seed: &[u8; 64],
         public: &mut [u8],
-    ) -> Result<Self::Secret, BackendError> {
-        Ok((kem, dispatch!(kem, generate(kem, seed, public))?))
+    ) -> Result<KemSecret, BackendError> {
+        Ok(match self.for_kem(kem) {
+            Some(engine) => KemSecret::Engine(kem, engine.generate(kem, seed, public)?),
+            None => KemSecret::Software(Kems.generate(kem, seed, public)?),
+        })
     }
 
     fn restore(
@@ -69,7 +75,10 @@ impl KemBackend for Kems {
         seed: &[u8; 64],
         public: &mut [u8],
     ) -> Result<Self::Secret, BackendError> {
-        Ok((kem, dispatch!(kem, restore(kem, seed, public))?))
+        match self.for_kem(kem) {
+            Some(_) => self.generate(kem, seed, public),
+            None => Kems.restore(kem, seed, public).map(KemSecret::Software),
+        }
     }
 
     fn encapsulate(
@@ -80,16 +89,126 @@ impl KemBackend for Kems {
         ciphertext: &mut [u8],
         shared: &mut [u8; 32],
     ) -> Result<(), BackendError> {
-        dispatch!(kem, encapsulate(kem, public, random, ciphertext, shared))
+        match self.for_kem(kem) {
+            Some(engine) => engine.encapsulate(kem, public, random, ciphertext, shared),
+            None => Kems.encapsulate(kem, public, random, ciphertext, shared),
+        }
     }
 
     fn decapsulate(
         &mut self,
-        (kem, secret): &Self::Secret,
+        secret: &KemSecret,
         public: &[u8],
         ciphertext: &[u8],
         shared: &mut [u8; 32],
     ) -> Result<(), BackendError> {
-        dispatch!(kem, decapsulate(secret, public, ciphertext, shared))
+        match secret {
+            KemSecret::Engine(kem, handle) => handle.decapsulate(*kem, public, ciphertext, shared),
+            KemSecret::Software(secret) => Kems.decapsulate(secret, public, ciphertext, shared),
+        }
+    }
+}
+
+#[allow(
+    clippy::large_enum_variant,
+    reason = "there is no allocator to box with"
+)]
+pub(crate) enum CipherKey {
+    Software(<Ciphers as CipherBackend>::Key),
+    /// A microcontroller's engine has one key register, so it is given the key with each record.
+    Engine(&'static Hardware, Secret),
+}
+
+impl CipherBackend for Engines {
+    type Key = CipherKey;
+
+    fn supports(&self, cipher: Cipher) -> bool {
+        self.for_cipher(cipher).is_some() || Ciphers {}.supports(cipher)
+    }
+
+    fn load(&mut self, cipher: Cipher, key: &[u8; 32]) -> Result<CipherKey, BackendError> {
+        match self.for_cipher(cipher) {
+            Some(engine) => Ok(CipherKey::Engine(engine, key.into())),
+            None => Ciphers {}.load(cipher, key).map(CipherKey::Software),
+        }
+    }
+
+    fn seal(
+        &mut self,
+        key: &CipherKey,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        data: &mut [u8],
+    ) -> Result<[u8; 16], BackendError> {
+        match key {
+            CipherKey::Engine(engine, key) => engine.seal(key, nonce, aad, data),
+            CipherKey::Software(key) => Ciphers {}.seal(key, nonce, aad, data),
+        }
+    }
+
+    fn open(
+        &mut self,
+        key: &CipherKey,
+        nonce: &[u8; 12],
+        aad: &[u8],
+        data: &mut [u8],
+        tag: &[u8; 16],
+    ) -> Result<(), BackendError> {
+        match key {
+            CipherKey::Engine(engine, key) => engine.open(key, nonce, aad, data, tag),
+            CipherKey::Software(key) => Ciphers {}.open(key, nonce, aad, data, tag),
+        }
+    }
+
+    #[inline]
+    fn handling_keys<T>(operation: impl FnOnce() -> T) -> T {
+        Ciphers::handling_keys(operation)
+    }
+}
+
+/// The link asks only for whole hashes and MACs, so an engine need not save and restore its state.
+/// Running hashes stay in software.
+impl HashBackend for Engines {
+    type State = <DefaultHash as HashBackend>::State;
+    type MacKey = Secret;
+
+    fn begin(&mut self) -> Result<Self::State, BackendError> {
+        DefaultHash {}.begin()
+    }
+
+    fn update(&mut self, state: &mut Self::State, data: &[u8]) -> Result<(), BackendError> {
+        DefaultHash {}.update(state, data)
+    }
+
+    fn digest(&mut self, state: &Self::State, out: &mut [u8; 32]) -> Result<(), BackendError> {
+        DefaultHash {}.digest(state, out)
+    }
+
+    fn hash(&mut self, parts: &[&[u8]], out: &mut [u8; 32]) -> Result<(), BackendError> {
+        match self.for_hash() {
+            Some(engine) => engine.hash(&[], parts, out),
+            None => DefaultHash {}.hash(parts, out),
+        }
+    }
+
+    fn mac(
+        &mut self,
+        key: &Secret,
+        parts: &[&[u8]],
+        out: &mut [u8; 32],
+    ) -> Result<(), BackendError> {
+        let Some(engine) = self.for_hash() else {
+            *out = *HmacKey::new(key).mac(parts);
+            return Ok(());
+        };
+        // FIPS 198-1, section 4.
+        let (mut block, mut inner) = (Secret([0x36; 64]), Secret::ZERO);
+        block
+            .iter_mut()
+            .zip(key.iter())
+            .for_each(|(pad, key)| *pad ^= key);
+        engine.hash(&*block, parts, &mut inner)?;
+        block.iter_mut().for_each(|pad| *pad ^= 0x36 ^ 0x5c);
+        engine.hash(&*block, &[&*inner], out)
     }
 }

@@ -10,7 +10,7 @@ use crate::flash::{Flash, Partition};
 use crate::link::cleared;
 use crate::memory;
 use crate::pool::Pool;
-use crate::provider::Provider;
+use crate::provider;
 use crate::report::Detail;
 use crate::status::*;
 
@@ -64,7 +64,7 @@ pub unsafe extern "C" fn pqlink_provisioner_init(
         if store.id().is_some() {
             return Err(PQLINK_NONE.into());
         }
-        let (provider, identity) = (&mut Provider::default(), (id.into(), Kem::MlKem512));
+        let (provider, identity) = (&mut provider::with(None), (id.into(), Kem::MlKem512));
         let exchange =
             provision::Provisioner::start(&mut store, provider, identity, &mut given(pool)?.0)?;
         Ok(Provisioner {
@@ -103,7 +103,7 @@ pub unsafe extern "C" fn pqlink_provisioner_input(
         } else if let Some(frame) = this.frame.get_mut(..core::mem::take(&mut this.len))
             && let Ok(len) = cobs::decode_in_place(frame)
         {
-            let (provider, reply) = (&mut Provider::default(), &mut [0; MAX_REPLY_LEN]);
+            let (provider, reply) = (&mut provider::with(None), &mut [0; MAX_REPLY_LEN]);
             if let Some(reply) =
                 this.exchange
                     .answer(&mut this.store, provider, &frame[..len], reply)

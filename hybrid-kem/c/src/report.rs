@@ -5,6 +5,7 @@ use core::fmt::{self, Write};
 
 use hybrid_kem::fleet::RevocationError;
 use hybrid_kem::messages::{self, Outcome};
+use hybrid_kem::provider::BackendError;
 use hybrid_kem::{ConfigError, DropReason, RekeyReason, ResumeError, SendError};
 
 use crate::link::Link;
@@ -162,6 +163,7 @@ impl Detail {
         match self {
             Self::Plain(status) => status,
             Self::Config(ConfigError::Unsupported) => PQLINK_ERR_UNSUPPORTED,
+            Self::Config(ConfigError::Backend(BackendError::Fault)) => PQLINK_ERR_HARDWARE,
             Self::Config(_) | Self::Revocation(_) => PQLINK_ERR_CONFIG,
             Self::Send(SendError::NotConnected) => PQLINK_ERR_NOT_CONNECTED,
             Self::Send(SendError::TooLong) => PQLINK_ERR_TOO_LONG,

@@ -49,6 +49,10 @@ pub const PQLINK_ERR_FLASH: Status = -16;
 pub const PQLINK_ERR_NOT_PROVISIONED: Status = -17;
 /// A device that has retained RAM waits for pqlink_link_resume.
 pub const PQLINK_ERR_ASLEEP: Status = -18;
+/// A hardware callback failed, or gave a wrong answer.
+pub const PQLINK_ERR_HARDWARE: Status = -19;
+/// A signature or credential is malformed, or is not that key's for these bytes.
+pub const PQLINK_ERR_SIGNATURE: Status = -20;
 /// The TLS or DTLS connection has failed; pqlink_tls_explain says why.
 pub const PQLINK_ERR_TLS: Status = -30;
 /// pqlink_tls_poll and pqlink_tls_transmit have something to do first.
@@ -88,6 +92,8 @@ pub(crate) fn text(status: Status) -> &'static CStr {
         PQLINK_ERR_FLASH => c"the flash has failed, or its store cannot be read",
         PQLINK_ERR_NOT_PROVISIONED => c"the device has not been provisioned",
         PQLINK_ERR_ASLEEP => c"the device waits for pqlink_link_resume",
+        PQLINK_ERR_HARDWARE => c"the cryptographic hardware failed",
+        PQLINK_ERR_SIGNATURE => c"the signature is not valid",
         PQLINK_ERR_TLS => c"the TLS connection has failed",
         PQLINK_ERR_TLS_PENDING => c"the TLS client has something to do first",
         _ => c"unknown status",

@@ -5,12 +5,12 @@ use core::ffi::{CStr, c_char, c_void};
 use hybrid_kem_tls::provider::{self, Algorithms, BackendError, MlDsa, Signer};
 use hybrid_kem_tls::{Calendar, Config, Identity, ServerName};
 
-use crate::memory;
+use crate::memory::{self, Bytes};
 use crate::status::*;
 use crate::tls::refusal;
 
 /// cbindgen:ignore
-pub(crate) type Provider = Algorithms<crate::provider::Kems, Curve, Cipher, Verifier>;
+pub(crate) type Provider = Algorithms<crate::software::Kems, Curve, Cipher, Verifier>;
 #[cfg(feature = "mlkem768")]
 type Curve = provider::X25519;
 #[cfg(not(feature = "mlkem768"))]
@@ -27,16 +27,6 @@ type Verifier = MlDsa;
 
 /// The most anchors, and the most certificates of the client's.
 pub const PQLINK_TLS_MAX_CERTIFICATES: usize = 4;
-
-/// Some bytes.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct TlsBytes {
-    /// Where they start.
-    pub start: *const u8,
-    /// Their number.
-    pub len: usize,
-}
 
 /// A client's key, which may be in a secure element.
 #[repr(C)]
@@ -68,7 +58,7 @@ pub struct TlsConfig {
     /// A host name or IP address. It may be NULL unless there are anchors.
     pub server_name: *const c_char,
     /// The DER certificates to which the server's chain may lead.
-    pub anchors: *const TlsBytes,
+    pub anchors: *const Bytes,
     /// Their number.
     pub anchor_count: usize,
     /// Seconds since 1970. Anchors need this or `danger_ignore_dates`.
@@ -76,15 +66,15 @@ pub struct TlsConfig {
     /// There is no clock, so no certificate ever expires.
     pub danger_ignore_dates: bool,
     /// SHA-256 hashes of trusted keys' SubjectPublicKeyInfo, 32 bytes each.
-    pub pins: TlsBytes,
+    pub pins: Bytes,
     /// A random pre-shared key of 16 to 64 bytes.
-    pub psk: TlsBytes,
+    pub psk: Bytes,
     /// The name under which the server knows it.
-    pub psk_identity: TlsBytes,
+    pub psk_identity: Bytes,
     /// One application protocol to offer, or none.
-    pub alpn: TlsBytes,
+    pub alpn: Bytes,
     /// The client's own DER certificates, its leaf first, or none.
-    pub chain: *const TlsBytes,
+    pub chain: *const Bytes,
     /// Their number.
     pub chain_count: usize,
     /// The leaf's key.
@@ -101,13 +91,6 @@ pub struct TlsConfig {
     pub mtu: u16,
     /// DTLS: acknowledge parts of a flight, at which OpenSSL 4.1.0 aborts.
     pub partial_acks: bool,
-}
-
-impl TlsBytes {
-    unsafe fn get(self) -> Result<&'static [u8], Status> {
-        // SAFETY: the caller's promise.
-        unsafe { memory::slice(self.start, self.len) }
-    }
 }
 
 impl TlsConfig {
@@ -168,7 +151,7 @@ pub(crate) struct Lists {
 
 impl Lists {
     pub(crate) unsafe fn new(config: &TlsConfig) -> Result<Self, Status> {
-        let list = |start: *const TlsBytes, count| {
+        let list = |start: *const Bytes, count| {
             let mut list = List::default();
             let slots = list.get_mut(..count).ok_or(PQLINK_ERR_CONFIG)?;
             // SAFETY: the caller's promise.

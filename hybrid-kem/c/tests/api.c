@@ -14,7 +14,7 @@
 static uint64_t now;
 static pqlink_pool *pool;
 static uint8_t root[32], other_root[32];
-static void *blocks[512];
+static void *blocks[1024];
 static size_t block_count;
 
 static void fail(const char *file, int line, const char *condition)
@@ -455,8 +455,10 @@ static void policies(void)
 }
 
 // These share the helpers above.
+#include "hardware.h"
 #include "media.h"
 #include "messages.h"
+#include "signatures.h"
 #include "sleep.h"
 
 int main(void)
@@ -467,7 +469,8 @@ int main(void)
     void (*const tests[])(void) = {
         every_kem_and_cipher, pinned, records, sleep_and_wipe, refusals, key_files, pools, policies, fleet,
         own_credentials, cache_flush, unknown_sleep, sleeping_policies, key_ages, restart, small_frames,
-        whole_messages, messages_in_pieces, sleeping_messages, plain_peer};
+        whole_messages, messages_in_pieces, sleeping_messages, plain_peer, engines_agree_with_software,
+        engines_fail_closed, keys_in_an_engine, restarted_generator, credentials, signatures};
     for (size_t i = 0; i < sizeof tests / sizeof *tests; i++)
         tests[i]();
     pqlink_pool_wipe(pool);

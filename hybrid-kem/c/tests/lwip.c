@@ -103,7 +103,9 @@ int main(void)
     assert(uplink_lwip_start(psk, &noise, &address, 4433) == PQLINK_OK);
 
     // From here on, only lwIP's timers and callbacks run the link.
+    UNLOCK_TCPIP_CORE();
     assert(uplink_lwip_send(reading, sizeof reading) == PQLINK_OK);
+    LOCK_TCPIP_CORE();
     for (int turn = 0; turn < 1200 && !echoed; turn++) {
         UNLOCK_TCPIP_CORE();
         sys_msleep(100);

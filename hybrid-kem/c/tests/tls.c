@@ -155,13 +155,13 @@ static void refusals(const pqlink_tls_config sound)
     config.danger_ignore_dates = true;
     OK(init(config));
     memset(packet, 7, 33);
-    config.psk = config.psk_identity = (pqlink_tls_bytes){packet, 32};
+    config.psk = config.psk_identity = (pqlink_bytes){packet, 32};
     CHECK(init(config) == PQLINK_ERR_CONFIG);
     config.anchor_count = 0;
     OK(init(config));
     config.psk.len = 0;
     CHECK(init(config) == PQLINK_ERR_CONFIG);
-    config.pins = (pqlink_tls_bytes){packet, 33};
+    config.pins = (pqlink_bytes){packet, 33};
     CHECK(init(config) == PQLINK_ERR_CONFIG);
     config = sound, config.server_name = NULL;
     CHECK(init(config) == PQLINK_ERR_CONFIG);
@@ -182,7 +182,7 @@ int main(int argc, char **argv)
     OK(pqlink_pool_init(&pool, pool_memory, sizeof pool_memory, &source));
     FILE *file = fopen(argv[3], "rb");
     CHECK(file);
-    pqlink_tls_bytes anchor = {root, fread(root, 1, sizeof root, file)};
+    pqlink_bytes anchor = {root, fread(root, 1, sizeof root, file)};
     fclose(file);
     pqlink_tls_config config = {
         .server_name = "localhost",

@@ -1,10 +1,9 @@
 //! wolfSSL, as a peer for the checks. It is under the GPL, so it is never shipped.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::{cross, shell};
 
@@ -50,19 +49,6 @@ fn build(prefix: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Has cargo download the crate, for a package that is never built.
 pub(crate) fn sources() -> Result<PathBuf> {
-    let scratch = tempfile::tempdir()?;
-    let manifest = scratch.path().join("Cargo.toml");
-    let text = format!(
-        "[package]\nname = 'fetch'\nedition = '2024'\n[lib]\npath = 'none.rs'\n[workspace]\n\
-         [dependencies]\nwolfssl-sys = '={WOLFSSL_SYS}'\n"
-    );
-    fs::write(&manifest, text)?;
-    let mut metadata = shell::cargo("metadata --quiet --format-version 1 --manifest-path");
-    let metadata: serde_json::Value = shell::output(metadata.arg(manifest))?.parse()?;
-    let mut packages = metadata["packages"].as_array().into_iter().flatten();
-    let package = packages.find(|package| package["name"] == "wolfssl-sys");
-    let manifest = package.and_then(|package| package["manifest_path"].as_str());
-    Ok(Path::new(manifest.context("cargo fetched no wolfssl-sys")?).with_file_name("wolfssl-src"))
+    Ok(crate::sources::of_crate("wolfssl-sys", WOLFSSL_SYS)?.join("wolfssl-src"))
 }

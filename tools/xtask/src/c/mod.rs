@@ -1,6 +1,8 @@
 //! `hybrid-kem/c` and `examples/c`.
 
+pub(crate) mod bundle;
 mod device;
+pub(crate) mod freertos;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,7 +20,8 @@ const CBINDGEN: &str = "0.29.0";
 const MANIFEST: &str = "--manifest-path hybrid-kem/c/Cargo.toml";
 const HEADER: &str = "hybrid-kem/c/include/pqlink.h";
 const WARNINGS: &str = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes \
-                        -Wundef -Werror -Ihybrid-kem/c/include";
+                        -Wundef -Werror";
+const INCLUDE: &str = "-Ihybrid-kem/c/include";
 const SANITIZERS: &str = "-g -fsanitize=address,undefined -fno-sanitize-recover=all";
 
 pub(crate) fn check() -> Result<()> {
@@ -37,7 +40,11 @@ pub(crate) fn check() -> Result<()> {
     against_pqlink(directory.path())?;
     released_example(directory.path())?;
     on_lwip(directory.path())?;
-    limits::check(&figures()?, limits::C_LIBRARY)
+    let mut figures = figures()?;
+    let bundle = bundle::Unpacked::for_cortex_m4f()?;
+    bundle.check()?;
+    figures.extend(freertos::run(&bundle)?);
+    limits::check(&figures, limits::C_LIBRARY)
 }
 
 pub(crate) fn show() -> Result<()> {
@@ -72,6 +79,7 @@ fn on_cortex_m4(prefix: &str, sources: &Path) -> Result<Figures> {
         shell::tool("arm-none-eabi-gcc", install)?
             .args(WARNINGS.split_whitespace())
             .args([
+                INCLUDE,
                 "-Os",
                 "-mcpu=cortex-m4",
                 "-mfloat-abi=hard",
@@ -93,16 +101,38 @@ fn on_cortex_m4(prefix: &str, sources: &Path) -> Result<Figures> {
         &mut qemu::machine(cross::CORTEX_M4, &image)?,
         Duration::from_secs(120),
     )?;
-    let figures = ["link", "stack", "flash"].into_iter().map(|name| {
-        let bytes = output
+    stated(prefix, &["link", "stack", "flash"], &output)
+}
+
+/// The numbers that a program has printed, each on a line after its name.
+fn stated(prefix: &str, names: &[&str], output: &str) -> Result<Figures> {
+    let figures = names.iter().map(|name| {
+        let number = output
             .lines()
             .find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
         Ok((
             format!("{prefix}_{name}"),
-            bytes.with_context(|| format!("no {name} in:\n{output}"))?,
+            number.with_context(|| format!("no {name} in:\n{output}"))?,
         ))
     });
     figures.collect()
+}
+
+/// The machine of `examples/c/mps2`, whose router stands for the host's loopback interface.
+fn mps2(image: &Path, gateway_port: u16) -> Result<Command> {
+    let mut qemu = shell::tool("qemu-system-arm", "apt-get install qemu-system-arm")?;
+    qemu.args(
+        "-M mps2-an386 -nodefaults -display none -icount shift=0 -nic user,ipv6=off".split(' '),
+    )
+    .args(["-chardev", "file,id=host,path=/dev/stdout,append=on"])
+    .args(["-semihosting-config", "enable=on,chardev=host", "-kernel"])
+    .arg(image)
+    .args(["-append", &gateway_port.to_string()]);
+    Ok(qemu)
+}
+
+fn cmake() -> Result<Command> {
+    shell::tool("cmake", "apt-get install cmake make")
 }
 
 fn target_dir() -> PathBuf {
@@ -133,7 +163,7 @@ fn gcc(output: &Path) -> Result<Command> {
     let mut gcc = shell::tool("gcc", "apt-get install gcc")?;
     gcc.args(WARNINGS.split_whitespace())
         .args(SANITIZERS.split(' '));
-    gcc.arg("-o").arg(output);
+    gcc.args([INCLUDE, "-o"]).arg(output);
     Ok(gcc)
 }
 
@@ -146,18 +176,21 @@ pub(crate) fn sanitized(program: &Path, directory: &Path) -> Command {
     command
 }
 
-/// Makes a program from one C file and the library with every feature.
-pub(crate) fn link_with_all_features(source: &str, program: &Path) -> Result<()> {
+/// Makes a program from these space-separated C files and libraries, and ours with every feature.
+pub(crate) fn link_with_all_features(inputs: &str, program: &Path) -> Result<()> {
     let mut build = shell::cargo(&format!(
         "build --locked --release --all-features {MANIFEST}"
     ));
     shell::run(build.env("CARGO_TARGET_DIR", target_dir()))?;
-    shell::run(gcc(program)?.arg(source).arg(host_library()))
+    shell::run(gcc(program)?.args(inputs.split(' ')).arg(host_library()))
 }
 
 fn test_interface(directory: &Path) -> Result<()> {
     let program = directory.join("api");
-    link_with_all_features("hybrid-kem/c/tests/api.c", &program)?;
+    link_with_all_features(
+        "hybrid-kem/c/tests/api.c examples/c/stm32f4/rng.c -lcrypto",
+        &program,
+    )?;
     for args in [
         "ca init ca",
         "keygen --kem mlkem512 1.key",
@@ -176,7 +209,6 @@ fn test_interface(directory: &Path) -> Result<()> {
 
 /// Builds the example with CMake, as its README does, and runs it against `pqlink listen --echo`.
 fn against_pqlink(directory: &Path) -> Result<()> {
-    let cmake = || shell::tool("cmake", "apt-get install cmake make");
     shell::run(
         cmake()?
             .args(["-S", "examples/c", "-B"])
