@@ -1,4 +1,5 @@
-//! The inner loops in assembly, for ARMv7E-M (Cortex-M4 and M7).
+//! The inner loops in assembly, for ARMv7E-M (Cortex-M4 and M7), and for ARMv8-M with the DSP
+//! extension (Cortex-M33).
 //!
 //! The routines follow the C calling convention, leave the floating-point unit alone and may be
 //! interrupted anywhere. Their only branches count loops, and no address depends on data.
@@ -12,6 +13,9 @@ use crate::kem::poly::{Block, Blocks, Poly};
 pub(crate) const FRAMES_LEN: usize = 768;
 
 core::arch::global_asm!(
+    // The assembler is not always told of the processor that the build was given.
+    #[cfg(armv8m)]
+    ".cpu cortex-m33",
     // A section each, so that the linker can drop what is not called.
     r#"
     .macro pqlink_function name

@@ -78,6 +78,15 @@ impl Build {
         Ok(())
     }
 
+    pub(super) fn has_the_assembly(&self) -> Result<()> {
+        let symbols = self.inspect("nm", "--defined-only", "cases")?;
+        ensure!(
+            symbols.contains("pqlink_kem_ntt"),
+            "{self} runs portable code"
+        );
+        Ok(())
+    }
+
     fn divisions(&self, program: &str) -> Result<Vec<String>> {
         let listing = self.inspect("objdump", "--disassemble", program)?;
         let divides = |line: &&str| {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use self::firmware::Build;
-use crate::cross::{self, CORTEX_M0, CORTEX_M4, RISCV32};
+use crate::cross::{self, CORTEX_M0, CORTEX_M4, CORTEX_M33, RISCV32};
 use crate::figures::Figures;
 use crate::shell;
 
@@ -54,6 +54,11 @@ pub(crate) fn check() -> Result<()> {
     }
     let build = Build::new(CORTEX_M4, "release")?;
     let cases = build.run("cases", &export_cases(1000)?)?["cases"];
+    eprintln!("{build}: {cases} cases pass");
+    // Its machine has no timer that counts instructions, so `leaks` cannot run there.
+    let build = Build::new(CORTEX_M33, "release")?;
+    build.has_the_assembly()?;
+    let cases = build.run("cases", &few)?["cases"];
     eprintln!("{build}: {cases} cases pass");
     Ok(())
 }
