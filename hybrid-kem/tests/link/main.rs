@@ -15,3 +15,4 @@ mod safety;
 mod sleep;
 mod spy;
 mod vectors;
+mod xwing;
