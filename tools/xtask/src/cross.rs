@@ -13,8 +13,18 @@ use crate::{conda, shell};
 
 pub(crate) const CORTEX_M0: &str = "thumbv6m-none-eabi";
 pub(crate) const CORTEX_M4: &str = "thumbv7em-none-eabihf";
+/// A Zynq-7000 under Linux.
+pub(crate) const ARMV7_LINUX: &str = "armv7-unknown-linux-gnueabihf";
+pub(crate) const CORTEX_M33: &str = "thumbv8m.main-none-eabihf";
 pub(crate) const RISCV32: &str = "riscv32imc-unknown-none-elf";
+pub(crate) const CORTEX_A9: &str = "armv7a-none-eabi";
 pub(crate) const AARCH64: &str = "aarch64-unknown-none";
+
+/// The variable that names its linker, and that linker.
+pub(crate) const ARMV7_LINKER: (&str, &str) = (
+    "CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_LINKER",
+    "arm-linux-gnueabihf-gcc",
+);
 
 /// Every bare-metal target that the libraries promise to build for.
 pub(crate) const TARGETS: [&str; 4] = [CORTEX_M4, RISCV32, AARCH64, CORTEX_M0];
@@ -27,12 +37,10 @@ pub(crate) fn cargo(target: &str, args: &str) -> Result<Command> {
     let mut args = args.split_whitespace();
     let mut command = shell::cargo(args.next().context("no cargo subcommand")?);
     command.args(["--target", target]);
-    if let Some(sysroot) = private_sysroot(target)? {
-        // A JSON array of strings is also a TOML one.
-        let flags = serde_json::json!(["--sysroot", sysroot]);
-        for key in ["rustflags", "rustdocflags"] {
-            command.args(["--config", &format!("target.{target}.{key}={flags}")]);
-        }
+    // A JSON array of strings is also a TOML one.
+    let flags = serde_json::json!(rustflags(target)?);
+    for key in ["rustflags", "rustdocflags"] {
+        command.args(["--config", &format!("target.{target}.{key}={flags}")]);
     }
     // Either variable would replace every configured flag, the sysroot among them.
     command
@@ -40,6 +48,24 @@ pub(crate) fn cargo(target: &str, args: &str) -> Result<Command> {
         .env_remove("CARGO_ENCODED_RUSTFLAGS");
     command.args(args);
     Ok(command)
+}
+
+/// Prepares a command that runs cargo for `target` itself, as CMake does.
+pub(crate) fn for_inner_cargo<'c>(
+    target: &str,
+    command: &'c mut Command,
+) -> Result<&'c mut Command> {
+    Ok(command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(target)?.join("\x1f")))
+}
+
+fn rustflags(target: &str) -> Result<Vec<String>> {
+    let mut flags = Vec::new();
+    if let Some(sysroot) = private_sysroot(target)? {
+        flags.extend(["--sysroot".into(), sysroot.display().to_string()]);
+    }
+    // This is what turns the DSP extension on, and the assembly with it.
+    flags.extend((target == CORTEX_M33).then(|| "-Ctarget-cpu=cortex-m33".into()));
+    Ok(flags)
 }
 
 /// Makes every target ready, so that the time this takes is not charged to some other check.
@@ -118,15 +144,20 @@ fn library_sources(own_sysroot: &Path, version: &str) -> Result<PathBuf> {
 }
 
 fn build_libraries(manifest: &Path, target: &str, libraries: &Path) -> Result<()> {
-    eprintln!("building core and alloc for {target}, once");
+    eprintln!("building the standard library for {target}, once");
+    let parts = match target {
+        ARMV7_LINUX => "sysroot --features backtrace,panic-unwind",
+        _ => "alloc --features compiler-builtins-mem",
+    };
     let build = libraries.with_file_name("build");
     shell::run(
-        shell::cargo("build --locked --release --package alloc --features compiler-builtins-mem")
+        shell::cargo(&format!("build --locked --release --package {parts}"))
             .args(["--target", target, "--manifest-path"])
             .arg(manifest)
             .arg("--target-dir")
             .arg(&build)
             .env("RUSTC_BOOTSTRAP", "1")
+            .env(ARMV7_LINKER.0, ARMV7_LINKER.1)
             .env_remove("CARGO_ENCODED_RUSTFLAGS")
             .env(
                 "RUSTFLAGS",

@@ -21,13 +21,15 @@ mod pool;
 mod qemu;
 mod release;
 mod released;
+mod renode;
 mod service;
 mod shell;
 mod small;
+mod sources;
 mod tls;
 mod watch;
 mod wolfssl;
-mod zynqmp;
+mod zynq;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -44,6 +46,8 @@ enum Task {
     Soak { names: Vec<String> },
     /// Show one system running in its emulator or simulator.
     Run { board: String },
+    /// Build and check a Zynq board's BOOT.BIN.
+    Boot(zynq::Recipe),
 }
 
 type Job<T = ()> = (&'static str, fn() -> Result<T>);
@@ -63,6 +67,7 @@ const CHECKS: &[Job] = &[
     ("policy", policy::check),
     ("pool", pool::check),
     ("pl", pl::check),
+    ("proofs", pl::proofs::check),
     ("fleet", fleet::check),
     ("released", released::check),
     ("gateway", gateway::check),
@@ -73,7 +78,9 @@ const CHECKS: &[Job] = &[
     ("no-panic", firmware::check_no_panic),
     ("firmware", firmware::check),
     ("boards", firmware::check_boards),
-    ("zynqmp", zynqmp::check),
+    ("renode", renode::check),
+    ("zynqmp", zynq::check_zynqmp),
+    ("zynq7000", zynq::check_zynq7000),
     ("c", c::check),
     ("service", service::check),
     ("tls", tls::check),
@@ -86,6 +93,7 @@ const BESIDE: [&str; 4] = ["month", "deny", "oldest", "packages"];
 
 /// Campaigns too long for CI.
 const SOAKS: &[Job] = &[
+    ("bundle", c::bundle::soak),
     ("explore", assurance::explore),
     ("broken-rules", assurance::rules::soak),
     ("messages", assurance::messages),
@@ -96,14 +104,18 @@ const SOAKS: &[Job] = &[
     ("mlkem", accelerator::soak),
     ("policy", policy::soak),
     ("release", release::soak),
+    ("renode", renode::update::soak),
     ("small", small::soak),
+    ("timing", pl::timing::soak),
+    ("zynq7000-linux", zynq::soak_linux),
 ];
 
 const BOARDS: &[Job] = &[
     ("stm32f407", firmware::show_stm32f407),
     ("esp32c3", firmware::show_esp32c3),
     ("esp32c3-dtls", tls::show),
-    ("zynqmp", zynqmp::show),
+    ("zynqmp", zynq::show_zynqmp),
+    ("zynq7000", zynq::show_zynq7000),
     ("c", c::show),
     ("c-header", c::write_header),
     ("pl", pl::run),
@@ -116,6 +128,7 @@ fn main() -> Result<()> {
         Task::Check { names } => check(choose(CHECKS, &names)?),
         Task::Soak { names } => run(choose(SOAKS, &names)?),
         Task::Run { board } => run(choose(BOARDS, &[board])?),
+        Task::Boot(recipe) => recipe.run(),
     }
 }
 

@@ -16,9 +16,18 @@ use crate::{cross, shell};
 /// Semihosting is on and writes to standard output. An instruction takes one virtual nanosecond, so
 /// counts repeat exactly. The caller adds `-serial` and `-nic`; without them there is neither.
 pub(crate) fn machine(target: &str, elf: &Path) -> Result<Command> {
+    let mut command = empty_machine(target)?;
+    command.arg("-kernel").arg(elf);
+    Ok(command)
+}
+
+/// Like [`machine`], with nothing loaded.
+pub(crate) fn empty_machine(target: &str) -> Result<Command> {
     let (program, package, board) = match target {
         cross::CORTEX_M0 => ("arm", "arm", "microbit"),
         cross::CORTEX_M4 => ("arm", "arm", "netduinoplus2"),
+        cross::CORTEX_M33 => ("arm", "arm", "mps2-an505"),
+        cross::CORTEX_A9 => ("arm", "arm", "xilinx-zynq-a9"),
         cross::AARCH64 => ("aarch64", "arm", "xlnx-zcu102 -m 256M"),
         cross::RISCV32 => ("riscv32", "misc", "virt -bios none"),
         _ => bail!("no QEMU machine for {target}"),
@@ -34,8 +43,7 @@ pub(crate) fn machine(target: &str, elf: &Path) -> Result<Command> {
         .args(board.split(' '))
         .args(["-nodefaults", "-display", "none", "-icount", "shift=0"])
         .args(["-chardev", "file,id=host,path=/dev/stdout,append=on"])
-        .args(["-semihosting-config", "enable=on,chardev=host", "-kernel"])
-        .arg(elf);
+        .args(["-semihosting-config", "enable=on,chardev=host"]);
     Ok(command)
 }
 

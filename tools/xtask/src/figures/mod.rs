@@ -13,6 +13,7 @@ pub(crate) type Figures = BTreeMap<String, f64>;
 
 const GROUPS: &[Job<Figures>] = &[
     ("firmware", crate::firmware::figures),
+    ("freertos", crate::c::freertos::figures),
     ("link", || bench("link")),
     ("backends", || bench("backends")),
     ("entropy", || assessment::measure(bench("entropy")?)),
@@ -27,6 +28,7 @@ const GROUPS: &[Job<Figures>] = &[
     ("kems", crate::kems::figures),
     ("service", crate::service::figures),
     ("small", crate::small::figures),
+    ("timing", crate::pl::timing::figures),
     ("tls", crate::tls::figures),
 ];
 
