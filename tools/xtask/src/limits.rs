@@ -17,7 +17,7 @@ pub(crate) const MICROCONTROLLERS: &[Limit] = &[
     ("sensor_ram", 10_752),
     ("sensor_flash", 73_728),
     ("riscv32_ram", 32_768),
-    ("riscv32_flash", 225_280),
+    ("riscv32_flash", 229_376),
     ("pool_32_instructions", 12_000),
 ];
 

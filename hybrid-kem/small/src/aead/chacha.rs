@@ -1,6 +1,8 @@
 //! ChaCha20 (RFC 8439, sections 2.1 to 2.4).
 
 use super::read_words;
+#[cfg(rv32im)]
+use crate::backend::pqlink_chacha_mix as mix;
 
 const COUNTER: usize = 12;
 
@@ -52,6 +54,7 @@ impl ChaCha20 {
 }
 
 /// The twenty rounds: columns, then diagonals, in turn.
+#[cfg(not(rv32im))]
 #[inline(never)]
 fn mix(x: &mut [u32; 16]) {
     for _ in 0..10 {

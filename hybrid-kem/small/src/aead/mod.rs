@@ -58,6 +58,7 @@ impl ChaCha20Poly1305 {
 
 /// The start of the ChaCha20 block whose counter and nonce are `sample`. DTLS 1.3 hides record
 /// numbers with it (RFC 9147, section 4.2.3).
+#[doc(hidden)]
 pub fn chacha20_mask(key: &[u8; 32], sample: &[u8; 16]) -> [u8; 4] {
     let [a, b, c, d, nonce @ ..] = sample;
     let mut mask = [0; 4];

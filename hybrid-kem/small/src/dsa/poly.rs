@@ -34,6 +34,7 @@ static ZETAS: [i32; 256] = {
 };
 
 /// Calls `butterfly` on each pair of coefficients `1 << level` apart, with its group's `zeta`.
+#[cfg(not(rv32im))]
 #[inline(always)]
 fn layer(
     poly: &mut Poly,
@@ -57,6 +58,9 @@ fn layer(
 /// Algorithm 41. Coefficients within ±q come out within ±9q.
 #[inline(never)]
 pub(super) fn ntt(poly: &mut Poly) {
+    #[cfg(rv32im)]
+    crate::backend::pqlink_dsa_ntt(poly, &ZETAS);
+    #[cfg(not(rv32im))]
     for level in (0..8).rev() {
         let zeta = |group| ZETAS[((128 >> level) + group) % 256];
         layer(poly, level, zeta, |a, b, zeta| {
@@ -73,6 +77,9 @@ pub(super) fn inverse_ntt(poly: &mut Poly) {
     for x in poly.iter_mut() {
         *x = multiply(*x, const { montgomery(montgomery(8_347_681) as i64) });
     }
+    #[cfg(rv32im)]
+    crate::backend::pqlink_dsa_inverse_butterflies(poly, &ZETAS);
+    #[cfg(not(rv32im))]
     for level in 0..8 {
         let zeta = |group| ZETAS[((256 >> level) - 1 - group) % 256];
         layer(poly, level, zeta, |a, b, zeta| {

@@ -6,15 +6,16 @@ mod lanes;
 #[cfg(not(rv32im))]
 mod ntt;
 mod products;
+#[cfg(not(rv32im))]
 mod sha256;
 
 pub(crate) use lanes::Keccak;
 pub(crate) use products::{ZETAS, multiply_add, scale};
-pub(crate) use sha256::sha256_compress;
 #[cfg(not(rv32im))]
 pub(crate) use {
     keccak::permute,
     ntt::{inverse_butterflies, ntt},
+    sha256::sha256_compress,
 };
 
 /// How much of the stack beyond its workspace an operation wipes.

@@ -1,31 +1,20 @@
-# ML-KEM's transforms (FIPS 203, Algorithms 9 and 10), in two passes of sixteen coefficients at a time:
-# the four layers that join blocks, and the three within a block.
+# The transforms of ML-KEM (FIPS 203, Algorithms 9 and 10) and ML-DSA (FIPS 204, Algorithms 41 and 42), in
+# two passes of sixteen coefficients at a time: the four layers that join blocks, and those within a block.
 #
-# a0 walks the polynomial and a1 is the table of 128 factors. a2 holds q, a3 the rounding, s5 a product,
-# s6 a factor and s7 the loop's end. s8 and s9 walk the table's last two levels.
+# a0 walks the polynomial and a1 is the table of factors. a2 holds q, s5 a product, s6 a factor and s7 the
+# loop's end. s8, s9 and ra walk the table's last levels. a3 holds ML-KEM's rounding, or ML-DSA's 1/q, and
+# s10 and s11 serve ML-DSA's reduction.
 
-.macro pqlink_enter name
-    .section .text.\name, "ax", @progbits
-    .p2align 2
-    .global \name
-    .hidden \name
-    .type \name, @function
-\name:
-    addi sp, sp, -48
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
-        sw s\n, 4 * \n(sp)
-    .endr
-    li a2, 3329
-    li a3, 1 << 19
-.endm
-
-.macro pqlink_leave name
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
-        lw s\n, 4 * \n(sp)
-    .endr
-    addi sp, sp, 48
-    ret
-    .size \name, . - \name
+.macro pqlink_enter name, dsa=0
+    pqlink_function \name
+    .set .Ldsa, \dsa
+    .if .Ldsa
+        li a2, 8380417
+        li a3, 58728449
+    .else
+        li a2, 3329
+        li a3, 1 << 19
+    .endif
 .endm
 
 # Loads or stores the sixteen coefficients, which lie `stride` bytes apart.
@@ -37,11 +26,18 @@
     .endr
 .endm
 
-# `Factor::times`: to = s6 * x, within q/2.
+# to = s6 * x, as ML-DSA's `multiply` within q, or as ML-KEM's `Factor::times` within q/2.
 .macro pqlink_times to, x
-    mul \to, \x, s6
-    add \to, \to, a3
-    mulh \to, \to, a2
+    .if .Ldsa
+        mul s11, \x, s10
+        mulh \to, \x, s6
+        mulh s11, s11, a2
+        sub \to, \to, s11
+    .else
+        mul \to, \x, s6
+        add \to, \to, a3
+        mulh \to, \to, a2
+    .endif
 .endm
 
 .macro pqlink_forward a, b
@@ -59,6 +55,9 @@
 # Butterflies on pairs of registers, under the factor that lies `at` words from `table`.
 .macro pqlink_group way, table, at, pairs:vararg
     lw s6, 4 * (\at)(\table)
+    .if .Ldsa
+        mul s10, s6, a3
+    .endif
     pqlink_pairs \way, \pairs
 .endm
 
@@ -123,7 +122,7 @@ pqlink_enter pqlink_kem_ntt
     addi s9, s9, 16
     addi a0, a0, 32
     bne a0, s7, 2b
-pqlink_leave pqlink_kem_ntt
+pqlink_end pqlink_kem_ntt
 
 # Without the final scaling, for coefficients within q/2. The first pass leaves sums within 4q.
 pqlink_enter pqlink_kem_inverse_butterflies
@@ -155,8 +154,70 @@ pqlink_enter pqlink_kem_inverse_butterflies
     pqlink_move sh, 32
     addi a0, a0, 2
     bne a0, s7, 2b
-pqlink_leave pqlink_kem_inverse_butterflies
+pqlink_end pqlink_kem_inverse_butterflies
 
-.irp name, enter, leave, move, times, forward, inverse, group, pairs, layer8, layer4, layer2, layer1
+pqlink_enter pqlink_dsa_ntt, 1
+    addi s7, a0, 64
+1:  pqlink_move lw, 64
+    pqlink_layer8 forward, a1, 1
+    pqlink_layer4 forward, a1, 2, 1
+    pqlink_layer2 forward, a1, 4, 1
+    pqlink_layer1 forward, a1, 8, 1
+    pqlink_move sw, 64
+    addi a0, a0, 4
+    bne a0, s7, 1b
+
+    addi a0, a0, -64
+    addi s7, a0, 1024
+    mv s8, a1
+    mv s9, a1
+    mv ra, a1
+2:  pqlink_move lw, 4
+    pqlink_layer8 forward, a1, 16
+    pqlink_layer4 forward, s8, 32, 1
+    pqlink_layer2 forward, s9, 64, 1
+    pqlink_layer1 forward, ra, 128, 1
+    pqlink_move sw, 4
+    addi a1, a1, 4
+    addi s8, s8, 8
+    addi s9, s9, 16
+    addi ra, ra, 32
+    addi a0, a0, 64
+    bne a0, s7, 2b
+pqlink_end pqlink_dsa_ntt
+
+# Without the scaling, for coefficients within q. Eight doublings of that just fit 32 bits.
+pqlink_enter pqlink_dsa_inverse_butterflies, 1
+    addi s7, a0, 1024
+    mv s8, a1
+    mv s9, a1
+    mv ra, a1
+1:  pqlink_move lw, 4
+    pqlink_layer1 inverse, ra, 255, -1
+    pqlink_layer2 inverse, s9, 127, -1
+    pqlink_layer4 inverse, s8, 63, -1
+    pqlink_layer8 inverse, a1, 31
+    pqlink_move sw, 4
+    addi a1, a1, -4
+    addi s8, s8, -8
+    addi s9, s9, -16
+    addi ra, ra, -32
+    addi a0, a0, 64
+    bne a0, s7, 1b
+
+    addi a1, a1, 64
+    addi a0, a0, -1024
+    addi s7, a0, 64
+2:  pqlink_move lw, 64
+    pqlink_layer1 inverse, a1, 15, -1
+    pqlink_layer2 inverse, a1, 7, -1
+    pqlink_layer4 inverse, a1, 3, -1
+    pqlink_layer8 inverse, a1, 1
+    pqlink_move sw, 64
+    addi a0, a0, 4
+    bne a0, s7, 2b
+pqlink_end pqlink_dsa_inverse_butterflies
+
+.irp name, enter, move, times, forward, inverse, group, pairs, layer8, layer4, layer2, layer1
     .purgem pqlink_\name
 .endr
