@@ -19,7 +19,7 @@ static VENDOR: LazyLock<Vec<u8>> = LazyLock::new(|| {
 
 /// A store that has a key, and waits for its bundle.
 static KEYED: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let mut flash = HeapFlash::erased(32 << 10);
+    let mut flash = HeapFlash::erased(40 << 10);
     let mut store = Store::open(&mut flash).unwrap();
     store
         .set_key(&mut FleetSensor::default(), Kem::MlKem512, &[9; 64])

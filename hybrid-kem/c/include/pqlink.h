@@ -353,7 +353,7 @@ typedef struct pqlink_config {
   uint8_t *retained_policy;
 } pqlink_config;
 
-// The partition that holds a device's keys: two equal halves, each of whole pages and at least 16 KiB.
+// The partition that holds a device's keys: two equal halves, each of whole pages and at least 20 KiB.
 // Offsets count from its start, and a callback returns false if it has failed.
 typedef struct pqlink_flash {
   // Where the partition can be read, which shows a change as soon as its callback has returned. For

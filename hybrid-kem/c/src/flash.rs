@@ -15,7 +15,7 @@ use crate::status::*;
 pub const PQLINK_WRITE_UNIT: usize = 32;
 const _: () = assert!(PQLINK_WRITE_UNIT == hybrid_kem_device::WRITE_UNIT);
 
-/// The partition that holds a device's keys: two equal halves, each of whole pages and at least 16 KiB.
+/// The partition that holds a device's keys: two equal halves, each of whole pages and at least 20 KiB.
 /// Offsets count from its start, and a callback returns false if it has failed.
 #[repr(C)]
 #[derive(Clone, Copy)]

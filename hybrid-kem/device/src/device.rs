@@ -289,7 +289,7 @@ impl<P: Provider, F: Flash, B: Bootloader, R: RekeyPolicy> Device<P, F, B, R> {
     }
 
     /// Takes back what [`sleep`](Self::sleep) put in the retained memory, if anything. `slept` is `None`
-    /// after a cold boot, and whenever no clock can tell. Without a session, this verifies the stored lists.
+    /// after a cold boot, and whenever no clock can tell. Without a session, this checks the stored lists.
     ///
     /// # Errors
     /// [`Error::Damaged`], if the flash fails, or if a message was sent before this.

@@ -76,7 +76,7 @@ errors! {
     14 Busy "busy" "the device cannot take it now, and will ask again",
     15 NoRoom "no_room" "the store has no room for it",
     16 Flash "flash" "the flash failed, or does not read back what was written",
-    17 Layout "layout" "the store needs two equal halves of whole pages, each of 16 KiB to 16 MiB",
+    17 Layout "layout" "the store needs two equal halves of whole pages, each of 20 KiB to 16 MiB",
     18 UnknownFormat "unknown_format" "the store was written by later firmware",
     19 NotProvisioned "not_provisioned" "the device has not been provisioned",
     20 AlreadyProvisioned "already_provisioned" "the device is already provisioned",

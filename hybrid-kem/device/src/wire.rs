@@ -15,11 +15,11 @@ use crate::manifest::{self, Summary, UpdateId};
 use crate::{Error, MAX_ISSUERS};
 
 /// The longest [`Uplink`].
-pub const MAX_UPLINK_LEN: usize = 80;
+pub(crate) const MAX_UPLINK_LEN: usize = 80;
 /// The most of an image that a device asks for at once.
 pub const MAX_FETCH_LEN: u32 = 16 * 1024;
 /// What comes before the bytes of a [`Downlink::Image`].
-pub const IMAGE_HEADER_LEN: usize = 21;
+pub(crate) const IMAGE_HEADER_LEN: usize = 21;
 
 /// A message from a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

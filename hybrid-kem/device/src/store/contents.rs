@@ -5,7 +5,7 @@ use core::ops::Range;
 use hybrid_kem::fleet::IssuerId;
 use hybrid_kem::messages::{ChannelId, Mark, Name};
 
-use crate::codec::Fields;
+use crate::codec::{CRC, Fields};
 use crate::manifest::UpdateId;
 use crate::wire::Stage;
 use crate::{MAX_ISSUERS, MAX_UPDATE_KEYS, WRITE_UNIT};
@@ -64,6 +64,8 @@ pub(crate) struct Issuer {
     pub(super) id: [u8; 8],
     pub(crate) key: Span,
     pub(crate) list: Span,
+    /// Of the key and the list, as they were when the list verified.
+    pub(super) checksum: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -118,7 +120,26 @@ impl Span {
 impl Issuer {
     pub(crate) fn new(id: IssuerId, key: Span) -> Self {
         let (id, list) = (id.to_bytes(), Span::NONE);
-        Self { id, key, list }
+        Self {
+            id,
+            key,
+            list,
+            checksum: 0,
+        }
+    }
+
+    /// Takes a list that has verified.
+    pub(super) fn set_list(&mut self, list: Span, flash: &[u8]) {
+        self.list = list;
+        self.checksum = self.checksum_in(flash);
+    }
+
+    pub(super) fn checksum_in(&self, flash: &[u8]) -> u32 {
+        let mut digest = CRC.digest();
+        for span in [self.key, self.list] {
+            digest.update(flash.get(span.range()).unwrap_or_default());
+        }
+        digest.finalize()
     }
 
     pub(crate) fn id(&self) -> IssuerId {
@@ -188,6 +209,7 @@ impl State {
         fields.u32(&mut update.checkpoint);
         fields.u64(&mut update.installed);
         fields.u64(&mut update.rolled_back);
+        (self.issuers.iter_mut()).for_each(|it| fields.u32(&mut it.checksum));
     }
 }
 

@@ -99,7 +99,7 @@ impl<F: Flash> Store<F> {
             let list = RevocationList::parse(bytes)?;
             let issuer = state.issuer_mut(list.issuer()).ok_or(Error::UntrustedKey)?;
             list.verify(provider, self.bytes(issuer.key))?;
-            issuer.list = self.span_of(bytes);
+            issuer.set_list(self.span_of(bytes), self.flash.bytes());
         }
         for (place, &key) in state.update_keys.iter_mut().zip(&bundle.update_keys) {
             *place = is_update_key(key)
@@ -117,6 +117,7 @@ impl<F: Flash> Store<F> {
     ///
     /// # Errors
     /// If it is no ML-DSA public key, or the flash fails.
+    #[doc(hidden)]
     pub fn set_first_update_key(&mut self, key: &[u8]) -> Result<(), Error> {
         if !is_update_key(key) {
             return Err(Error::Malformed);
@@ -164,7 +165,8 @@ impl<F: Flash> Store<F> {
 
     pub(crate) fn set_list(&mut self, issuer: IssuerId, list: Span) -> Result<(), Error> {
         let mut state = *self.state();
-        state.issuer_mut(issuer).ok_or(Error::UntrustedKey)?.list = list;
+        let issuer = state.issuer_mut(issuer).ok_or(Error::UntrustedKey)?;
+        issuer.set_list(list, self.flash.bytes());
         self.set_state(state)
     }
 
@@ -239,18 +241,12 @@ impl<F: Flash> Store<F> {
         Ok(credential.verify(provider, self.bytes(issuer.key), key)?)
     }
 
-    /// Verifies the lists again, in case the flash has decayed: a list that has lost an entry would
-    /// let a revoked gateway in.
-    pub(crate) fn verify_lists(&self, provider: &mut impl Provider) -> Result<(), Error> {
+    /// Looks for decay in the lists: one that has lost an entry would let a revoked gateway in. A
+    /// signature would show no more, since whoever can write a list can replace its key.
+    pub(crate) fn check_lists(&self) -> Result<(), Error> {
         for issuer in self.state().issuers().filter(|it| it.list.is_some()) {
-            let list = RevocationList::parse(self.bytes(issuer.list));
-            match list
-                .and_then(|it| it.verify(provider, self.bytes(issuer.key)))
-                .map_err(Error::from)
-            {
-                Ok(()) => {}
-                Err(error @ Error::Config(_)) => return Err(error),
-                Err(_) => return Err(Error::Damaged),
+            if issuer.checksum != issuer.checksum_in(self.flash.bytes()) {
+                return Err(Error::Damaged);
             }
         }
         Ok(())

@@ -29,7 +29,8 @@ use crate::codec::{Fields, checked};
 use crate::flash::Chunk;
 use crate::{Error, Flash, WRITE_UNIT};
 
-const HALF_LENS: Range<usize> = 16 << 10..(16 << 20) + 1;
+/// In less, a device that trusted a second issuer would have no room for the update that retires the first.
+const HALF_LENS: Range<usize> = 20 << 10..(16 << 20) + 1;
 /// What stays erased after the log, so that a scan never runs into a blob, whose bytes a hostile
 /// gateway may have chosen, even past a record whose length a power cut has garbled.
 const GUARD: usize = Kind::MAX_LEN + WRITE_UNIT;

@@ -181,7 +181,7 @@ impl<'k, F: Flash, B: Bootloader, P: Provider> Upkeep<'k, F, B, P> {
         self.wake_update(is_boot);
         self.wake_application(messages, has_messages && !is_boot)?;
         if endpoint.session(self.gateway).is_none() {
-            self.store.verify_lists(endpoint.provider_mut())?;
+            self.store.check_lists()?;
             self.before_dialling(is_boot)?;
         }
         self.relink(endpoint)

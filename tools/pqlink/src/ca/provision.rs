@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", group = "route", requires = "id")]
     image: Option<PathBuf>,
     /// The size of the store's partition, in KiB
-    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(32..=32_768))]
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(40..=32_768))]
     store_kib: u32,
     /// The KEM of the key in an image
     #[arg(long, default_value = "mlkem512", conflicts_with = "serial")]

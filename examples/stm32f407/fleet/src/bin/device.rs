@@ -33,7 +33,7 @@ const VERSION: u64 = match u64::from_str_radix(env!("PQLINK_VERSION", "set PQLIN
     Err(_) => panic!("PQLINK_VERSION is not a number"),
 };
 const GATEWAY: NodeId = NodeId::new([0xff, 0, 0, 0, 0, 0, 0, 1]);
-const STORE: NonNull<u8> = NonNull::new(0x0800_8000 as _).unwrap();
+const STORE: NonNull<u8> = NonNull::new(0x080c_0000 as _).unwrap();
 
 embassy_stm32::bind_interrupts!(struct Irqs {
     USART3 => usart::BufferedInterruptHandler<USART3>;

@@ -4,9 +4,9 @@
 //! |---|---|---|---|
 //! | 0 | 0x0800_0000 | 16 KiB | The bootloader |
 //! | 1 | 0x0800_4000 | 16 KiB | Its state |
-//! | 2, 3 | 0x0800_8000 | 32 KiB | The device's store |
 //! | 5, 6 | 0x0802_0000 | 256 KiB | The active image |
 //! | 7 to 9 | 0x0806_0000 | 384 KiB | The next image, and a sector for swapping |
+//! | 10, 11 | 0x080C_0000 | 256 KiB | The device's store |
 
 use core::cell::RefCell;
 
@@ -26,7 +26,7 @@ type LargeSectors = Bank1Region3<'static, Blocking>;
 #[allow(dead_code, reason = "each program leaves one partition to the other")]
 pub struct Partitions {
     pub state: Partition<SmallSectors>,
-    pub store: Partition<SmallSectors>,
+    pub store: Partition<LargeSectors>,
     pub active: Partition<LargeSectors>,
     pub dfu: Partition<LargeSectors>,
 }
@@ -39,7 +39,7 @@ pub fn partition(flash: Peri<'static, FLASH>) -> Partitions {
     let large = &*LARGE.init(NoopMutex::new(regions.bank1_region3.into()));
     Partitions {
         state: Partition::new(small, 16 * KIB, 16 * KIB),
-        store: Partition::new(small, 32 * KIB, 32 * KIB),
+        store: Partition::new(large, 640 * KIB, 256 * KIB),
         active: Partition::new(large, 0, ACTIVE_LEN),
         dfu: Partition::new(large, ACTIVE_LEN, ACTIVE_LEN + 128 * KIB),
     }
