@@ -15,7 +15,7 @@ static struct udp_pcb *pcb;
 #if !NO_SYS
 static sys_mutex_t mutex;
 #endif
-static bool service_is_queued;
+static bool is_started, service_is_queued;
 
 static void received(void *unused, struct udp_pcb *socket, struct pbuf *packet, const ip_addr_t *ip, u16_t port);
 
@@ -98,6 +98,7 @@ pqlink_status uplink_lwip_start(const uint8_t psk[32], const pqlink_noise *noise
         return status;
     if (sys_mutex_new(&mutex) != ERR_OK)
         return PQLINK_ERR_SIZE;
+    is_started = true;
     sys_mutex_lock(&mutex);
     status = queue_service() ? PQLINK_OK : PQLINK_ERR_SIZE;
     sys_mutex_unlock(&mutex);
@@ -106,6 +107,8 @@ pqlink_status uplink_lwip_start(const uint8_t psk[32], const pqlink_noise *noise
 
 pqlink_status uplink_lwip_send(const void *data, size_t len)
 {
+    if (!is_started)
+        return PQLINK_ERR_NOT_CONNECTED;
     sys_mutex_lock(&mutex);
     const pqlink_status status = queue_service() ? uplink_send(data, len) : PQLINK_ERR_BUSY;
     sys_mutex_unlock(&mutex);
@@ -114,6 +117,8 @@ pqlink_status uplink_lwip_send(const void *data, size_t len)
 
 pqlink_status uplink_lwip_rekey(void)
 {
+    if (!is_started)
+        return PQLINK_ERR_NOT_CONNECTED;
     sys_mutex_lock(&mutex);
     const pqlink_status status = queue_service() ? uplink_rekey(now_ms()) : PQLINK_ERR_BUSY;
     sys_mutex_unlock(&mutex);

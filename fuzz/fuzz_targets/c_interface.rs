@@ -11,6 +11,7 @@
 #[path = "../../hybrid-kem/c/src"]
 mod library {
     pub mod fleet;
+    pub mod hardware;
     pub mod keys;
     pub mod layer;
     pub mod link;
@@ -23,6 +24,7 @@ mod library {
     pub mod report;
     pub mod setup;
     pub mod sleep;
+    pub mod software;
     pub mod status;
 }
 
@@ -134,6 +136,8 @@ impl Node {
             millibits: 8000,
             format: PQLINK_FORMAT_WHITENED,
             sample_bits: 0,
+            restart: None,
+            slow_down: None,
         };
         let keys = keys(c"psk-mlkem512-chacha");
         let statuses = unsafe {
@@ -449,6 +453,8 @@ impl Node {
                         millibits,
                         format,
                         sample_bits,
+                        restart: None,
+                        slow_down: None,
                     };
                     let status = pqlink_pool_init(Some(&mut made), at.cast(), size, Some(&source));
                     assert_eq!(status == PQLINK_OK, !made.is_null());

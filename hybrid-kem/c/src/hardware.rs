@@ -299,16 +299,23 @@ impl Hardware {
         sound.then_some(()).ok_or(PQLINK_ERR_HARDWARE)
     }
 
-    /// Every input counts from zero. Their lengths are no whole number of words, which is where
-    /// drivers go wrong. OpenSSL made the tag.
+    /// Every input counts from zero. Drivers go wrong where a length is no whole number of words, and
+    /// where there is no data, as in a handshake. OpenSSL made the tags.
     fn cipher_is_sound(&self) -> bool {
-        const TAG: [u8; 16] = 0x0820_c4b4_a24f_f3fb_ab8d_2598_f210_0f6e_u128.to_be_bytes();
-        let (key, nonce, aad) = (counting(), counting(), counting::<13>());
-        let (mut data, mut wrong) = (counting::<37>(), TAG);
-        wrong[15] ^= 1;
-        self.seal(&key, &nonce, &aad, &mut data) == Ok(TAG)
-            && self.open(&key, &nonce, &aad, &mut { data }, &wrong) == Err(BackendError::Rejected)
-            && self.open(&key, &nonce, &aad, &mut data, &TAG).is_ok()
+        self.gives::<37>(0x0820_c4b4_a24f_f3fb_ab8d_2598_f210_0f6e)
+            && self.gives::<0>(0xbc75_706e_c324_c2ed_bec7_1b07_b5fe_f6d6)
+    }
+
+    fn gives<const LEN: usize>(&self, tag: u128) -> bool {
+        let (key, nonce, aad, mut data) =
+            (counting(), counting(), counting::<13>(), counting::<LEN>());
+        let open =
+            |data: &mut [u8], tag: u128| self.open(&key, &nonce, &aad, data, &tag.to_be_bytes());
+        self.seal(&key, &nonce, &aad, &mut data) == Ok(tag.to_be_bytes())
+            && (0..16).all(|byte| {
+                open(&mut { data }, tag ^ 1 << (8 * byte)) == Err(BackendError::Rejected)
+            })
+            && open(&mut data, tag).is_ok()
             && data == counting()
     }
 

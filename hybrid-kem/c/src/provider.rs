@@ -75,10 +75,8 @@ impl KemBackend for Engines {
         seed: &[u8; 64],
         public: &mut [u8],
     ) -> Result<Self::Secret, BackendError> {
-        match self.for_kem(kem) {
-            Some(_) => self.generate(kem, seed, public),
-            None => Kems.restore(kem, seed, public).map(KemSecret::Software),
-        }
+        // The seed is in flash anyway. An engine that outlives a reset would gain a copy at each boot.
+        Kems.restore(kem, seed, public).map(KemSecret::Software)
     }
 
     fn encapsulate(
@@ -166,11 +164,21 @@ impl CipherBackend for Engines {
     }
 }
 
+/// A key is made before it is known who will use it: an engine takes it raw, and software prepared.
+#[derive(Clone)]
+pub(crate) struct MacKey(Secret, HmacKey);
+
+impl From<&[u8; 32]> for MacKey {
+    fn from(key: &[u8; 32]) -> Self {
+        Self(key.into(), HmacKey::new(key))
+    }
+}
+
 /// The link asks only for whole hashes and MACs, so an engine need not save and restore its state.
 /// Running hashes stay in software.
 impl HashBackend for Engines {
     type State = <DefaultHash as HashBackend>::State;
-    type MacKey = Secret;
+    type MacKey = MacKey;
 
     fn begin(&mut self) -> Result<Self::State, BackendError> {
         DefaultHash {}.begin()
@@ -193,12 +201,12 @@ impl HashBackend for Engines {
 
     fn mac(
         &mut self,
-        key: &Secret,
+        MacKey(key, prepared): &MacKey,
         parts: &[&[u8]],
         out: &mut [u8; 32],
     ) -> Result<(), BackendError> {
         let Some(engine) = self.for_hash() else {
-            *out = *HmacKey::new(key).mac(parts);
+            *out = *prepared.mac(parts);
             return Ok(());
         };
         // FIPS 198-1, section 4.

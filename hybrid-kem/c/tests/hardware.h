@@ -5,7 +5,7 @@
 
 static struct engine {
     unsigned seals, opens, hashes, decapsulations;
-    bool broken, skips_tag, drops_odd_bytes;
+    bool broken, skips_tag, skips_empty, drops_odd_bytes;
     bool slot_in_use[4];
 } engine;
 
@@ -18,7 +18,7 @@ static int32_t gcm(int sealing, const uint8_t *key, const uint8_t *nonce, pqlink
     CHECK(aad.len == 0 || EVP_CipherUpdate(cipher, NULL, &done, aad.start, (int)aad.len));
     CHECK(len == 0 || EVP_CipherUpdate(cipher, data, &done, data, (int)len));
     CHECK(sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, 16, tag));
-    bool valid = EVP_CipherFinal_ex(cipher, tag, &done) == 1 || engine.skips_tag;
+    bool valid = EVP_CipherFinal_ex(cipher, tag, &done) == 1 || engine.skips_tag || (engine.skips_empty && len == 0);
     CHECK(!sealing || EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, 16, tag));
     EVP_CIPHER_CTX_free(cipher);
     return valid ? 0 : PQLINK_HARDWARE_REJECTED;
@@ -138,7 +138,7 @@ static void engines_fail_closed(void)
     engine.broken = false;
     carry(a, b, 10, 0);
 
-    const struct engine faults[] = {{.broken = true}, {.skips_tag = true}, {.drops_odd_bytes = true}};
+    const struct engine faults[] = {{.broken = true}, {.skips_tag = true}, {.skips_empty = true}, {.drops_odd_bytes = true}};
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         engine = faults[i];
         CHECK(pqlink_link_use_hardware(new_link(), &cipher_and_hash) == PQLINK_ERR_HARDWARE);
