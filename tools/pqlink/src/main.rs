@@ -4,6 +4,7 @@
 //! when done, 1 when the thing tested failed, and 2 for bad usage or input.
 
 mod ask;
+mod bridge;
 mod ca;
 mod completions;
 mod decode;
@@ -43,6 +44,8 @@ enum Command {
     Connect(Box<link::Connect>),
     /// Accept a fleet, and carry its data to and from a UDP service or an MQTT broker
     Gateway(gateway::Args),
+    /// Carry a device on a serial line to a gateway on the network
+    Bridge(bridge::Args),
     /// Issue, renew, list, revoke and export a fleet's credentials
     #[command(subcommand)]
     Ca(ca::Command),
@@ -74,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Listen(args) => link::listen(&args),
         Command::Connect(args) => link::connect(&args),
         Command::Gateway(args) => gateway::run(&args),
+        Command::Bridge(args) => bridge::run(&args),
         Command::Ca(command) => printed(ca::run(&command)),
         Command::Provision(args) => ca::provision::run(&args),
         Command::Update(command) => update::run(&command),

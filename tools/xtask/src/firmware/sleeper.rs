@@ -1,11 +1,8 @@
 //! The ESP32-C3's application in QEMU, from blank flash to a signed update.
 
 use std::fs;
-use std::io::{BufRead, BufReader, ErrorKind};
 use std::net::UdpSocket;
 use std::process::Stdio;
-use std::sync::Arc;
-use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use serial2::SerialPort;
@@ -14,6 +11,7 @@ use super::example::ESP32C3;
 use super::session::{Session, Transcript};
 use crate::command::pqlink;
 use crate::shell;
+use crate::watch::Watch;
 
 /// `SERVICE` stands for a UDP service's address.
 pub(crate) const GATEWAY: &str = r#"
@@ -36,7 +34,7 @@ pub(super) fn live(target: &str, show: bool) -> Result<Transcript> {
     let mut session = Session::new(&ESP32C3, target, "qemu", show)?;
     ESP32C3.make_keys(session.folder())?;
     // Held throughout, so that QEMU sees the terminal open between two commands.
-    let line = SerialPort::open(&session.port, 115_200)?;
+    let _line = SerialPort::open(&session.port, 115_200)?;
     session.run()?;
     let provision = format!(
         "provision --serial {} --update-key vendor.pub",
@@ -44,7 +42,7 @@ pub(super) fn live(target: &str, show: bool) -> Result<Transcript> {
     );
     command(&session, &provision)?;
     sleep_and_resume(&mut session)?;
-    renew_and_update(&mut session, line)?;
+    renew_and_update(&mut session)?;
     session.finish()
 }
 
@@ -74,11 +72,11 @@ fn sleep_and_resume(session: &mut Session) -> Result<()> {
 }
 
 /// `pqlink gateway` takes the server's place, with a renewed credential and an update.
-fn renew_and_update(session: &mut Session, line: SerialPort) -> Result<()> {
+fn renew_and_update(session: &mut Session) -> Result<()> {
     let (folder, service) = (session.folder().to_owned(), UdpSocket::bind("127.0.0.1:0")?);
     let config = GATEWAY.replace("SERVICE", &service.local_addr()?.to_string());
     fs::write(folder.join("gateway.toml"), config)?;
-    // The emulator's bootloader takes the first byte for the version.
+    // The emulated program takes the first byte for the version.
     fs::write(folder.join("image"), [2; 10_000])?;
     fs::create_dir(folder.join("credentials"))?;
     fs::create_dir(folder.join("updates"))?;
@@ -94,38 +92,18 @@ fn renew_and_update(session: &mut Session, line: SerialPort) -> Result<()> {
     let address = listening
         .find("127.0.0.1:")
         .and_then(|at| listening[at..].split([' ', ',']).next());
-    bridge(line, address.context("the gateway gave no address")?)?;
+    let address = address.context("the gateway gave no address")?;
+    let mut bridge = Watch::new();
+    bridge.spawn(
+        "bridge",
+        pqlink(
+            &folder,
+            &format!("bridge --serial {} {address}", session.port),
+        )?,
+    )?;
     session.expect(&["resetting", "up", "installed", "suspended"])?;
     if session.count("renewed") == 0 {
         session.expect(&["renewed"])?;
     }
-    Ok(())
-}
-
-/// Carries the line's COBS frames as datagrams, until QEMU ends.
-fn bridge(line: SerialPort, gateway: &str) -> Result<()> {
-    let (line, socket) = (Arc::new(line), Arc::new(UdpSocket::bind("127.0.0.1:0")?));
-    socket.connect(gateway)?;
-    let (uplink, downlink) = ((line.clone(), socket.clone()), (line, socket));
-    thread::spawn(move || {
-        let (mut reader, mut frame) = (BufReader::new(&*uplink.0), Vec::new());
-        loop {
-            match reader.read_until(0, &mut frame) {
-                Err(error) if error.kind() == ErrorKind::TimedOut => continue,
-                Ok(1..) => _ = cobs::decode_vec(&frame).map(|it| uplink.1.send(&it)),
-                _ => return,
-            }
-            frame.clear();
-        }
-    });
-    thread::spawn(move || {
-        let mut datagram = [0; 2048];
-        while let Ok(len) = downlink.1.recv(&mut datagram) {
-            // A frame that the line does not take is a lost datagram.
-            _ = downlink
-                .0
-                .write_all(&[&[0], &cobs::encode_vec(&datagram[..len])[..], &[0]].concat());
-        }
-    });
     Ok(())
 }
