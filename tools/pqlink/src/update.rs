@@ -97,13 +97,14 @@ fn keygen(file: &Path, algorithm: Dsa, passphrase: &Passphrase) -> Result<()> {
         UpdateKey::from_seed(algorithm, &seed)?,
         keyfile::dsa_name(algorithm),
     );
+    let state = passphrase.as_ref().map_or("not encrypted", |_| "encrypted");
     let secret = signing_key::encode((keyfile::UPDATE_SEED, name), &seed, passphrase)?;
     keyfile::create(file, &secret, Access::Secret)?;
     let public = keyfile::encode(Some((keyfile::UPDATE_KEY, name)), key.public_key());
     keyfile::create(&public_file, &public, Access::Public)?;
     let (file, public_file) = (file.display(), public_file.display());
     eprintln!(
-        "wrote {file}, to keep offline and back up, and {public_file}, whose fingerprint is:"
+        "wrote {file} ({state}), to keep offline and back up, and {public_file}, whose fingerprint is:"
     );
     Ok(writeln!(
         std::io::stdout(),

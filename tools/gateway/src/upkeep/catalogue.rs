@@ -113,6 +113,20 @@ impl Catalogue {
         updates.filter_map(|it| Some((Manifest::parse(it.manifest()).ok()?.summary(), it)))
     }
 
+    /// A device says nothing of an update for another product, so a misspelt name shows only here.
+    pub(super) fn log(&self) {
+        for update in self
+            .updates
+            .iter()
+            .flat_map(|it| Manifest::parse(it.manifest()))
+        {
+            let Summary {
+                product, version, ..
+            } = update.summary();
+            tracing::info!(product, version, "an update is on offer");
+        }
+    }
+
     pub(super) fn image(&self, peer: NodeId, id: UpdateId) -> Option<&[u8]> {
         let update = (self.updates.iter()).find(|it| it.id == id && it.audience.includes(peer))?;
         update.file.get(update.manifest_len..)

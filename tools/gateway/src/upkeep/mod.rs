@@ -53,6 +53,7 @@ struct Device {
 
 impl Upkeep {
     pub(crate) fn new(catalogue: Arc<Catalogue>) -> Self {
+        catalogue.log();
         Self {
             catalogue,
             lists: BTreeMap::new(),
@@ -61,6 +62,7 @@ impl Upkeep {
     }
 
     pub(crate) fn set_catalogue(&mut self, catalogue: Arc<Catalogue>) {
+        catalogue.log();
         self.catalogue = catalogue;
     }
 
