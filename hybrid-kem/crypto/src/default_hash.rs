@@ -19,6 +19,7 @@ pub fn sha256(parts: &[&[u8]]) -> [u8; 32] {
 }
 
 /// A running hash by [`DefaultHash`], such as a transcript.
+#[doc(hidden)]
 #[derive(Clone)]
 pub struct RunningHash(<DefaultHash as HashBackend>::State);
 
@@ -49,6 +50,7 @@ impl Default for RunningHash {
 }
 
 /// An HMAC-SHA-256 key of [`DefaultHash`], for code that has no back end at hand and cannot fail.
+#[doc(hidden)]
 #[derive(Clone)]
 pub struct HmacKey(<DefaultHash as HashBackend>::MacKey);
 

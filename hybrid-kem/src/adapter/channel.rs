@@ -135,6 +135,7 @@ impl<'k, N: Node<'k>, T: Transport, C: Clock, L: Layer> ChannelOf<'_, N, T, C, L
 
     /// The data of the plain record that was returned last, which had this length, for a caller that
     /// could not keep the borrow. The next call that runs the node overwrites it.
+    #[doc(hidden)]
     pub fn last_data(&self, len: usize) -> &[u8] {
         let data = self.pump.rx.get(crate::HEADER_LEN..);
         data.and_then(|it| it.get(..len)).unwrap_or_default()

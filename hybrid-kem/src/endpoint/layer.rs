@@ -44,6 +44,7 @@ impl<P: Provider, S: Storage, R: RekeyPolicy> Endpoint<'_, P, S, R> {
 
     /// Sends CLOSE and ends the session. Unlike after [`close`](Self::close), a node that dials then
     /// dials again.
+    #[doc(hidden)]
     pub fn restart_session(&mut self, peer: NodeId) {
         self.with_peer(self.find(peer), |peer, _| {
             peer.session_mut().map(|it| it.close())

@@ -12,17 +12,25 @@
 //!
 //! [`Settings`] is the configuration with its keys read and checked. [`Gateway`] joins the devices'
 //! links to a service through its store, and logs through `tracing`. [`Admin`] looks into that store.
-//! The public modules are what it shares with other
-//! programs that run a link on a host.
+//! [`envelope`] is what a UDP service reads and writes.
 
 pub mod envelope;
-pub mod host;
-pub mod keyfile;
-pub mod policy;
-pub mod settings_text;
 pub mod signals;
+
+// These are shared with the `pqlink` command, and may change in any release.
+#[doc(hidden)]
+pub mod host;
+#[doc(hidden)]
+pub mod keyfile;
+#[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
+pub mod settings_text;
+#[doc(hidden)]
 pub mod spelled;
+#[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
 pub mod update_file;
 
 mod devices;
