@@ -1,6 +1,7 @@
 //! The long tests of `docs/internals/assurance.md`, and the checks that those tests can fail.
 
 mod message_rules;
+pub(crate) mod models;
 pub(crate) mod mutants;
 pub(crate) mod rules;
 mod scratch;
