@@ -16,5 +16,5 @@ FLASH_END = DATA_IMAGE + SIZEOF(.data);
 STACK_TOP = RAM_START + 64K;
 /* In no section, so that QEMU's loader leaves it alone at a reset. */
 RETAINED = STACK_TOP;
-/* For a program that stands in for flash. The STM32F405 has 60K of it. */
+/* What stands in for flash. The STM32F405 has 60K of it. */
 SPARE = RETAINED + 4K;

@@ -3,9 +3,9 @@
 
 #include "mps2.h"
 
-enum { OPEN = 1, CLOSE = 2, WRITE0 = 4, WRITE = 5, READ = 6, SEEK = 10, GET_CMDLINE = 0x15, EXIT_EXTENDED = 0x20 };
-// The modes "rb", "r+b" and "wb".
-enum { READING = 1, UPDATING = 3, CREATING = 5 };
+enum { OPEN = 1, CLOSE = 2, WRITE0 = 4, READ = 6, GET_CMDLINE = 0x15, EXIT_EXTENDED = 0x20 };
+// The mode "rb".
+enum { READING = 1 };
 enum { APPLICATION_EXIT = 0x20026 };
 #define NO_FILE UINTPTR_MAX
 
@@ -48,28 +48,14 @@ void mps2_fail(const char *why)
     mps2_exit(1);
 }
 
-static uintptr_t open_file(const char *name, uintptr_t mode)
-{
-    return CALL(OPEN, (uintptr_t)name, mode, strlen(name));
-}
-
 size_t mps2_read_file(const char *name, void *bytes, size_t size)
 {
-    const uintptr_t file = open_file(name, READING);
+    const uintptr_t file = CALL(OPEN, (uintptr_t)name, READING, strlen(name));
     if (file == NO_FILE)
         return 0;
     const size_t unread = CALL(READ, file, (uintptr_t)bytes, size);
     CALL(CLOSE, file);
     return size - unread;
-}
-
-bool mps2_write_file(const char *name, size_t offset, const void *bytes, size_t len)
-{
-    uintptr_t file = open_file(name, UPDATING);
-    if (file == NO_FILE && (file = open_file(name, CREATING)) == NO_FILE)
-        return false;
-    const bool written = CALL(SEEK, file, offset) == 0 && CALL(WRITE, file, (uintptr_t)bytes, len) == 0;
-    return CALL(CLOSE, file) == 0 && written;
 }
 
 static int32_t read_noise(void *context, uint8_t *samples, size_t len)

@@ -7,7 +7,7 @@ ENTRY(reset)
 
 SECTIONS {
     .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) . = ALIGN(4); } > FLASH
-    .data : { data_start = .; *(.data*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
+    .data : { data_start = .; *(.data* .ramfunc) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
     .bss (NOLOAD) : { *(.bss*) *(COMMON) . = ALIGN(4); bss_end = .; } > RAM
     /DISCARD/ : { *(.ARM.exidx*) *(.ARM.extab*) }
 }

@@ -27,7 +27,6 @@ uint32_t mps2_counter(void);
 pqlink_noise mps2_noise(void);
 // Reads up to `size` bytes of a file in QEMU's directory, and returns how many: 0 if there is none.
 size_t mps2_read_file(const char *name, void *bytes, size_t size);
-bool mps2_write_file(const char *name, size_t offset, const void *bytes, size_t len);
 // The number after QEMU's `-append`, or 4433.
 uint16_t mps2_gateway_port(void);
 

@@ -24,6 +24,16 @@ pub(crate) fn print_number(number: u32) {
     print(&[b'0' + (number % 10) as u8]);
 }
 
+/// The host's console.
+pub struct Console;
+
+impl core::fmt::Write for Console {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        print(text.as_bytes());
+        Ok(())
+    }
+}
+
 /// Ends the emulator with success.
 pub fn exit() -> ! {
     const APPLICATION_EXIT: usize = 0x20026;

@@ -10,6 +10,8 @@
 #[cfg_attr(target_arch = "riscv32", path = "riscv.rs")]
 mod cpu;
 mod executor;
+#[cfg(feature = "device")]
+mod flash;
 mod host;
 mod meter;
 mod pipe;
@@ -17,10 +19,12 @@ mod sleep;
 mod uart;
 
 pub use executor::{Uptime, block_on};
-pub use host::{HostNoise, exit, fail};
+#[cfg(feature = "device")]
+pub use flash::{Partition, Slots, store};
+pub use host::{Console, HostNoise, exit, fail};
 pub use meter::{metered_call, report, report_event, report_image, report_number};
 pub use pipe::{Pipe, unix_time};
-pub use sleep::{deep_sleep, take_retained};
+pub use sleep::{deep_sleep, take_all_retained, take_retained};
 pub use uart::Uart;
 
 /// What unused stack is filled with.
@@ -34,6 +38,14 @@ macro_rules! entry {
         extern "C" fn start() -> ! {
             $main()
         }
+    };
+}
+
+/// Prints a line on the host's console.
+#[macro_export]
+macro_rules! println {
+    ($($text:tt)*) => {
+        _ = core::fmt::Write::write_fmt(&mut $crate::Console, format_args!("{}\n", format_args!($($text)*)))
     };
 }
 

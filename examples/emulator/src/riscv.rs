@@ -117,3 +117,21 @@ pub fn halt(listening: bool) {
 pub fn request_reset() {
     FINISHER.write(0x7777);
 }
+
+/// Copies a raw image over the program, and starts it.
+#[cfg(feature = "device")]
+pub fn start_image(image: &[u8]) -> ! {
+    // In .data, since it must outlive the program's code.
+    #[unsafe(naked)]
+    #[unsafe(link_section = ".data.start_image")]
+    extern "C" fn copy(from: *const u8, end: *const u8) -> ! {
+        core::arch::naked_asm!(
+            "la t0, FLASH_START",
+            "mv t1, t0",
+            "2: lw t2, (a0); sw t2, (t1); addi a0, a0, 4; addi t1, t1, 4; bltu a0, a1, 2b",
+            "fence.i",
+            "jr t0",
+        )
+    }
+    copy(image.as_ptr(), image.as_ptr_range().end)
+}

@@ -13,6 +13,7 @@ struct Memory {
     slept_millis: u32,
     bytes: [u8; Retained::LEN],
     policy: [u8; Retained::POLICY_LEN],
+    more: [u8; 2048],
 }
 
 unsafe extern "C" {
@@ -35,6 +36,13 @@ pub fn take_retained() -> (Retained<'static>, Option<Duration>) {
     };
     let slept = (slept > 0).then(|| Duration::from_millis(slept.into()));
     (Retained::uncached(bytes).with_policy(policy), slept)
+}
+
+/// As [`take_retained`], with the further retained bytes that a fleet device needs.
+pub fn take_all_retained() -> (Retained<'static>, &'static mut [u8], Option<Duration>) {
+    let ((retained, slept), memory) = (take_retained(), &raw mut RETAINED);
+    // SAFETY: as there, where a second call would have ended.
+    (retained, unsafe { &mut (*memory).more }, slept)
 }
 
 /// Waits, then resets the machine.

@@ -25,9 +25,21 @@ pub(crate) fn program() -> Result<&'static Path> {
     let program = match std::env::var_os("PQLINK_BIN") {
         Some(program) => std::path::absolute(program)?,
         // With the workspace's features, the tests' build of the dependencies serves again.
-        None => build("--locked --workspace --bins --tests")?,
+        None => set_aside(&build("--locked --workspace --bins --tests")?)?,
     };
     Ok(PROGRAM.get_or_init(|| program))
+}
+
+/// Puts a program where no build in the other lane of checks replaces it.
+fn set_aside(program: &Path) -> Result<PathBuf> {
+    let folder = program.with_file_name("under-test");
+    std::fs::create_dir_all(&folder)?;
+    let draft = tempfile::tempdir_in(&folder)?;
+    let (draft, copy) = (draft.path().join("pqlink"), folder.join("pqlink"));
+    // A link, since a file that a forked child still has open for writing cannot be run.
+    std::fs::hard_link(program, &draft)?;
+    std::fs::rename(draft, &copy)?;
+    Ok(copy)
 }
 
 /// Runs `cargo build` with these arguments, and returns the `pqlink` that it made.

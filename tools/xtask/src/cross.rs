@@ -58,7 +58,7 @@ pub(crate) fn for_inner_cargo<'c>(
     Ok(command.env("CARGO_ENCODED_RUSTFLAGS", rustflags(target)?.join("\x1f")))
 }
 
-fn rustflags(target: &str) -> Result<Vec<String>> {
+pub(crate) fn rustflags(target: &str) -> Result<Vec<String>> {
     let mut flags = Vec::new();
     if let Some(sysroot) = private_sysroot(target)? {
         flags.extend(["--sysroot".into(), sysroot.display().to_string()]);

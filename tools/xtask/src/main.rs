@@ -10,11 +10,11 @@ mod conda;
 mod cross;
 mod figures;
 mod firmware;
-mod fleet;
 mod fuzz;
 mod gateway;
 mod kems;
 mod limits;
+mod pages;
 mod pl;
 mod policy;
 mod pool;
@@ -68,7 +68,8 @@ const CHECKS: &[Job] = &[
     ("pool", pool::check),
     ("pl", pl::check),
     ("proofs", pl::proofs::check),
-    ("fleet", fleet::check),
+    ("fleet", pages::check_fleet),
+    ("tutorials", pages::check_tutorials),
     ("released", released::check),
     ("gateway", gateway::check),
     ("fuzz", fuzz::check),
@@ -88,8 +89,21 @@ const CHECKS: &[Job] = &[
     ("tls-wolfssl", tls::check_wolfssl),
 ];
 
-/// These run beside the other checks, which often leave a core idle. None builds what those run.
-const BESIDE: [&str; 4] = ["month", "deny", "oldest", "packages"];
+/// These run in a second lane, since one leaves a core idle much of the time. Checks that build
+/// programs of the same name in the same folder must stay in one lane.
+const BESIDE: &[&str] = &[
+    "targets",
+    "pl",
+    "proofs",
+    "tutorials",
+    "portable",
+    "no-panic",
+    "firmware",
+    "boards",
+    "renode",
+    "zynqmp",
+    "zynq7000",
+];
 
 /// Campaigns too long for CI.
 const SOAKS: &[Job] = &[
@@ -97,6 +111,7 @@ const SOAKS: &[Job] = &[
     ("explore", assurance::explore),
     ("broken-rules", assurance::rules::soak),
     ("messages", assurance::messages),
+    ("models", assurance::models::soak),
     ("month", assurance::months),
     ("mutants", assurance::mutants::soak),
     ("fuzz", fuzz::soak),

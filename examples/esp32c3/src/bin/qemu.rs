@@ -3,20 +3,16 @@
 #![no_std]
 #![no_main]
 
-mod flash;
-
 use core::pin::pin;
 use core::time::Duration;
 
-use emulator::{HostNoise, Uart, Uptime, report};
+use emulator::{HostNoise, Partition, Slots, Uart, Uptime, report};
 use esp32c3_sensor::{Board, Memory, Next, Note};
 use hybrid_kem::adapter::{Clock, Transport, stream::Framed};
 use hybrid_kem::{Address, NodeId, OVERHEAD, Retained};
-use hybrid_kem_device::{Error, Event, Incoming, Mapped, Sleep, Store};
+use hybrid_kem_device::{Error, Event, Incoming, Mapped, Sleep};
 use static_cell::{ConstStaticCell, StaticCell};
 use trng_pool::{Claim, LeanPool, Pool, Source, remote};
-
-use self::flash::{Partition, Slots};
 
 type Device = esp32c3_sensor::Device<Mapped<Partition>, Slots>;
 type HostPool = LeanPool<Source<HostNoise>>;
@@ -65,13 +61,13 @@ fn main() -> ! {
     emulator::report_number("retained-ram", retained_len as u32);
     let pool = POOL.take();
     pool.reseed().unwrap_or_else(|_| fail(Error::Random));
-    let (retained, slept) = emulator::take_retained();
+    let (retained, more, slept) = emulator::take_all_retained();
     let memory = esp32c3_sensor::MEMORY.take();
     if slept.is_none() {
         boot(memory, pool);
     }
     report("seeded", b"");
-    let more = flash::retained();
+    let more = &mut more[..esp32c3_sensor::RETAINED_LEN];
     let device = set_up(memory, Sleep { retained, more }).unwrap_or_else(|why| fail(why));
     let resumed = device.wake(Uptime.now(), slept);
     match resumed.unwrap_or_else(|why| fail(why)).session {
@@ -98,7 +94,7 @@ fn main() -> ! {
 #[inline(never)]
 fn boot(memory: &mut Memory, pool: &mut HostPool) {
     let (mut store, line) = (
-        flash::store().unwrap_or_else(|why| fail(why)),
+        emulator::store().unwrap_or_else(|why| fail(why)),
         Framed::new(Uart::default()),
     );
     let booted = emulator::block_on(pin!(esp32c3_sensor::boot(
@@ -109,10 +105,11 @@ fn boot(memory: &mut Memory, pool: &mut HostPool) {
 
 #[inline(never)]
 fn set_up(memory: &'static mut Memory, sleep: Sleep) -> Result<&'static mut Device, Error> {
-    let (store, slots): (Store<_>, _) = (flash::store()?, Slots::boot());
-    let version = slots.running_version();
-    let device =
-        esp32c3_sensor::device::<Emulated, _, _>(memory, (store, slots, sleep), &[], version)?;
+    let slots = Slots::boot();
+    // No image is really started: this program goes on as the version in the image's first byte.
+    let version = slots.image().map_or(1, |image| image[0].into());
+    let parts = (emulator::store()?, slots, sleep);
+    let device = esp32c3_sensor::device::<Emulated, _, _>(memory, parts, &[], version)?;
     Ok(DEVICE.init(device))
 }
 
