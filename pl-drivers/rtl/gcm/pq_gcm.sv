@@ -1,6 +1,6 @@
 `default_nettype none
 
-// AES-256-GCM on AXI-Stream, with its keys set through AXI-Lite. docs/reference/fpga.md gives the registers
+// AES-256-GCM on AXI-Stream, with its keys set through AXI-Lite. docs/internals/cores.md gives the registers
 // and the packet format.
 module pq_gcm (
     input wire aclk,

@@ -1,6 +1,6 @@
 `default_nettype none
 
-// Runs one packet at a time through AES-256-GCM. docs/reference/fpga.md gives the packet format.
+// Runs one packet at a time through AES-256-GCM. docs/internals/cores.md gives the packet format.
 //
 // Every input packet draws exactly one output packet, which ends in a status word. The time taken
 // depends on the lengths and on back-pressure, and on nothing else.

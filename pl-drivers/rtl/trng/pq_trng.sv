@@ -1,7 +1,7 @@
 `default_nettype none
 
 // Four ring oscillators, of 5, 7, 9 and 11 stages, each with a raw tap, and their pooled output,
-// on AXI-Lite. docs/reference/fpga.md gives the registers.
+// on AXI-Lite. docs/internals/cores.md gives the registers.
 module pq_trng (
     input wire aclk,
     input wire aresetn,

@@ -1,4 +1,4 @@
-//! The packets that go to and come from the core; see `docs/reference/fpga.md`.
+//! The packets that go to and come from the core; see `docs/internals/cores.md`.
 
 use crate::Error;
 
