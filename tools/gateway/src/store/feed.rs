@@ -24,6 +24,7 @@ pub(super) struct Feed {
     weight: usize,
     /// The rows that are yet to be deleted.
     taken: HashSet<i64>,
+    has_set_aside: bool,
     /// When to look again at the rows that were set aside.
     retry_at: Option<Instant>,
 }
@@ -59,7 +60,7 @@ impl Feed {
 
     pub(super) fn on_set_aside(&mut self, seq: i64) {
         self.weight -= self.in_hand.remove(&seq).unwrap_or(0);
-        self.retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
+        self.has_set_aside = true;
     }
 
     pub(super) fn has_taken(&self) -> bool {
@@ -102,7 +103,12 @@ impl Feed {
 
     /// Whether [`fetch`](Self::fetch) has something to do.
     pub(super) fn is_hungry(&mut self, next_seq: i64) -> bool {
+        // Only once the newest row has been fed, or a long run of refused rows would hide all behind it.
+        if self.has_set_aside && self.through + 1 >= next_seq {
+            self.retry_at.get_or_insert(Instant::now() + RETRY_INTERVAL);
+        }
         if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.has_set_aside = false;
             self.rewind();
         }
         self.has_room() && self.through + 1 < next_seq
@@ -147,5 +153,24 @@ impl Feed {
             // A service that has hung up starts over with a new channel.
             _ = service.send(Fed { items, through });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refused_rows_are_not_tried_again_before_the_newest_has_been_fed() {
+        let mut feed = Feed::default();
+        feed.hand_over(Vec::new(), 512);
+        feed.on_set_aside(1);
+        feed.is_hungry(1000);
+        assert_eq!(feed.retry_at, None);
+        feed.hand_over(Vec::new(), 999);
+        feed.is_hungry(1000);
+        feed.retry_at = feed.retry_at.map(|_| Instant::now());
+        feed.is_hungry(1000);
+        assert_eq!(feed.through, 0);
     }
 }

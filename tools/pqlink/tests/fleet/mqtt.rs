@@ -227,18 +227,19 @@ fn plain_records_outlive_a_broker_that_hangs_and_a_gateway_that_stops() {
 }
 
 #[test]
-fn a_message_on_which_the_broker_keeps_hanging_up_is_set_aside_and_holds_up_no_other() {
+fn messages_on_which_the_broker_keeps_hanging_up_are_set_aside_and_hold_up_no_other() {
     let bench = start(false);
     let options = format!("{} --id 0000000000000001 --wait 0", bench.address);
     let mut session = Session::accept(&bench.broker).0;
-    send_lines(&bench.site, &options, "poison\n").succeeds();
-    while metric(&bench.metrics, "set_aside_total") == 0 {
-        assert_eq!(session.uplink().1, b"poison\n");
-        // The statuses' acknowledgements must arrive before the connection breaks.
-        std::thread::sleep(std::time::Duration::from_millis(200));
-        drop(session);
-        session = Session::accept(&bench.broker).0;
-        std::thread::sleep(std::time::Duration::from_millis(500));
+    for poison in ["poison\n", "venom\n"] {
+        send_lines(&bench.site, &options, poison).succeeds();
+        for _ in 0..3 {
+            assert_eq!(session.uplink().1, poison.as_bytes());
+            // The statuses' acknowledgements must arrive before the connection breaks.
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            drop(session);
+            session = Session::accept(&bench.broker).0;
+        }
     }
     send_lines(&bench.site, &options, "reading\n").succeeds();
     let (id, reading) = session.uplink();

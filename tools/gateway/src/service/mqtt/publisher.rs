@@ -1,6 +1,6 @@
 //! The gateway's own connection, on which all that is for the service is published.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,6 +22,9 @@ const MAX_UNWRITTEN: usize = 1 << 18;
 /// A publication that is the oldest in flight when this many connections break is set aside, since the
 /// broker may be hanging up on it.
 const MAX_TRIES: u8 = 3;
+/// Such publications are left out for this long after connecting, or two of them would take turns at
+/// breaking the connection, and nothing behind them would go. The store offers them again later.
+const QUARANTINE: Duration = Duration::from_secs(30);
 const STOP_TIME: Duration = Duration::from_secs(3);
 /// Packet ids that no publication has.
 const DOWNLINKS: u16 = u16::MAX;
@@ -42,6 +45,9 @@ pub(super) struct Publisher<'a> {
     last_id: u16,
     /// The stored publication that was the oldest in flight at the last breaks, and their number.
     suspect: Option<(i64, u8)>,
+    /// Those that have used up their tries.
+    quarantined: HashSet<i64>,
+    connected_at: Instant,
 }
 
 impl<'a> Publisher<'a> {
@@ -61,6 +67,8 @@ impl<'a> Publisher<'a> {
             pongs: 0,
             last_id: 0,
             suspect: None,
+            quarantined: HashSet::new(),
+            connected_at: Instant::now(),
         }
     }
 
@@ -114,6 +122,7 @@ impl<'a> Publisher<'a> {
         // The answer follows the retained announcements.
         connection.codec.ping()?;
         self.presence.on_connected();
+        self.connected_at = Instant::now();
 
         let mut feed = self.shared.store.feed();
         let (mut stored, mut through) = (VecDeque::new(), 0);
@@ -213,8 +222,8 @@ impl<'a> Publisher<'a> {
     }
 
     fn publish(&mut self, connection: &mut Connection, item: Outgoing) -> Result<()> {
-        let is_suspect = |it: &mut (i64, u8)| Some(it.0) == item.seq && it.1 >= MAX_TRIES;
-        if self.suspect.take_if(is_suspect).is_some() {
+        let is_quarantined = item.seq.is_some_and(|seq| self.quarantined.contains(&seq));
+        if is_quarantined && self.connected_at.elapsed() < QUARANTINE {
             self.on_refused(&item, "it hangs up");
             return Ok(());
         }
@@ -274,6 +283,7 @@ impl<'a> Publisher<'a> {
         self.pongs = pings.min(self.pongs + 1);
         let settled = self.settling.partition_point(|it| it.0 <= self.pongs);
         for (_, seq) in self.settling.drain(..settled) {
+            self.quarantined.remove(&seq);
             self.shared.metrics.handed_over.inc();
             self.shared.store.ask(Request::Taken(seq));
         }
@@ -307,7 +317,9 @@ impl<'a> Publisher<'a> {
         shared.set(&shared.is_publishing, false);
         if let Some(seq) = self.in_flight.front().and_then(|it| it.1.seq) {
             let earlier = self.suspect.filter(|it| it.0 == seq).map_or(0, |it| it.1);
-            self.suspect = Some((seq, earlier + 1));
+            self.suspect = Some((seq, earlier.saturating_add(1)));
+            self.quarantined
+                .extend((earlier >= MAX_TRIES - 1).then_some(seq));
         }
         // The store feeds its own again.
         (self.settling, self.pongs) = Default::default();
