@@ -1,6 +1,5 @@
 //! The store's thread: when to commit, and what to do when that fails.
 
-use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -180,7 +179,7 @@ impl Worker {
 
     async fn commit(&mut self) -> Result<()> {
         let database = connect(&mut self.database, &self.location).await?;
-        let batch = self.current.get_or_insert_with(|| take(&mut self.pending));
+        let batch = self.current.get_or_insert_with(|| self.pending.take());
         let duties = Duties {
             review: self.review_at <= Instant::now(),
             wants_lease: self.wants_lease,
