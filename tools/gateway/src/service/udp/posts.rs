@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use hybrid_kem::NodeId;
+use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
 
 use crate::store::{self, Downlink, Request, Store};
@@ -41,12 +42,14 @@ impl Posts {
     /// One that finds no room is not acknowledged, and so is sent again.
     pub(super) fn push(&mut self, peer: NodeId, token: i64, data: &[u8]) {
         if self.waiting.len() < MAX_WAITING {
+            // A service may count its tokens for each device apart.
+            let packet = Sha256::digest([peer.to_bytes(), token.to_be_bytes()].as_flattened());
             self.waiting.push(Downlink {
                 peer,
                 data: data.into(),
                 expiry: None,
                 correlation: token.to_be_bytes().into(),
-                packet: Some(token),
+                packet: Some(i64::from_be_bytes(packet.as_chunks().0[0])),
                 may_be_repeat: true,
             });
         }
@@ -56,11 +59,9 @@ impl Posts {
     pub(super) async fn stored(&mut self) -> Vec<(NodeId, i64)> {
         if self.call.is_none() && !self.waiting.is_empty() {
             let downlinks = take(&mut self.waiting);
-            self.posted = Vec::from_iter(
-                downlinks
-                    .iter()
-                    .filter_map(|it| Some((it.peer, it.packet?))),
-            );
+            self.posted = Vec::from_iter(downlinks.iter().filter_map(|it| {
+                Some((it.peer, i64::from_be_bytes(*it.correlation.first_chunk()?)))
+            }));
             self.call = Some(self.store.call(|answer| Request::Post(downlinks, answer)));
         }
         let Some(now) = store::answer(&mut self.call).await else {
