@@ -10,6 +10,22 @@ use url::Url;
 
 use crate::host;
 
+/// The parameters that are passed on. The driver would log any other, with its value.
+const PARAMETERS: [&str; 12] = [
+    "application_name",
+    "dbname",
+    "host",
+    "hostaddr",
+    "options",
+    "password",
+    "port",
+    "sslcert",
+    "sslkey",
+    "sslmode",
+    "sslrootcert",
+    "user",
+];
+
 /// Displayed without any password.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Location {
@@ -27,13 +43,24 @@ impl Location {
             let folder = state.as_deref().unwrap_or(folder);
             return Ok(Self::Sqlite(folder.join(format!("{id}.sqlite"))));
         };
-        if !setting.contains("://") {
+        // libpq's `host=db password=...` must not become a file's name, which errors show.
+        if !setting.contains("://")
+            && !setting.contains("password=")
+            && !setting.starts_with("postgres:")
+        {
             ensure!(!setting.is_empty(), "`store` is empty");
             return Ok(Self::Sqlite(folder.join(setting)));
         }
         let url = Url::parse(setting).ok();
-        let mut url = (url.filter(|url| matches!(url.scheme(), "postgres" | "postgresql")))
-            .context("`store` is the name of a SQLite file, or a postgres:// address")?;
+        let mut url = (url.filter(|url| {
+            matches!(url.scheme(), "postgres" | "postgresql") && url.has_authority()
+        }))
+        .context("`store` is the name of a SQLite file, or a postgres:// address")?;
+        ensure!(
+            url.query_pairs().all(|it| PARAMETERS.contains(&&*it.0)),
+            "`store` takes no parameters but {}",
+            PARAMETERS.join(", ")
+        );
         let option = |names: &[&str]| {
             let mut pairs = url.query_pairs().filter(|it| names.contains(&&*it.0));
             pairs.next().map(|it| it.1.into_owned())
@@ -42,7 +69,7 @@ impl Location {
         let is_local = |it: &str| it.starts_with('/') || it.starts_with("%2F");
         let is_remote = server.is_some_and(|it| !is_local(&it) && !host::is_loopback(&it));
         // PostgreSQL's own default lets anyone on the path turn encryption off.
-        if is_remote && option(&["sslmode", "ssl-mode"]).is_none() {
+        if is_remote && option(&["sslmode"]).is_none() {
             url.query_pairs_mut().append_pair("sslmode", "verify-full");
         }
         Ok(Self::Postgres(url))
@@ -76,6 +103,20 @@ impl fmt::Display for Location {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_password_in_a_form_that_is_not_taken_is_refused_unseen() {
+        for setting in [
+            "postgres://db/fleet?sslpassword=secret",
+            "host=db password=secret",
+            "postgres:u:secret@db/fleet",
+        ] {
+            let refusal = Location::of(Some(setting), "".as_ref(), 1.into())
+                .err()
+                .unwrap();
+            assert!(!format!("{refusal:#}").contains("secret"));
+        }
+    }
 
     #[test]
     fn a_remote_server_is_verified_by_default_and_no_password_is_shown() {
