@@ -95,6 +95,10 @@ impl<F: Flash> Store<F> {
         if epoch > 0 {
             store.replay()?;
         }
+        // Otherwise the next half would not count as the newer, and a reset would undo the change.
+        if epoch > 0 && (store.epoch() != epoch || epoch == u32::MAX) {
+            return Err(Error::Damaged);
+        }
         Ok(store)
     }
 
