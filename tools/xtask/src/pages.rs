@@ -14,6 +14,8 @@ use crate::{command, cross, shell};
 /// The pages' ports, which are replaced by free ones.
 const TCP_PORTS: [&str; 2] = ["18830", "19100"];
 const UDP_PORTS: [&str; 2] = ["14431", "14432"];
+/// Those that the tutorials do without.
+const FLEET_PORTS: [&str; 2] = ["19100", "14432"];
 
 /// Stops at the first failure, and leaves nothing running.
 const PREAMBLE: &str = "set -eux -o pipefail\ntrap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n";
@@ -54,7 +56,7 @@ fn follow(page: &str, prepare: impl FnOnce(&mut Command) -> Result<()>) -> Resul
     let mut bash = Command::new("timeout");
     prepare(&mut bash)?;
     let status = bash
-        .args(["420", "bash", "-c", &on_free_ports(script(page)?)?])
+        .args(["420", "bash", "-c", &on_free_ports(page, script(page)?)?])
         .env("PQLINK", shell::root())
         .env_remove("CARGO_TARGET_DIR")
         .env("PATH", env::join_paths(path)?)
@@ -110,7 +112,7 @@ fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
         .filter_map(|it| it.split_once('\n'))
 }
 
-fn on_free_ports(mut script: String) -> Result<String> {
+fn on_free_ports(page: &str, mut script: String) -> Result<String> {
     // All are held at once, so that they differ.
     let tcp = TCP_PORTS.map(|_| TcpListener::bind("127.0.0.1:0"));
     let udp = UDP_PORTS.map(|_| UdpSocket::bind("127.0.0.1:0"));
@@ -121,6 +123,11 @@ fn on_free_ports(mut script: String) -> Result<String> {
         .chain(&UDP_PORTS)
         .zip(tcp_ports.chain(udp_ports))
     {
+        let expected = page.contains("fleet") || !FLEET_PORTS.contains(printed);
+        ensure!(
+            !expected || script.contains(printed),
+            "{page} no longer uses port {printed}"
+        );
         script = script.replace(
             printed,
             &free.context("no port is free")?.port().to_string(),
