@@ -92,11 +92,12 @@ impl<F: Flash> Store<F> {
                 _ => {}
             }
         }
-        if epoch > 0 {
-            store.replay()?;
+        if epoch == 0 {
+            return Ok(store);
         }
+        store.replay()?;
         // Otherwise the next half would not count as the newer, and a reset would undo the change.
-        if epoch > 0 && (store.epoch() != epoch || epoch == u32::MAX) {
+        if store.epoch() != epoch || epoch == u32::MAX {
             return Err(Error::Damaged);
         }
         Ok(store)
