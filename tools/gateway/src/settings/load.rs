@@ -1,65 +1,28 @@
-//! A configuration with its keys read and everything checked, and how it is put in force.
+//! Reads a configuration and the files that it names, and checks them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::net::{Ipv4Addr, SocketAddr};
-use std::num::NonZeroUsize;
+use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fa_kyber::Policy;
-use hybrid_kem::fleet::{Credential, IssuerId, RevocationList, Role};
-use hybrid_kem::{
-    Config, ConfigError, Instant, KeySet, Medium, NodeId, Pattern, Peer, Root, StaticKey,
-};
+use hybrid_kem::fleet::{Credential, RevocationList, Role};
+use hybrid_kem::{Config, KeySet, Medium, Pattern, Root, StaticKey};
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 
+use super::{Issuer, Keys, Listed, Port, Settings};
 use crate::file::{self, File, Name, Span, Word};
-use crate::host::{Endpoint, MAX_PEERS, MAX_UPLINK, Provider, unix_time};
+use crate::host::{Endpoint, MAX_UPLINK, Provider, unix_time};
 use crate::keyfile;
 use crate::service::mqtt::Broker;
-use crate::store::{Location, Member, Topic};
+use crate::store::Location;
 use crate::upkeep::Catalogue;
-
-type Keys = KeySet<'static, Provider>;
 
 /// Room for 100,000 listed peers.
 const MAX_MIB: u64 = 32;
-
-/// A gateway's configuration, with its keys read and everything checked.
-pub struct Settings {
-    text: String,
-    pub(crate) path: PathBuf,
-    pub(crate) file: File,
-    /// What the gateway is called in the store and at the broker.
-    pub(crate) name: String,
-    pub(crate) store: Location,
-    pub(crate) broker: Option<Broker>,
-    pub(crate) catalogue: Arc<Catalogue>,
-    pub(crate) ports: Vec<Port>,
-    policy: fa_kyber::Config,
-    issuers: BTreeMap<IssuerId, Issuer>,
-    fleet: Vec<Keys>,
-    peers: BTreeMap<NodeId, Listed>,
-}
-
-pub(crate) struct Port {
-    pub(crate) bind: SocketAddr,
-    medium: Medium,
-    config: Config,
-}
-
-struct Issuer {
-    key: Arc<[u8]>,
-    list: Spanned<Arc<[u8]>>,
-}
-
-struct Listed {
-    keys: Vec<Keys>,
-    recovery: bool,
-}
 
 /// What loading keeps on the side.
 #[derive(Default)]
@@ -111,50 +74,9 @@ impl Settings {
         store.with_context(|| path.display().to_string())
     }
 
-    pub(crate) fn member(&self) -> Member {
-        Member {
-            name: self.name.clone(),
-            service: (self.broker.as_ref())
-                .map_or("udp".into(), |it| format!("mqtt:{}", it.prefix)),
-            needs_lease: self.broker.is_some(),
-            limits: self.file.mailbox,
-        }
-    }
-
-    /// The revocation lists in the issuers' files.
-    pub(crate) fn lists(&self) -> impl Iterator<Item = &Arc<[u8]>> {
-        self.issuers.values().map(|issuer| issuer.list.get_ref())
-    }
-
-    fn max_peers(&self) -> u32 {
-        let most = self.file.max_peers.as_ref();
-        most.map_or(MAX_PEERS, |most| most.get_ref().get())
-    }
-
-    /// By default, every core but the one that carries the records.
-    pub(crate) fn workers(&self) -> NonZeroUsize {
-        let spare = std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1);
-        self.file
-            .workers
-            .or(NonZeroUsize::new(spare))
-            .unwrap_or(NonZeroUsize::MIN)
-    }
-
-    pub(crate) fn topic_of_data(&self, id: NodeId) -> Topic {
-        match self.peers.get(&id) {
-            Some(peer) if peer.recovery => Topic::Recovery,
-            _ => Topic::Uplink,
-        }
-    }
-
     /// A file's name is read from the configuration's folder.
     fn path(&self, name: &Path) -> PathBuf {
         folder(&self.path).join(name)
-    }
-
-    /// Blames the line of `value` for an error in `check`.
-    fn at<T, U>(&self, value: &Spanned<T>, check: impl FnOnce(&T) -> Result<U>) -> Result<U> {
-        check(value.get_ref()).with_context(|| file::line(&self.text, value.span()))
     }
 
     fn read<T>(&self, name: &Name, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
@@ -422,171 +344,6 @@ impl Settings {
                 Ok(())
             })
         })
-    }
-
-    fn peer(&self, id: NodeId) -> Peer<Policy> {
-        Peer::accept(id).with_policy(self.policy_for(id))
-    }
-
-    fn policy_for(&self, id: NodeId) -> Policy {
-        Policy::new(self.policy).with_seed(id.into())
-    }
-
-    /// Whether these settings can follow `old` in a running gateway, which has this endpoint.
-    pub(crate) fn check_reload(&self, old: &Self, endpoint: &mut Endpoint) -> Result<()> {
-        self.unchanged("id", Some(&self.file.id), Some(&old.file.id))?;
-        self.unchanged("bind", self.file.bind.as_ref(), old.file.bind.as_ref())?;
-        let paths = |it: &Self| Vec::from_iter(it.ports.iter().map(|it| (it.bind, it.medium)));
-        let same = paths(self) == paths(old);
-        ensure!(same, "changing a port or its medium takes a restart");
-        self.unchanged(
-            "metrics",
-            self.file.metrics.as_ref(),
-            old.file.metrics.as_ref(),
-        )?;
-        ensure!(self.store == old.store, "changing `store` takes a restart");
-        ensure!(
-            self.file.mailbox == old.file.mailbox,
-            "changing [mailbox] takes a restart"
-        );
-        self.unchanged("[udp]", self.file.udp.as_ref(), old.file.udp.as_ref())?;
-        self.unchanged("[mqtt]", self.file.mqtt.as_ref(), old.file.mqtt.as_ref())?;
-        // An issuer's list goes with it, which must not let a revoked recovery id back in.
-        let (before, after) = (old.denied_ids(), self.denied_ids());
-        for peer in &self.file.peer {
-            self.at(&peer.id, |id| {
-                let pardoned = before.contains(&id.0) && !after.contains(&id.0);
-                ensure!(
-                    !pardoned,
-                    "{} is revoked, and no list says so any more; remove it",
-                    id.0
-                );
-                Ok(())
-            })?;
-        }
-        for (id, issuer) in &self.issuers {
-            // A file that has not changed may be behind a list from the store.
-            if old
-                .issuers
-                .get(id)
-                .is_none_or(|old| old.list == issuer.list)
-            {
-                continue;
-            }
-            self.at(&issuer.list, |list| {
-                let new = RevocationList::parse(list)?.version();
-                let old = endpoint.revocations(*id).map_or(0, |it| it.version());
-                endpoint
-                    .check_revocations(list)
-                    .map_err(|error| match new > old {
-                        true => anyhow!("cannot use the revocation list: {error}"),
-                        false => anyhow!(
-                            "the revocation list is version {new}, but version {old} is in force"
-                        ),
-                    })
-            })?;
-        }
-        Ok(())
-    }
-
-    fn denied_ids(&self) -> BTreeSet<NodeId> {
-        self.lists()
-            .flat_map(|list| RevocationList::parse(list))
-            .flat_map(|list| list.ids())
-            .collect()
-    }
-
-    fn unchanged<T: PartialEq>(
-        &self,
-        name: &str,
-        new: Option<&Spanned<T>>,
-        old: Option<&Spanned<T>>,
-    ) -> Result<()> {
-        match new {
-            _ if new == old => Ok(()),
-            Some(new) => self.at(new, |_| bail!("changing {name} takes a restart")),
-            None => bail!("removing {name} takes a restart"),
-        }
-    }
-
-    /// Gives the endpoint the issuers, each with the newest of its lists: the one in force, a `stored`
-    /// one or the one in its file.
-    pub(crate) fn trust(&self, endpoint: &mut Endpoint, stored: &[Arc<[u8]>]) -> Result<()> {
-        for (&id, issuer) in &self.issuers {
-            endpoint.trust_issuer(issuer.key.clone())?;
-            let is_theirs =
-                |it: &&Arc<[u8]>| RevocationList::parse(it).is_ok_and(|it| it.issuer() == id);
-            if let Some(list) = stored.iter().find(is_theirs) {
-                let loaded = endpoint.load_revocations(list.clone());
-                loaded.with_context(|| format!("cannot use the stored list of issuer {id}"))?;
-            }
-            match endpoint.load_revocations(issuer.list.get_ref().clone()) {
-                Err(error) if endpoint.revocations(id).is_some() && !stored.is_empty() => {
-                    tracing::warn!(
-                        issuer = %id,
-                        "the store's revocation list stays in force, in place of the file's: {error}"
-                    )
-                }
-                Err(_) if endpoint.revocations(id).is_some() => {}
-                loaded => loaded?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Ends only the links whose keys are gone or revoked. The others keep their sessions and,
-    /// unless the policy's settings have changed, what their policies have learnt.
-    pub(crate) fn apply(
-        &self,
-        port: usize,
-        endpoint: &mut Endpoint,
-        now: Instant,
-        old: Option<&Self>,
-    ) -> Result<()> {
-        let config = self.ports[port].config;
-        let handshakes = self.file.max_handshakes.map_or(16_384, |most| most.get());
-        // A listed peer gets its row even if fleet members have filled the table.
-        endpoint.configure(config.with_limits(u32::MAX, handshakes))?;
-        if let Some(old) = old {
-            for &id in old
-                .issuers
-                .keys()
-                .filter(|id| !self.issuers.contains_key(id))
-            {
-                endpoint.distrust_issuer(id);
-            }
-            for &id in old.peers.keys().filter(|id| !self.peers.contains_key(id)) {
-                endpoint.remove_peer(id);
-            }
-        }
-        self.trust(endpoint, &[])?;
-        endpoint.accept_fleet(self.fleet.iter().cloned(), Policy::new(self.policy))?;
-        let mut blocked = Vec::new();
-        for (&id, listed) in &self.peers {
-            let learnt = endpoint.lend_policy(now, id, |policy| policy.clone());
-            match endpoint.set_peer(self.peer(id), listed.keys.iter().cloned()) {
-                // Its key is moving here from a peer that has yet to be given its own new one.
-                Err(ConfigError::RootReused) => {
-                    endpoint.remove_peer(id);
-                    blocked.push((id, listed));
-                }
-                outcome => outcome?,
-            }
-            learnt.map(|learnt| endpoint.lend_policy(now, id, |policy| *policy = learnt));
-        }
-        for (id, listed) in blocked {
-            endpoint.set_peer(self.peer(id), listed.keys.iter().cloned())?;
-        }
-        if old.is_some_and(|old| old.policy != self.policy) {
-            for id in Vec::from_iter(endpoint.peers()) {
-                let mut fresh = self.policy_for(id);
-                let key_age = endpoint.session(id).map_or(Duration::ZERO, |it| it.key_age);
-                let derived = Instant::ZERO + (now - (Instant::ZERO + key_age));
-                fresh.rotated(derived.into());
-                endpoint.lend_policy(now, id, |policy| *policy = fresh);
-            }
-        }
-        Ok(endpoint.configure(config.with_limits(self.max_peers(), handshakes))?)
     }
 }
 
