@@ -40,6 +40,7 @@ pub(crate) struct File {
     pub(crate) roaming: Option<bool>,
     pub(crate) max_peers: Option<Spanned<NonZeroU32>>,
     pub(crate) max_handshakes: Option<NonZeroU32>,
+    pub(crate) max_backlog: Option<Spanned<NonZeroUsize>>,
     pub(crate) workers: Option<NonZeroUsize>,
     #[serde(default)]
     pub(crate) issuer: Vec<Issuer>,

@@ -154,16 +154,20 @@ impl Gateway {
         match polled {
             Polled::Data(peer, _) => {
                 let topic = self.settings.topic_of_data(peer);
-                self.service.deliver(peer, topic, self.ports.record());
+                let may_store = !self.devices.is_over_quota(peer);
+                self.service
+                    .deliver(peer, topic, self.ports.record(), may_store);
             }
             Polled::Event(peer, event) => self.on_event(port, peer, event),
             Polled::Layer(peer, event) if self.devices.port(peer) == Some(port) => {
                 self.devices.on_message_event(&mut self.ports, peer, event);
                 let messages = self.devices.messages(&mut self.ports, peer);
                 let reports = messages.map(|it| self.upkeep.on_event(peer, it, event));
+                let may_store = !self.devices.is_over_quota(peer);
                 for report in reports.into_iter().flatten() {
+                    let report = report.to_string();
                     self.service
-                        .deliver(peer, Topic::Update, report.to_string().as_bytes());
+                        .deliver(peer, Topic::Update, report.as_bytes(), may_store);
                 }
             }
             Polled::Dropped(from, reason) if reason != DropReason::Duplicate => {
@@ -226,6 +230,13 @@ impl Gateway {
                 error!("the store has lost what it had committed; every device must dial again");
                 self.share_lists();
             }
+            News::OverQuota(peer) => {
+                self.metrics.over_quota.inc();
+                let message =
+                    "has `max_backlog` waiting for the service, so no more of it is stored";
+                self.warn("quota", format_args!("{peer} {message}"));
+            }
+            News::UnderQuota(_) => self.metrics.over_quota.dec(),
             News::List(list) => {
                 self.load_list(list);
                 self.offer_list(list);

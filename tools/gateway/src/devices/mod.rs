@@ -5,7 +5,7 @@
 
 mod mailbox;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use hybrid_kem::NodeId;
 use hybrid_kem::messages::{ChannelId, Event, Heap, Messages, Name};
@@ -28,6 +28,8 @@ pub(crate) struct Devices {
     unstored: usize,
     /// The devices whose uplinks wait for room, in turn.
     stalled: VecDeque<NodeId>,
+    /// Their uplinks stay in their inboxes too. A new session does not end that.
+    over_quota: HashSet<NodeId>,
 }
 
 struct Device {
@@ -54,12 +56,17 @@ impl Devices {
             next_claim: (getrandom::u64()? >> 2).cast_signed() + 1,
             unstored: 0,
             stalled: VecDeque::new(),
+            over_quota: HashSet::new(),
         })
     }
 
     /// The port of the device's session.
     pub(crate) fn port(&self, peer: NodeId) -> Option<usize> {
         self.devices.get(&peer).map(|device| device.port)
+    }
+
+    pub(crate) fn is_over_quota(&self, peer: NodeId) -> bool {
+        self.over_quota.contains(&peer)
     }
 
     /// The device's messages, once the store has answered its claim, unless it takes only plain records.
@@ -166,7 +173,12 @@ impl Devices {
     }
 
     fn read_uplinks(&mut self, ports: &mut [Driver], peer: NodeId) {
-        let Some(device) = self.devices.get_mut(&peer).filter(|it| it.is_loaded) else {
+        let may_read = !self.is_over_quota(peer);
+        let Some(device) = self
+            .devices
+            .get_mut(&peer)
+            .filter(|it| it.is_loaded && may_read)
+        else {
             return;
         };
         let Some(messages) = ports[device.port].layer_mut().peer(peer) else {
@@ -216,6 +228,11 @@ impl Devices {
                     (self.devices.entry(peer)).and_modify(|it| it.is_stalled = false);
                     self.read_uplinks(ports, peer);
                 }
+            }
+            News::OverQuota(peer) => _ = self.over_quota.insert(peer),
+            News::UnderQuota(peer) => {
+                self.over_quota.remove(&peer);
+                self.read_uplinks(ports, peer);
             }
             News::Sent(claim) => {
                 self.claimed(claim)?.mailbox.as_mut()?.on_sent_committed();

@@ -46,10 +46,12 @@ impl Service {
     }
 
     /// A slow service loses plain records, which is counted, and holds up no link.
-    pub(crate) fn deliver(&mut self, peer: NodeId, topic: Topic, data: &[u8]) {
+    pub(crate) fn deliver(&mut self, peer: NodeId, topic: Topic, data: &[u8], may_store: bool) {
         match self {
             Self::Udp(udp) => udp.deliver(peer, topic, data),
-            Self::Mqtt(mqtt) => mqtt.deliver(peer, topic, data.into()),
+            Self::Mqtt(mqtt) if may_store => mqtt.deliver(peer, topic, data.into()),
+            // It would have to queue behind the device's backlog, which is in the store.
+            Self::Mqtt(mqtt) => mqtt.on_dropped(),
         }
     }
 

@@ -26,6 +26,11 @@ impl Settings {
             self.file.metrics.as_ref(),
             old.file.metrics.as_ref(),
         )?;
+        self.unchanged(
+            "`max_backlog`",
+            self.file.max_backlog.as_ref(),
+            old.file.max_backlog.as_ref(),
+        )?;
         ensure!(self.store == old.store, "changing `store` takes a restart");
         ensure!(
             self.file.mailbox == old.file.mailbox,

@@ -23,6 +23,9 @@ use crate::upkeep::Catalogue;
 
 type Keys = KeySet<'static, Provider>;
 
+/// Five months of short readings, at one a minute.
+const MAX_BACKLOG: usize = 64 << 20;
+
 /// A gateway's configuration, with its keys read and everything checked.
 pub struct Settings {
     text: String,
@@ -64,6 +67,8 @@ impl Settings {
                 .map_or("udp".into(), |it| format!("mqtt:{}", it.prefix)),
             needs_lease: self.broker.is_some(),
             limits: self.file.mailbox,
+            max_backlog: (self.file.max_backlog.as_ref())
+                .map_or(MAX_BACKLOG, |it| it.get_ref().get()),
         }
     }
 

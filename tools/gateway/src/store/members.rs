@@ -17,6 +17,8 @@ pub(crate) struct Member {
     /// Whether its downlinks come from a broker, which only the holder of the lease may read.
     pub(crate) needs_lease: bool,
     pub(crate) limits: MailboxLimits,
+    /// Each device's quota, as a [weight](super::Outgoing::weight).
+    pub(crate) max_backlog: usize,
 }
 
 /// What a gateway's own row says at the start of a transaction.

@@ -12,6 +12,7 @@ mod feed;
 mod location;
 mod mailbox;
 mod members;
+mod quota;
 mod request;
 mod transaction;
 mod worker;

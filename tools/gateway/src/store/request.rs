@@ -38,6 +38,9 @@ pub(crate) enum Request {
     Taken(i64),
     /// The service will not take it now. It is fed again within a minute.
     SetAside(i64),
+    /// The service has left this device's oldest row unanswered. Until that is taken, no more of its rows
+    /// are fed, and those in hand leave room for other devices'.
+    Withhold(NodeId),
     /// Whether this gateway is able to take downlinks from the broker.
     WantLease(bool),
     /// A revocation list that is in force here.
@@ -71,6 +74,9 @@ pub(crate) enum News {
     Stored(Claim, Name),
     /// Uplinks of this [weight](Outgoing::weight) have left memory.
     Room(usize),
+    /// The service has yet to take `max_backlog` of the device's data, so no more is to be stored.
+    OverQuota(NodeId),
+    UnderQuota(NodeId),
     /// The downlinks up to this one may be sent.
     Named(Claim, Name),
     /// The outcome of a downlink that went as a plain record is on the disk.
@@ -161,6 +167,9 @@ pub(crate) struct Outgoing {
 }
 
 impl Outgoing {
+    /// The weight of one that has no data.
+    pub(super) const OVERHEAD: usize = 256;
+
     pub(crate) fn new(peer: NodeId, topic: Topic, data: Vec<u8>) -> Self {
         Self {
             seq: None,
@@ -174,7 +183,7 @@ impl Outgoing {
 
     /// Roughly the memory that it takes.
     pub(crate) fn weight(&self) -> usize {
-        256 + self.data.len()
+        Self::OVERHEAD + self.data.len()
     }
 }
 

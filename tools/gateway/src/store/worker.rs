@@ -12,6 +12,7 @@ use super::batch::Batch;
 use super::database::Database;
 use super::feed::Feed;
 use super::members::{Member, Membership};
+use super::quota::Quota;
 use super::transaction::{Duties, Effects, Position, Transaction};
 use super::{Location, News, Request, Standing};
 use crate::metrics::Metrics;
@@ -33,6 +34,7 @@ pub(super) struct Worker {
     database: Option<Database>,
     position: Position,
     feed: Feed,
+    quota: Quota,
     pending: Batch,
     /// The batch that is being committed, or has failed.
     current: Option<Batch>,
@@ -56,6 +58,7 @@ impl Worker {
         standing: watch::Sender<Standing>,
     ) -> Self {
         Self {
+            quota: Quota::new(member.max_backlog),
             location,
             member,
             metrics,
@@ -142,6 +145,7 @@ impl Worker {
             Request::Feed(service) => self.feed.restart(service),
             Request::Taken(seq) => self.feed.on_taken(seq),
             Request::SetAside(seq) => self.feed.on_set_aside(seq),
+            Request::Withhold(peer) => self.feed.withhold(peer),
             Request::WantLease(wanted) => {
                 (self.wants_lease, self.review_at) = (wanted, Instant::now());
             }
@@ -164,6 +168,10 @@ impl Worker {
         }
         if is_due {
             self.commit().await?;
+        }
+        let database = connect(&mut self.database, &self.location).await?;
+        if let Some(news) = self.quota.weigh(database, &self.member.name).await? {
+            _ = self.news.send(vec![news]);
         }
         self.fetch().await
     }
@@ -233,6 +241,7 @@ impl Worker {
         for (_, answer) in batch.posts.into_iter().filter(|_| effects.posted) {
             _ = answer.send(effects.now);
         }
+        self.quota.on_stored(&effects.outgoing);
         match effects.adopted {
             true => self.feed.rewind(),
             false => (self.feed).on_stored(effects.outgoing, before.next_seq..next_seq),

@@ -75,6 +75,32 @@ fn a_released_device_gets_its_mail_when_it_shows_itself_awake() {
 }
 
 #[test]
+#[ignore = "needs mosquitto, PostgreSQL and the released command"]
+fn plain_records_past_the_quota_are_counted_and_the_broker_s_return_ends_that() {
+    let (site, database) = (Site::empty(), Postgres::new());
+    let mut broker = Broker::new(&site, "");
+    let service = broker.subscribe(&site);
+    let settings = format!("max_backlog = 2000\n{}", database.setting());
+    let node = Node::connected(&site, "east", &settings, &broker);
+    broker.process.as_ref().unwrap().signal("TERM");
+    broker.process.take().unwrap().succeeds();
+    let [(_flooder, flood), (other, quiet)] = [1, 2].map(|id| released_device(&site, id, &[&node]));
+    other.expect("up under");
+    eventually("a drop", || {
+        flood.send(b"flood").unwrap();
+        metric(&node.metrics, "uplink_drops_total") > 0
+    });
+    quiet.send(b"kept").unwrap();
+    assert_eq!(metric(&node.metrics, "devices_over_quota"), 1);
+
+    broker.start(&site);
+    assert_eq!(service.next("2/uplink").payload, "kept");
+    eventually("room", || metric(&node.metrics, "devices_over_quota") == 0);
+    flood.send(b"again").unwrap();
+    while service.next("1/uplink").payload != "again" {}
+}
+
+#[test]
 #[ignore = "needs mosquitto and PostgreSQL"]
 fn a_device_fails_over_with_mail_waiting_and_its_uplinks_stay_in_order() {
     let (site, database) = (Site::empty(), Postgres::new());

@@ -30,7 +30,7 @@ key = "gateway.key"
 peer_key = "device.key.pub"
 "#;
 /// Devices 1, 2 and 3.
-const DEVICE_KEYS: [&str; 3] = [
+pub(crate) const DEVICE_KEYS: [&str; 3] = [
     "--key device.key --root-file ca/fleet.root --credential device.cred --issuer ca/issuer.pub",
     "--psk-file psk",
     "--key device.key --root-file ca/fleet.root --peer-key gateway.key.pub",

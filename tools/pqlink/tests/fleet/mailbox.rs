@@ -1,14 +1,15 @@
 //! The mailbox, through a UDP service that has asked for messages.
 
 use std::collections::HashSet;
+use std::io::Write;
 use std::net::SocketAddr;
 use std::process::Stdio;
 use std::sync::mpsc::Receiver;
 
 use serde_json::{Value, json};
 
-use crate::gateway::{Gateway, PSK, frame, head, receive, site, socket};
-use crate::site::{PATIENCE, PQLINK, Running};
+use crate::gateway::{DEVICE_KEYS, FLEET, Gateway, PSK, frame, head, receive, site, socket};
+use crate::site::{PATIENCE, PQLINK, Running, eventually, metric};
 
 const MESSAGE: u8 = 4;
 const RECOVERY_MESSAGE: u8 = 5;
@@ -91,8 +92,12 @@ impl Service {
     }
 
     fn device(&self) -> (Running, Receiver<String>) {
+        self.dial(2, DEVICE_KEYS[1])
+    }
+
+    fn dial(&self, id: u64, keys: &str) -> (Running, Receiver<String>) {
         let words = format!(
-            "connect {} --id 0000000000000002 --peer-id 00000000000000ff --psk-file psk --lines",
+            "connect {} --id {id:016x} --peer-id 00000000000000ff {keys} --lines",
             self.gateway.address
         );
         let mut command = self.gateway.site.command(PQLINK, &words);
@@ -182,7 +187,7 @@ fn purged_mail_has_its_result_and_blocks_no_later_mail() {
     assert_eq!(service.results(1), ["0 delivered -"]);
     device.signal("STOP");
     service.post(2, 1, "named");
-    crate::site::eventually("a name", || {
+    eventually("a name", || {
         service.json("mailbox gateway.toml 0000000000000002")[0]["may_have_arrived"] == true
     });
     assert_eq!(
@@ -255,4 +260,47 @@ fn an_uplink_is_repeated_until_the_service_acknowledges_it() {
     service.send(ACKNOWLEDGEMENT, 2, &first[..8]);
     let second = std::iter::repeat_with(|| next(&mut service)).find(|it| *it != first);
     assert_eq!(&second.unwrap()[8..], b"two\n");
+}
+
+#[test]
+fn a_device_that_the_service_ignores_stops_at_its_quota_and_holds_up_no_other() {
+    // The quota is more than the store feeds the service at once.
+    let mut service = Service::start(&format!("max_backlog = 5_000_000\n{FLEET}"));
+    let (mut ignored, _) = service.device();
+    let mut input = ignored.child.stdin.take().unwrap();
+    let reading = |number: u64| format!("{number:01500}\n");
+    std::thread::spawn(move || (0..).try_for_each(|it| input.write_all(reading(it).as_bytes())));
+    service
+        .gateway
+        .process
+        .expect("2 has `max_backlog` waiting");
+
+    let (mut other, _) = service.dial(1, DEVICE_KEYS[0]);
+    other.type_line("other");
+    eventually(
+        "the other's message",
+        || matches!(service.next(), (MESSAGE, data) if data[8..] == *b"other\n"),
+    );
+    let stored = metric(&service.gateway.metrics, "uplink_messages_total");
+    assert!((2_800..10_000).contains(&stored), "{stored}");
+    service.gateway.assert_metrics(&["devices_over_quota 1"]);
+
+    let mut next = 0;
+    while next < stored + 100 {
+        if let (RECOVERY_MESSAGE, data) = service.next() {
+            service.send(ACKNOWLEDGEMENT, 2, &data[..8]);
+            let number: u64 = str::from_utf8(&data[8..]).unwrap().trim().parse().unwrap();
+            assert!(number == next || number + 1 == next, "{number} for {next}");
+            next = number + 1;
+        }
+    }
+}
+
+#[test]
+fn a_token_is_known_as_a_repeat_although_another_device_has_used_it_since() {
+    let mut service = Service::start("");
+    for id in [2, 3, 2] {
+        service.post(id, 1, "open");
+    }
+    service.gateway.assert_metrics(&["mail_waiting 2"]);
 }

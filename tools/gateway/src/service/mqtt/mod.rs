@@ -93,6 +93,11 @@ impl Mqtt {
         }
     }
 
+    pub(super) fn on_dropped(&self) {
+        self.metrics.plain_uplinks.inc();
+        self.metrics.uplink_drops.inc();
+    }
+
     pub(super) fn announce(&mut self, peer: NodeId, status: Status) {
         let gateway = self.broker.borrow().name.clone();
         let (state, reason, serial) = match status {

@@ -2,6 +2,7 @@
 
 mod hop;
 mod posts;
+mod window;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
@@ -17,6 +18,7 @@ use tracing::{info, warn};
 
 use self::hop::{Arrival, Hop};
 use self::posts::Posts;
+use self::window::Window;
 use super::Status;
 use crate::envelope::{self, Kind};
 use crate::file;
@@ -30,7 +32,6 @@ const BURST: usize = 64;
 const BURST_BYTES: usize = 64 << 10;
 const BURST_GAP: Duration = Duration::from_millis(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-const RESEND_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Udp {
     /// Our address and the service's.
@@ -42,10 +43,10 @@ pub(crate) struct Udp {
     hops: HashMap<Option<NodeId>, Hop>,
     arrivals: (mpsc::Sender<Arrival>, mpsc::Receiver<Arrival>),
     feed: mpsc::UnboundedReceiver<Fed>,
+    /// What has been fed and needs no acknowledgement.
     stored: VecDeque<Outgoing>,
+    window: Window,
     send_at: Instant,
-    /// At most one for each device, which keeps its messages in order. Each has its time to resend.
-    unacknowledged: HashMap<NodeId, (Outgoing, Instant)>,
     posts: Posts,
     store: Store,
     metrics: Arc<Metrics>,
@@ -65,8 +66,8 @@ impl Udp {
             arrivals: mpsc::channel(256),
             feed: store.feed(),
             stored: VecDeque::new(),
+            window: Window::default(),
             send_at: Instant::now(),
-            unacknowledged: HashMap::new(),
             posts: Posts::new(store.clone()),
             store,
             metrics,
@@ -141,9 +142,9 @@ impl Udp {
 
     pub(super) async fn next(&mut self) -> (NodeId, Vec<u8>) {
         loop {
-            let resend_at = self.unacknowledged.values().map(|it| it.1).min();
-            let send_at = self.may_send().then_some(self.send_at);
-            let due = resend_at.into_iter().chain(send_at).min();
+            let may_send = self.window.may_send() || !self.stored.is_empty();
+            let send_at = may_send.then_some(self.send_at);
+            let due = self.window.deadline().into_iter().chain(send_at).min();
             tokio::select! {
                 Some((peer, datagram)) = self.arrivals.1.recv(), if self.posts.has_room() => {
                     let plain = match peer {
@@ -154,12 +155,12 @@ impl Udp {
                         return plain;
                     }
                 }
-                Some(fed) = self.feed.recv() => self.stored.extend(fed.items),
+                Some(fed) = self.feed.recv() => fed.items.into_iter().for_each(|it| self.on_fed(it)),
                 stored = self.posts.stored() => for (peer, token) in stored {
                     self.send(Kind::Acknowledgement, peer, &token.to_be_bytes());
                 },
                 () = async { sleep_until(due.unwrap_or_else(Instant::now)).await }, if due.is_some() => {
-                    self.resend();
+                    self.note_overdue();
                     self.send_stored();
                 }
             }
@@ -181,10 +182,7 @@ impl Udp {
                 self.posts.push(peer, token, data);
             }
             (Some((Kind::Acknowledgement, peer, _)), Some((token, []))) => {
-                if let Entry::Occupied(sent) = self.unacknowledged.entry(peer)
-                    && sent.get().0.seq == Some(token)
-                {
-                    sent.remove();
+                if self.window.acknowledge(peer, token) {
                     self.on_taken(token);
                     self.send_stored();
                 }
@@ -199,50 +197,61 @@ impl Udp {
         self.store.ask(Request::Taken(seq));
     }
 
-    fn may_send(&self) -> bool {
-        let is_free = |it: &Outgoing| !self.unacknowledged.contains_key(&it.peer);
-        self.unacknowledged.len() < BURST && self.stored.front().is_some_and(is_free)
+    fn on_fed(&mut self, item: Outgoing) {
+        let has_token = matches!(item.topic, Topic::Uplink | Topic::Recovery | Topic::Result);
+        match self.acknowledges && has_token {
+            true => self.window.push(item),
+            false => self.stored.push_back(item),
+        }
+    }
+
+    fn note_overdue(&mut self) {
+        while let Some(peer) = self.window.poll_overdue(Instant::now()) {
+            self.store.ask(Request::Withhold(peer));
+            if self.warnings.is_due("overdue") {
+                warn!(
+                    "the service has not acknowledged a datagram of {peer}, whose later ones wait"
+                );
+            }
+        }
     }
 
     fn send_stored(&mut self) {
         let (mut count, mut bytes, now) = (0, 0, Instant::now());
-        while self.may_send()
-            && self.send_at <= now
-            && let Some(item) = self.stored.pop_front()
+        while self.send_at <= now
+            && let Some(len) = self.send_with_token(now).or_else(|| self.send_once(now))
         {
-            (count, bytes) = (count + 1, bytes + item.data.len());
-            let (peer, seq) = (item.peer, item.seq.unwrap_or_default());
-            let plain = match item.topic {
-                Topic::Uplink => Some(Kind::Data),
-                Topic::Recovery if !self.is_transparent => Some(Kind::Recovery),
-                _ => None,
-            };
-            if self.acknowledges && (plain.is_some() || item.topic == Topic::Result) {
-                self.send_with_token(&item);
-                (self.unacknowledged).insert(peer, (item, now + RESEND_INTERVAL));
-            } else if plain.is_none_or(|kind| self.send(kind, peer, &item.data)) {
-                self.on_taken(seq);
-            } else {
-                self.stored.push_front(item);
-                self.send_at = now + RETRY_PAUSE;
-            }
+            (count, bytes) = (count + 1, bytes + len);
             if count == BURST || bytes >= BURST_BYTES {
                 self.send_at = self.send_at.max(now + BURST_GAP);
             }
         }
     }
 
-    fn resend(&mut self) {
-        let now = Instant::now();
-        let overdue = Vec::from_iter(self.unacknowledged.extract_if(|_, it| it.1 <= now));
-        for (peer, (item, _)) in overdue {
-            self.send_with_token(&item);
-            (self.unacknowledged).insert(peer, (item, now + RESEND_INTERVAL));
+    /// Returns the length of the data, if there was any to send.
+    fn send_once(&mut self, now: Instant) -> Option<usize> {
+        let item = self.stored.pop_front()?;
+        let kind = match item.topic {
+            Topic::Uplink => Some(Kind::Data),
+            Topic::Recovery if !self.is_transparent => Some(Kind::Recovery),
+            _ => None,
+        };
+        if kind.is_some_and(|kind| !self.send(kind, item.peer, &item.data)) {
+            self.stored.push_front(item);
+            self.send_at = now + RETRY_PAUSE;
+            return None;
         }
+        self.on_taken(item.seq.unwrap_or_default());
+        Some(item.data.len())
     }
 
-    fn send_with_token(&mut self, item: &Outgoing) {
-        let mut data = item.seq.unwrap_or_default().to_be_bytes().to_vec();
+    /// Likewise.
+    fn send_with_token(&mut self, now: Instant) -> Option<usize> {
+        let item = self.window.poll_send(now)?;
+        let (peer, mut data) = (
+            item.peer,
+            item.seq.unwrap_or_default().to_be_bytes().to_vec(),
+        );
         let kind = match item.topic {
             Topic::Result => {
                 data.extend(item.correlation.first_chunk().unwrap_or(&[0; 8]));
@@ -252,6 +261,7 @@ impl Udp {
             _ => Kind::Message,
         };
         data.extend(&item.data);
-        self.send(kind, item.peer, &data);
+        self.send(kind, peer, &data);
+        Some(data.len())
     }
 }
