@@ -32,6 +32,11 @@ pub(crate) fn empty_machine(target: &str) -> Result<Command> {
         cross::RISCV32 => ("riscv32", "misc", "virt -bios none"),
         _ => bail!("no QEMU machine for {target}"),
     };
+    named_machine(program, package, board)
+}
+
+/// The machine `board` of `qemu-system-PROGRAM`, which is in Debian's `qemu-system-PACKAGE`.
+pub(crate) fn named_machine(program: &str, package: &str, board: &str) -> Result<Command> {
     let mut command = shell::tool(
         &format!("qemu-system-{program}"),
         &format!("apt-get install qemu-system-{package}"),

@@ -120,14 +120,10 @@ fn stated(prefix: &str, names: &[&str], output: &str) -> Result<Figures> {
 
 /// The machine of `examples/c/mps2`, whose router stands for the host's loopback interface.
 fn mps2(image: &Path, gateway_port: u16) -> Result<Command> {
-    let mut qemu = shell::tool("qemu-system-arm", "apt-get install qemu-system-arm")?;
-    qemu.args(
-        "-M mps2-an386 -nodefaults -display none -icount shift=0 -nic user,ipv6=off".split(' '),
-    )
-    .args(["-chardev", "file,id=host,path=/dev/stdout,append=on"])
-    .args(["-semihosting-config", "enable=on,chardev=host", "-kernel"])
-    .arg(image)
-    .args(["-append", &gateway_port.to_string()]);
+    let mut qemu = qemu::named_machine("arm", "arm", "mps2-an386")?;
+    qemu.args(["-nic", "user,ipv6=off", "-kernel"])
+        .arg(image)
+        .args(["-append", &gateway_port.to_string()]);
     Ok(qemu)
 }
 
