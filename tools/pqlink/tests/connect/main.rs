@@ -1,6 +1,7 @@
 //! `pqlink keygen`, `listen`, `connect` and `demo`, as a user runs them on loopback.
 
 mod forward;
+#[path = "../../../xtask/src/released/paths.rs"]
 mod paths;
 mod pipes;
 mod recovery;

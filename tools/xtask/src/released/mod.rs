@@ -2,7 +2,6 @@
 
 pub(crate) mod build;
 #[allow(dead_code, reason = "it is shared with the command's tests")]
-#[path = "../../../pqlink/tests/connect/paths.rs"]
 mod paths;
 mod recovery;
 

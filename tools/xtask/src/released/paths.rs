@@ -1,4 +1,4 @@
-//! Paths to put between two commands. `cargo xtask check released` uses them too.
+//! Paths to put between two commands. The command's own tests use them too.
 
 use std::net::UdpSocket;
 use std::sync::atomic::AtomicBool;
