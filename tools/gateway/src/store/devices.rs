@@ -128,6 +128,14 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    pub(super) async fn find_backlogs(&mut self, batch: &Batch) -> Result<()> {
+        let ids = Vec::from_iter(batch.claims.keys().map(|&peer| values![peer]));
+        let select = "SELECT DISTINCT device FROM outgoing WHERE device IN ({})";
+        let rows = self.database.rows_for(select, &ids).await?.into_iter();
+        self.effects.backlogged = rows.map(|(id,)| node_id(id)).collect();
+        Ok(())
+    }
+
     pub(super) async fn note_presence(&mut self, batch: &Batch) -> Result<()> {
         let seen = Vec::from_iter(batch.seen.iter().map(|&peer| values![peer, self.now]));
         let upsert = "INSERT INTO devices (id, seen_at) VALUES {} \

@@ -7,27 +7,28 @@ use anyhow::{Context, Result};
 use hybrid_kem::NodeId;
 use tokio::sync::mpsc;
 
-use super::database::{Database, node_id, values};
-use super::{Fed, Outgoing, Topic};
+use super::database::{Database, Value, node_id, values};
+use super::shares::{SHARE, Shares};
+use super::{Fed, Order, Outgoing, Topic};
 
 /// The [weight](Outgoing::weight) that the service may have in hand before it is fed more.
 const WINDOW: usize = 4 << 20;
-/// How much more it may have in hand, of the devices that are withheld.
-const MAX_WITHHELD: usize = 64 << 20;
+/// The same with shares. Devices that the service ignores keep theirs, so there is room for thousands.
+const SHARED_WINDOW: usize = 64 << 20;
 const FETCH_LEN: usize = 512;
+/// The most rows that one share holds.
+const CATCH_UP_LEN: usize = SHARE / Outgoing::OVERHEAD;
 const RETRY_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Feed {
     service: Option<mpsc::UnboundedSender<Fed>>,
-    /// Every row of ours up to this one has been fed, unless its device is withheld.
+    /// Every row of ours up to this one has been fed, or passed over for lack of a share.
     through: i64,
     /// The device and the weight of each row that the service has in hand, and the sum of the weights.
     in_hand: HashMap<i64, (NodeId, usize)>,
     weight: usize,
-    /// The devices whose rows the service is not taking, and their part of `weight`.
-    withheld: HashMap<NodeId, Withheld>,
-    withheld_weight: usize,
+    shares: Option<Shares>,
     /// The rows that are yet to be deleted.
     taken: HashSet<i64>,
     has_set_aside: bool,
@@ -35,16 +36,11 @@ pub(super) struct Feed {
     retry_at: Option<Instant>,
 }
 
-struct Withheld {
-    weight: usize,
-    /// The first of the device's rows that was passed over.
-    first_skipped: i64,
-}
-
 impl Feed {
-    pub(super) fn restart(&mut self, service: mpsc::UnboundedSender<Fed>) {
+    pub(super) fn restart(&mut self, service: mpsc::UnboundedSender<Fed>, order: Order) {
         *self = Self {
             service: Some(service),
+            shares: (order == Order::ByDevice).then(Shares::default),
             taken: std::mem::take(&mut self.taken),
             ..Self::default()
         };
@@ -54,6 +50,7 @@ impl Feed {
     pub(super) fn forget(&mut self) {
         *self = Self {
             service: self.service.take(),
+            shares: self.shares.as_ref().map(|_| Shares::default()),
             ..Self::default()
         };
     }
@@ -61,6 +58,7 @@ impl Feed {
     /// Rows that have been passed over may have become ours.
     pub(super) fn rewind(&mut self) {
         self.through = 0;
+        self.shares.iter_mut().for_each(Shares::rewind);
     }
 
     pub(super) fn on_taken(&mut self, seq: i64) {
@@ -70,7 +68,8 @@ impl Feed {
     }
 
     pub(super) fn on_set_aside(&mut self, seq: i64) {
-        self.has_set_aside |= self.take_back(seq);
+        self.take_back(seq);
+        self.has_set_aside = true;
     }
 
     /// Returns whether the service had the row in hand.
@@ -79,30 +78,10 @@ impl Feed {
             return false;
         };
         self.weight -= weight;
-        if let Some(withheld) = self.withheld.remove(&peer) {
-            self.withheld_weight -= withheld.weight;
-            self.through = self.through.min(withheld.first_skipped - 1);
+        if let Some(shares) = &mut self.shares {
+            shares.on_taken(peer, weight);
         }
         true
-    }
-
-    pub(super) fn withhold(&mut self, peer: NodeId) {
-        if self.withheld.contains_key(&peer) {
-            return;
-        }
-        let rows = self.in_hand.values().filter(|it| it.0 == peer);
-        let (weight, first_skipped) = (rows.map(|it| it.1).sum(), i64::MAX);
-        // With no row in hand, as after `forget`, nothing would ever release the device.
-        if weight > 0 {
-            self.withheld_weight += weight;
-            self.withheld.insert(
-                peer,
-                Withheld {
-                    weight,
-                    first_skipped,
-                },
-            );
-        }
     }
 
     pub(super) fn has_taken(&self) -> bool {
@@ -133,8 +112,8 @@ impl Feed {
     }
 
     fn has_room(&self) -> bool {
-        self.weight < WINDOW + self.withheld_weight.min(MAX_WITHHELD)
-            && self.service.as_ref().is_some_and(|it| !it.is_closed())
+        let window = self.shares.as_ref().map_or(WINDOW, |_| SHARED_WINDOW);
+        self.weight < window && self.service.as_ref().is_some_and(|it| !it.is_closed())
     }
 
     /// Takes all our rows with numbers in `stored`, which saves reading them back.
@@ -154,7 +133,11 @@ impl Feed {
             self.has_set_aside = false;
             self.rewind();
         }
-        self.has_room() && self.through + 1 < next_seq
+        self.has_room() && (self.through + 1 < next_seq || self.hungry_device().is_some())
+    }
+
+    fn hungry_device(&self) -> Option<(NodeId, i64)> {
+        self.shares.as_ref()?.hungry()
     }
 
     pub(super) async fn fetch(
@@ -163,38 +146,45 @@ impl Feed {
         gateway: &str,
         next_seq: i64,
     ) -> Result<()> {
-        type Row = (i64, i64, i64, String, Vec<u8>, Vec<u8>);
-        let select = "SELECT seq, device, topic, name, correlation, data FROM outgoing \
-             WHERE seq > $1 AND seq < $2 AND gateway = $3 ORDER BY seq LIMIT $4";
-        let values = values![self.through, next_seq, gateway, FETCH_LEN as i64];
-        let rows: Vec<Row> = database.rows(select, &values).await?;
-        let through = rows.get(FETCH_LEN - 1).map_or(next_seq - 1, |row| row.0);
-        let is_new = |seq| !self.in_hand.contains_key(&seq) && !self.taken.contains(&seq);
-        let rows = rows.into_iter().filter(|row| is_new(row.0));
-        let items = rows.map(|(seq, device, topic, name, correlation, data)| {
-            Ok(Outgoing {
-                seq: Some(seq),
-                peer: node_id(device),
-                topic: Topic::from_column(topic).context("a row has an unknown topic")?,
-                name,
-                correlation,
-                data,
-            })
-        });
-        self.hand_over(items.collect::<Result<_>>()?, through);
+        for _ in 0..FETCH_LEN / CATCH_UP_LEN {
+            let Some((peer, first)) = self.hungry_device() else {
+                break;
+            };
+            let passed_over = "device = $1 AND seq BETWEEN $2 AND $3 AND gateway = $4";
+            let values = values![peer, first, self.through, gateway];
+            let rows = select(database, passed_over, &values, CATCH_UP_LEN).await?;
+            let last = rows.get(CATCH_UP_LEN - 1).and_then(|row| row.seq);
+            self.shares.iter_mut().for_each(Shares::catch_up);
+            self.hand_over(self.without_fed(rows), self.through);
+            if let Some((shares, last)) = self.shares.as_mut().zip(last) {
+                shares.pass_over(peer, last + 1);
+            }
+        }
+        if self.through + 1 < next_seq {
+            let unseen = "seq > $1 AND seq < $2 AND gateway = $3";
+            let values = values![self.through, next_seq, gateway];
+            let rows = select(database, unseen, &values, FETCH_LEN).await?;
+            let last = rows.get(FETCH_LEN - 1).and_then(|row| row.seq);
+            self.hand_over(self.without_fed(rows), last.unwrap_or(next_seq - 1));
+        }
         Ok(())
+    }
+
+    fn without_fed(&self, mut rows: Vec<Outgoing>) -> Vec<Outgoing> {
+        let is_new = |seq| !self.in_hand.contains_key(&seq) && !self.taken.contains(&seq);
+        rows.retain(|row| row.seq.is_some_and(is_new));
+        rows
     }
 
     fn hand_over(&mut self, mut items: Vec<Outgoing>, through: i64) {
         items.retain(|item| {
-            let seq = item.seq.unwrap_or_default();
-            if let Some(withheld) = self.withheld.get_mut(&item.peer) {
-                withheld.first_skipped = withheld.first_skipped.min(seq);
-                return false;
+            let (peer, seq, weight) = (item.peer, item.seq.unwrap_or_default(), item.weight());
+            let is_fed = (self.shares.as_mut()).is_none_or(|it| it.admit(peer, seq, weight));
+            if is_fed {
+                self.in_hand.insert(seq, (peer, weight));
+                self.weight += weight;
             }
-            self.in_hand.insert(seq, (item.peer, item.weight()));
-            self.weight += item.weight();
-            true
+            is_fed
         });
         self.through = through;
         if let Some(service) = &self.service {
@@ -204,36 +194,42 @@ impl Feed {
     }
 }
 
+/// The oldest rows that meet the condition.
+async fn select(
+    database: &mut Database,
+    condition: &str,
+    values: &[Value<'_>],
+    limit: usize,
+) -> Result<Vec<Outgoing>> {
+    type Row = (i64, i64, i64, String, Vec<u8>, Vec<u8>);
+    let select = format!(
+        "SELECT seq, device, topic, name, correlation, data FROM outgoing \
+         WHERE {condition} ORDER BY seq LIMIT {limit}"
+    );
+    let rows: Vec<Row> = database.rows(&select, values).await?;
+    let items = rows
+        .into_iter()
+        .map(|(seq, device, topic, name, correlation, data)| {
+            Ok(Outgoing {
+                seq: Some(seq),
+                peer: node_id(device),
+                topic: Topic::from_column(topic).context("a row has an unknown topic")?,
+                name,
+                correlation,
+                data,
+            })
+        });
+    items.collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn row(peer: u64, seq: i64, len: usize) -> Outgoing {
-        Outgoing {
-            seq: Some(seq),
-            ..Outgoing::new(peer.into(), Topic::Uplink, vec![0; len])
-        }
-    }
-
-    #[test]
-    fn a_withheld_device_leaves_room_and_goes_on_where_it_stopped() {
-        let (mut feed, (service, mut fed)) = (Feed::default(), mpsc::unbounded_channel());
-        feed.restart(service);
-        feed.on_stored(vec![row(7, 1, WINDOW)], 1..2);
-        assert_eq!(fed.try_recv().unwrap().items.len(), 1);
-        assert!(!feed.is_hungry(5));
-        feed.withhold(7.into());
-        feed.on_stored(vec![row(8, 2, 0), row(7, 3, 0), row(8, 4, 0)], 2..5);
-        let seqs = Vec::from_iter(fed.try_recv().unwrap().items.iter().flat_map(|it| it.seq));
-        assert_eq!((seqs, feed.is_hungry(5)), (vec![2, 4], false));
-        feed.on_taken(1);
-        assert_eq!((feed.through, feed.is_hungry(5)), (2, true));
-    }
-
     #[test]
     fn refused_rows_are_not_tried_again_before_the_newest_has_been_fed() {
         let mut feed = Feed::default();
-        feed.hand_over(vec![row(7, 1, 0)], 512);
+        feed.hand_over(Vec::new(), 512);
         feed.on_set_aside(1);
         feed.is_hungry(1000);
         assert_eq!(feed.retry_at, None);

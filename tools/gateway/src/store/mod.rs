@@ -14,6 +14,7 @@ mod mailbox;
 mod members;
 mod quota;
 mod request;
+mod shares;
 mod transaction;
 mod worker;
 
@@ -88,9 +89,9 @@ impl Store {
         answer
     }
 
-    pub(crate) fn feed(&self) -> mpsc::UnboundedReceiver<Fed> {
+    pub(crate) fn feed(&self, order: Order) -> mpsc::UnboundedReceiver<Fed> {
         let (sender, feed) = mpsc::unbounded_channel();
-        self.ask(Request::Feed(sender));
+        self.ask(Request::Feed(sender, order));
         feed
     }
 }

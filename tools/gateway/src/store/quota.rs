@@ -5,18 +5,19 @@
 //! done only now and then, and a device may pass its quota by a little.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hybrid_kem::NodeId;
 
 use super::database::{Database, values};
-use super::{News, Outgoing};
+use super::{News, Outgoing, Topic};
 
 /// A device is weighed this many times while it stores a whole quota.
 const WEIGHINGS: usize = 8;
 /// Weighing the devices that are over their quota takes one part in this many of the store's time.
 const DUTY: u32 = 20;
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 
 pub(super) struct Quota {
     limit: usize,
@@ -41,14 +42,28 @@ impl Quota {
     }
 
     pub(super) fn on_stored(&mut self, items: &[Outgoing]) {
-        let step = self.limit.div_ceil(WEIGHINGS);
-        for item in items {
-            let unweighed = self.unweighed.entry(item.peer).or_default();
-            if *unweighed < step && *unweighed + item.weight() >= step {
-                self.due.push_back(item.peer);
-            }
-            *unweighed += item.weight();
+        // Results are the service's doing, and may be for any id at all.
+        for item in items.iter().filter(|it| it.topic != Topic::Result) {
+            self.add(item.peer, item.weight());
         }
+    }
+
+    /// These devices bring a backlog from an earlier run or another gateway, which may be of any size.
+    pub(super) fn on_claimed(&mut self, peers: &[NodeId]) {
+        peers.iter().for_each(|&peer| self.add(peer, self.limit));
+    }
+
+    fn add(&mut self, peer: NodeId, weight: usize) {
+        let step = self.limit.div_ceil(WEIGHINGS);
+        let unweighed = self.unweighed.entry(peer).or_default();
+        let before = std::mem::replace(unweighed, unweighed.saturating_add(weight));
+        if before < step && *unweighed >= step {
+            self.due.push_back(peer);
+        }
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        !self.due.is_empty()
     }
 
     /// Weighs at most one device of each queue, and tells of those that have crossed their quota.
@@ -69,7 +84,7 @@ impl Quota {
         let start = Instant::now();
         if let Some(&peer) = self.over.front().filter(|_| self.weigh_at <= start) {
             let is_over = self.is_over(database, us, peer).await?;
-            self.weigh_at = start + start.elapsed() * DUTY;
+            self.weigh_at = Instant::now() + MAX_PAUSE.min(start.elapsed() * DUTY);
             self.over.pop_front();
             if !is_over {
                 return Ok(Some(News::UnderQuota(peer)));

@@ -33,14 +33,11 @@ pub(crate) enum Request {
     /// Plain uplinks that cannot stay in memory. The answer is the [`Fed::through`] that covers them.
     Spill(Vec<Outgoing>, oneshot::Sender<i64>),
     /// Sends all that the service has yet to take to this channel, from the oldest on.
-    Feed(mpsc::UnboundedSender<Fed>),
+    Feed(mpsc::UnboundedSender<Fed>, Order),
     /// The service has taken what had this number.
     Taken(i64),
     /// The service will not take it now. It is fed again within a minute.
     SetAside(i64),
-    /// The service has left this device's oldest row unanswered. Until that is taken, no more of its rows
-    /// are fed, and those in hand leave room for other devices'.
-    Withhold(NodeId),
     /// Whether this gateway is able to take downlinks from the broker.
     WantLease(bool),
     /// A revocation list that is in force here.
@@ -207,6 +204,15 @@ impl Topic {
     pub(crate) fn name(self) -> &'static str {
         ["uplink", "recovery", "status", "result", "update"][self as usize]
     }
+}
+
+/// The order in which a service is fed.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Order {
+    /// That of the store, which [`Fed::through`] follows.
+    Stored,
+    /// Each device's rows are in order, and one device's do not wait for another's.
+    ByDevice,
 }
 
 pub(crate) struct Fed {

@@ -81,7 +81,7 @@ CREATE TABLE outgoing (
     correlation BLOB NOT NULL,
     data BLOB NOT NULL
 );
-CREATE INDEX outgoing_by_device ON outgoing (device);
+CREATE INDEX outgoing_by_device ON outgoing (device, seq);
 
 CREATE TABLE revocations (
     issuer TEXT PRIMARY KEY,

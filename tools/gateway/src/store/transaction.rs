@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use hybrid_kem::NodeId;
 use hybrid_kem::fleet::RevocationList;
 
 use super::batch::Batch;
@@ -43,6 +44,8 @@ pub(super) struct Effects {
     pub(super) outgoing: Vec<Outgoing>,
     /// Rows of `outgoing` that are older than this transaction have become ours.
     pub(super) adopted: bool,
+    /// The claimed devices that already had rows in `outgoing`.
+    pub(super) backlogged: Vec<NodeId>,
     /// More mail has expired than one transaction takes.
     pub(super) review_again: bool,
     /// Whether the posts were taken.
@@ -121,6 +124,7 @@ impl<'a> Transaction<'a> {
         for &(claim, cause) in batch.claims.values() {
             self.claim(claim, cause).await?;
         }
+        self.find_backlogs(batch).await?;
         self.note_presence(batch).await?;
         self.store_lists(&batch.lists).await?;
         let has_changed = self.position.changes != before.changes;

@@ -106,7 +106,9 @@ impl Worker {
 
     pub(super) async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
         while !self.news.is_closed() {
-            let is_busy = self.pending.is_awaited() || self.feed.is_hungry(self.position.next_seq);
+            let is_busy = self.pending.is_awaited()
+                || self.feed.is_hungry(self.position.next_seq)
+                || self.quota.is_due();
             if self.trouble.is_some() {
                 sleep(RETRY_PAUSE).await;
             } else if !is_busy && !self.stopping {
@@ -142,10 +144,9 @@ impl Worker {
             Request::ForgetReceipts(before) => batch.forget_receipts = Some(before),
             Request::Spill(items, answer) => batch.spills.push((items, answer)),
             Request::List(list) => batch.lists.push(list),
-            Request::Feed(service) => self.feed.restart(service),
+            Request::Feed(service, order) => self.feed.restart(service, order),
             Request::Taken(seq) => self.feed.on_taken(seq),
             Request::SetAside(seq) => self.feed.on_set_aside(seq),
-            Request::Withhold(peer) => self.feed.withhold(peer),
             Request::WantLease(wanted) => {
                 (self.wants_lease, self.review_at) = (wanted, Instant::now());
             }
@@ -169,11 +170,12 @@ impl Worker {
         if is_due {
             self.commit().await?;
         }
+        self.fetch().await?;
         let database = connect(&mut self.database, &self.location).await?;
         if let Some(news) = self.quota.weigh(database, &self.member.name).await? {
             _ = self.news.send(vec![news]);
         }
-        self.fetch().await
+        Ok(())
     }
 
     async fn fetch(&mut self) -> Result<()> {
@@ -242,6 +244,7 @@ impl Worker {
             _ = answer.send(effects.now);
         }
         self.quota.on_stored(&effects.outgoing);
+        self.quota.on_claimed(&effects.backlogged);
         match effects.adopted {
             true => self.feed.rewind(),
             false => (self.feed).on_stored(effects.outgoing, before.next_seq..next_seq),

@@ -9,6 +9,7 @@ use std::sync::mpsc::Receiver;
 use serde_json::{Value, json};
 
 use crate::gateway::{DEVICE_KEYS, FLEET, Gateway, PSK, frame, head, receive, site, socket};
+use crate::servers::Postgres;
 use crate::site::{PATIENCE, PQLINK, Running, eventually, metric};
 
 const MESSAGE: u8 = 4;
@@ -264,8 +265,18 @@ fn an_uplink_is_repeated_until_the_service_acknowledges_it() {
 
 #[test]
 fn a_device_that_the_service_ignores_stops_at_its_quota_and_holds_up_no_other() {
-    // The quota is more than the store feeds the service at once.
-    let mut service = Service::start(&format!("max_backlog = 5_000_000\n{FLEET}"));
+    ignore_a_device("");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_ignored_device_holds_up_no_other_on_postgres() {
+    ignore_a_device(&Postgres::new().setting());
+}
+
+fn ignore_a_device(store: &str) {
+    // The quota is more than a broker would be fed at once.
+    let mut service = Service::start(&format!("{store}\nmax_backlog = 5_000_000\n{FLEET}"));
     let (mut ignored, _) = service.device();
     let mut input = ignored.child.stdin.take().unwrap();
     let reading = |number: u64| format!("{number:01500}\n");
@@ -294,6 +305,24 @@ fn a_device_that_the_service_ignores_stops_at_its_quota_and_holds_up_no_other() 
             next = number + 1;
         }
     }
+}
+
+#[test]
+fn a_backlog_from_an_earlier_run_counts_towards_the_quota() {
+    let service = Service::start("max_backlog = 100_000");
+    let (mut device, _) = service.device();
+    device.type_line(&["reading"; 500].join("\n"));
+    service
+        .gateway
+        .process
+        .expect("2 has `max_backlog` waiting");
+    drop(device);
+    let service = service.restart(|_| {});
+    let _silent = service.device();
+    service
+        .gateway
+        .process
+        .expect("2 has `max_backlog` waiting");
 }
 
 #[test]

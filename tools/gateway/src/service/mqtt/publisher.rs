@@ -13,7 +13,7 @@ use super::codec::{Incoming, Publish};
 use super::connection::{Connection, RECONNECT_PAUSE};
 use super::presence::Presence;
 use super::{Arrival, Broker, Shared, intake};
-use crate::store::{Outgoing, Request};
+use crate::store::{Order, Outgoing, Request};
 
 /// The most publications that await an acknowledgement, unless the broker allows fewer.
 const WINDOW: u16 = 256;
@@ -124,7 +124,7 @@ impl<'a> Publisher<'a> {
         self.presence.on_connected();
         self.connected_at = Instant::now();
 
-        let mut feed = self.shared.store.feed();
+        let mut feed = self.shared.store.feed(Order::Stored);
         let (mut stored, mut through) = (VecDeque::new(), 0);
         let (mut ticks, mut stop_at) = (interval(RECONNECT_PAUSE), None);
         loop {

@@ -24,7 +24,7 @@ use crate::envelope::{self, Kind};
 use crate::file;
 use crate::host::{self, Warnings};
 use crate::metrics::Metrics;
-use crate::store::{Fed, Outgoing, Request, Store, Topic};
+use crate::store::{Fed, Order, Outgoing, Request, Store, Topic};
 
 /// The stored datagrams that go at once or await an acknowledgement. A service's socket holds a few
 /// hundred by default, and nothing else slows a backlog down.
@@ -64,7 +64,11 @@ impl Udp {
             acknowledges: table.messages,
             hops: HashMap::new(),
             arrivals: mpsc::channel(256),
-            feed: store.feed(),
+            feed: store.feed(if table.messages {
+                Order::ByDevice
+            } else {
+                Order::Stored
+            }),
             stored: VecDeque::new(),
             window: Window::default(),
             send_at: Instant::now(),
@@ -207,7 +211,6 @@ impl Udp {
 
     fn note_overdue(&mut self) {
         while let Some(peer) = self.window.poll_overdue(Instant::now()) {
-            self.store.ask(Request::Withhold(peer));
             if self.warnings.is_due("overdue") {
                 warn!(
                     "the service has not acknowledged a datagram of {peer}, whose later ones wait"
