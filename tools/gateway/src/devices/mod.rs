@@ -232,6 +232,8 @@ impl Devices {
             News::OverQuota(peer) => _ = self.over_quota.insert(peer),
             News::UnderQuota(peer) => {
                 self.over_quota.remove(&peer);
+                // To make the layer's state again, for a device of plain records, would end its session.
+                self.messages(ports, peer)?;
                 self.read_uplinks(ports, peer);
             }
             News::Sent(claim) => {

@@ -98,6 +98,10 @@ fn plain_records_past_the_quota_are_counted_and_the_broker_s_return_ends_that() 
     eventually("room", || metric(&node.metrics, "devices_over_quota") == 0);
     flood.send(b"again").unwrap();
     while service.next("1/uplink").payload != "again" {}
+    assert_eq!(
+        metric(&node.metrics, "sessions_ended_total{reason=\"closed\"}"),
+        0
+    );
 }
 
 #[test]
