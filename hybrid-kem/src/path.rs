@@ -103,7 +103,10 @@ impl Pacer {
         self.free_at.as_millis().saturating_sub(now.as_millis())
     }
 
-    pub(crate) fn owe(&mut self, silence: u64, now: Instant) {
-        self.free_at = now.plus(silence);
+    /// Takes up a snapshot's silence, but no more than any datagram can cost on this medium, so that
+    /// no snapshot silences the node for good.
+    pub(crate) fn owe(&mut self, silence: u64, context: &Context) {
+        let most = context.config.medium.busy(u16::MAX.into()) >> PLACES;
+        self.free_at = context.now.plus(silence.min(most));
     }
 }

@@ -73,7 +73,7 @@ impl<'k, P: Provider, S: Storage, R: RekeyPolicy> PeerLink<'k, P, S, R> {
             .resume(node.context.now, state.unix_time, slept);
         if state.silence_owed > 0 {
             node.pacer
-                .owe(state.silence_owed.saturating_sub(slept), node.context.now);
+                .owe(state.silence_owed.saturating_sub(slept), &node.context);
         }
         if !measured {
             return Err(ResumeError::Empty);
