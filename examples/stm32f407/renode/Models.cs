@@ -224,13 +224,16 @@ namespace Antmicro.Renode.Peripherals.Pqlink
             }
         }
 
+        // The model's own reset keeps DMASR and the interrupt line, which the chip clears (section 33.8.4).
         public override void Reset()
         {
+            mac.Reset();
+            mac.WriteDoubleWord(Status, uint.MaxValue);
         }
 
         public override long Size => mac.Size;
 
-        private const long BusMode = 0x1000, TransmitList = 0x1010;
+        private const long BusMode = 0x1000, TransmitList = 0x1010, Status = 0x1014;
         private readonly IMachine machine;
         private readonly SynopsysEthernetMAC mac;
     }
