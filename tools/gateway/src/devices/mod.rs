@@ -76,6 +76,7 @@ impl Devices {
         peer: NodeId,
     ) -> Option<&'a mut Messages<Heap>> {
         let hub = ports[self.devices.get(&peer).filter(|it| it.is_loaded)?.port].layer_mut();
+        // To make the layer's state again, for a device of plain records, would end its session.
         hub.get(peer)?;
         hub.peer(peer)
     }
@@ -173,15 +174,11 @@ impl Devices {
     }
 
     fn read_uplinks(&mut self, ports: &mut [Driver], peer: NodeId) {
-        let may_read = !self.is_over_quota(peer);
-        let Some(device) = self
-            .devices
-            .get_mut(&peer)
-            .filter(|it| it.is_loaded && may_read)
-        else {
+        if self.is_over_quota(peer) {
             return;
-        };
-        let Some(messages) = ports[device.port].layer_mut().peer(peer) else {
+        }
+        let Some((messages, device)) = self.messages(ports, peer).zip(self.devices.get_mut(&peer))
+        else {
             return;
         };
         while self.unstored < MAX_UNSTORED {
@@ -232,8 +229,6 @@ impl Devices {
             News::OverQuota(peer) => _ = self.over_quota.insert(peer),
             News::UnderQuota(peer) => {
                 self.over_quota.remove(&peer);
-                // To make the layer's state again, for a device of plain records, would end its session.
-                self.messages(ports, peer)?;
                 self.read_uplinks(ports, peer);
             }
             News::Sent(claim) => {
