@@ -82,8 +82,7 @@ fn plain_records_past_the_quota_are_counted_and_the_broker_s_return_ends_that() 
     let service = broker.subscribe(&site);
     let settings = format!("max_backlog = 2000\n{}", database.setting());
     let node = Node::connected(&site, "east", &settings, &broker);
-    broker.process.as_ref().unwrap().signal("TERM");
-    broker.process.take().unwrap().succeeds();
+    broker.stop();
     let [(_flooder, flood), (other, quiet)] = [1, 2].map(|id| released_device(&site, id, &[&node]));
     other.expect("up under");
     eventually("a drop", || {
@@ -122,8 +121,7 @@ fn a_device_fails_over_with_mail_waiting_and_its_uplinks_stay_in_order() {
     other.expect("up under");
 
     // East dies with the lease, with mail for its device, and with an uplink that it could not publish.
-    broker.process.as_ref().unwrap().signal("TERM");
-    broker.process.take().unwrap().succeeds();
+    broker.stop();
     other.type_line("older");
     eventually("the uplink", || {
         metric(&east.metrics, "uplink_messages_total") == 1

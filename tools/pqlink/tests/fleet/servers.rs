@@ -64,6 +64,13 @@ impl Broker {
         });
     }
 
+    /// Ends it in good order, so that it saves.
+    pub(crate) fn stop(&mut self) {
+        let mut process = self.process.take().unwrap();
+        process.signal("TERM");
+        process.succeeds();
+    }
+
     /// Returns whether the broker acknowledged it.
     pub(crate) fn publish(&self, site: &Site, id: u64, options: &str) -> bool {
         let words = format!(
